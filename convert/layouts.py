@@ -1,0 +1,165 @@
+"""Each publisher's config and tensor names, put in the model folder's terms."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+from geexmlx.store import config as names
+from geexmlx.store.config import Config, in_layer, parse_config, rope_base, rope_section
+from geexmlx.store.fields import Fields
+
+IMAGE_ROWS = 20_000
+"""ChatGLM-6B's first release kept this many unused ids in front of its vocabulary."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where one of our modules lies in the checkpoint."""
+
+    module: str
+    total_rows: int
+    rows: tuple[range, ...]
+
+
+def translate_config(fields: Fields, family: str) -> dict[str, Any]:
+    """The `config.json` that mlx-lm reads. Values that we cannot honour are refused by name."""
+    fields.require(pre_seq_len=None, quantization_config=None)
+    if family == "chatglm1":
+        return _chatglm1_config(fields)
+    return _llama_config(fields) if family in ("llama", "qwen2") else _glm_config(fields, family)
+
+
+def _llama_config(fields: Fields) -> dict[str, Any]:
+    config = parse_config(fields)
+    sizes = (
+        "model_type", "hidden_size", "num_hidden_layers", "intermediate_size", "vocab_size",
+        "num_attention_heads", "num_key_value_heads", "head_dim", "rms_norm_eps",
+        "max_position_embeddings", "tie_word_embeddings",
+    )  # fmt: skip
+    flags = ("attention_bias", "mlp_bias", "rope_traditional")
+    scaling = {key: value for key, value in rope_section(fields).raw.items() if key != "rope_theta"}
+    return {
+        **{key: getattr(config, key) for key in sizes},
+        **{key: fields.flag(key) for key in flags if key in fields},
+        "rope_theta": rope_base(fields),
+        "rope_scaling": None if scaling in ({}, {"rope_type": "default"}) else scaling,
+    }
+
+
+def _glm_config(fields: Fields, family: str) -> dict[str, Any]:
+    """As `llama`: mlx-lm's own `glm` rotates the wrong channels."""
+    fields.require(
+        multi_query_attention=True,
+        add_qkv_bias=True,
+        add_bias_linear=False,
+        rmsnorm=True,
+        post_layer_norm=True,
+        apply_residual_connection_post_layernorm=False,
+        tie_word_embeddings=False,
+        vision_config=None,
+    )
+    ratio = fields.number("rope_ratio", 1)
+    slowdown, base = (ratio, 1e4) if family in ("codegeex2", "chatglm2") else (1.0, 1e4 * ratio)
+    return {
+        "model_type": "llama",
+        "hidden_size": fields.integer("hidden_size"),
+        "num_hidden_layers": fields.integer("num_layers", high=1024),
+        "intermediate_size": fields.integer("ffn_hidden_size"),
+        "vocab_size": fields.integer("padded_vocab_size"),
+        "num_attention_heads": fields.integer("num_attention_heads"),
+        "num_key_value_heads": fields.integer("multi_query_group_num"),
+        "head_dim": fields.integer("kv_channels"),
+        "rms_norm_eps": fields.number("layernorm_epsilon"),
+        "max_position_embeddings": fields.integer("seq_length", high=1 << 24),
+        "tie_word_embeddings": False,
+        "attention_bias": True,
+        "rope_traditional": True,
+        # Squared, because mlx-lm divides the exponents by the whole head and GLM by half of it.
+        "rope_theta": base**2,
+        "rope_scaling": {
+            "rope_type": "proportional",
+            "partial_rotary_factor": 0.5,
+            "factor": slowdown,
+        },
+    }
+
+
+def _chatglm1_config(fields: Fields) -> dict[str, Any]:
+    fields.require(position_encoding_2d=True, quantization_embeddings=False)
+    return {
+        "model_type": "chatglm1",
+        "hidden_size": fields.integer("hidden_size"),
+        "num_hidden_layers": fields.integer("num_layers", high=1024),
+        "intermediate_size": fields.integer("inner_hidden_size"),
+        "vocab_size": fields.integer("vocab_size") - image_rows(fields),
+        "num_attention_heads": fields.integer("num_attention_heads"),
+        "rms_norm_eps": fields.number("layernorm_epsilon"),
+        "max_position_embeddings": fields.integer("max_sequence_length", high=4096),
+        "tie_word_embeddings": True,
+    }
+
+
+def image_rows(fields: Fields) -> int:
+    untrimmed = "inner_hidden_size" in fields and "gmask_token_id" not in fields
+    return IMAGE_ROWS if untrimmed and fields.integer("bos_token_id", 0, low=0) > IMAGE_ROWS else 0
+
+
+def locate_modules(config: Config, family: str, skipped_rows: int) -> dict[str, Origin]:
+    """The origin of every matrix and norm, by our name. A bias lies beside its weight."""
+    ours = {name: shape[0] for name, shape in config.matrices()}
+    for name, size in config.vectors():
+        ours.setdefault(name.rpartition(".")[0], size)
+    if family in ("llama", "qwen2"):
+        return {name: _whole(name, rows) for name, rows in ours.items()}
+
+    if family == "chatglm1":
+        vocabulary = range(skipped_rows, skipped_rows + config.vocab_size)
+        origins = {
+            names.EMBEDDING: Origin("transformer.word_embeddings", vocabulary.stop, (vocabulary,)),
+            names.FINAL_NORM: _whole("transformer.final_layernorm", config.hidden_size),
+        }
+        stem, layer = "transformer.layers", _chatglm1_layer(config)
+    else:
+        origins = {
+            names.EMBEDDING: _whole("transformer.embedding.word_embeddings", config.vocab_size),
+            names.FINAL_NORM: _whole("transformer.encoder.final_layernorm", config.hidden_size),
+            names.HEAD: _whole("transformer.output_layer", config.vocab_size),
+        }
+        stem, layer = "transformer.encoder.layers", _glm_layer(config)
+    layer |= {norm: _whole(norm, config.hidden_size) for norm in names.LAYER_NORMS}
+    layer[names.DOWN] = _whole("mlp.dense_4h_to_h", config.hidden_size)
+    for index in range(config.num_hidden_layers):
+        for name, origin in layer.items():
+            origins[in_layer(index, name)] = replace(origin, module=f"{stem}.{index}.{origin.module}")
+    return origins
+
+
+def _whole(module: str, rows: int) -> Origin:
+    return Origin(module, rows, (range(rows),))
+
+
+def _stacked(module: str, config: Config, parts: tuple[str, ...]) -> dict[str, Origin]:
+    ends = list(accumulate(config.projections[part][0] for part in parts))
+    ranges = map(range, [0, *ends], ends)
+    return {part: Origin(module, ends[-1], (rows,)) for part, rows in zip(parts, ranges, strict=True)}
+
+
+def _glm_layer(config: Config) -> dict[str, Origin]:
+    return {
+        **_stacked("self_attention.query_key_value", config, (names.Q, names.K, names.V)),
+        **_stacked("mlp.dense_h_to_4h", config, (names.GATE, names.UP)),
+        names.OUT: _whole("self_attention.dense", config.hidden_size),
+    }
+
+
+def _chatglm1_layer(config: Config) -> dict[str, Origin]:
+    """Its fused rows run [head][q, k, v][channel]."""
+    size, total = config.head_dim, 3 * config.hidden_size
+    layer = {
+        names.OUT: _whole("attention.dense", config.hidden_size),
+        names.UP: _whole("mlp.dense_h_to_4h", config.intermediate_size),
+    }
+    for index, name in enumerate((names.Q, names.K, names.V)):
+        heads = tuple(range(start, start + size) for start in range(index * size, total, 3 * size))
+        layer[name] = Origin("attention.query_key_value", total, heads)
+    return layer

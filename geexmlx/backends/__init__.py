@@ -1,0 +1,1 @@
+"""The decoders. Only this package sees arrays; the seam above it is at tokens."""

@@ -1,0 +1,124 @@
+"""From a backend's name and a memory budget to a running backend."""
+
+import logging
+import re
+from dataclasses import dataclass
+
+from geexmlx.backends import host
+from geexmlx.backends.cpu import _native
+from geexmlx.backends.cpu.backend import CpuBackend
+from geexmlx.backends.devices import Device, find_device, gpu_in_sight
+from geexmlx.backends.plan import Plan, make_plan
+from geexmlx.backends.protocol import Backend, Sampling
+from geexmlx.errors import BackendError, RequestError
+from geexmlx.progress import size_text
+from geexmlx.store.folder import ModelFolder
+
+log = logging.getLogger(__name__)
+
+BACKENDS = ("metal", "cuda", "cpu", "mlx-cpu")
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a model may use. None means what the machine really has."""
+
+    backend: str = "auto"
+    threads: int | None = None
+    memory: int | None = None
+    gpu_memory: int | None = None
+    context_length: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.backend not in ("auto", *BACKENDS) and not re.fullmatch(r"cuda:\d", str(self.backend)):
+            raise RequestError(
+                f"Unknown backend {self.backend!r}. Choose auto, {', '.join(BACKENDS)} or cuda:N."
+            )
+        threads, context = self.threads, self.context_length
+        if threads is not None and (type(threads) is not int or not 0 < threads <= _native.MAX_THREADS):
+            raise RequestError(f"threads must be from 1 to {_native.MAX_THREADS}, not {threads!r}.")
+        if context is not None and (type(context) is not int or context < 64):
+            raise RequestError(f"The context length must be at least 64 tokens, not {context!r}.")
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or min(host.usable_cores(), _native.MAX_THREADS)
+
+
+def choose_device(backend: str) -> Device | None:
+    """Only `auto` settles for the CPU, and it says why if there is a GPU."""
+    name = gpu_in_sight() if backend == "auto" else backend
+    if name is None or name == "cpu":
+        return None
+    try:
+        return find_device(name)
+    except BackendError as error:
+        if backend != "auto":
+            raise
+        log.warning("Using the CPU. %s", error)
+        return None
+
+
+def plan_for(folder: ModelFolder, device: Device | None, resources: Resources) -> Plan:
+    free = host.free_memory()
+    if device and device.backend == "metal":
+        free = max(free, device.memory)
+    plan = make_plan(
+        folder, device, resources.memory or free, resources.gpu_memory, resources.context_length
+    )
+    if device and not plan.device and resources.backend != "auto":
+        limit = min(filter(None, (device.memory, resources.gpu_memory, resources.memory)))
+        raise BackendError(
+            f"{device.backend} cannot run this model, with its {size_text(plan.weight_bytes)} of "
+            f"weights, in {size_text(limit)}. Allow more memory, or use --backend auto for {plan}."
+        )
+    return plan
+
+
+def open_backend(
+    folder: ModelFolder, device: Device | None, resources: Resources
+) -> tuple[Backend, Plan]:
+    plan = plan_for(folder, device, resources)
+    try:
+        backend = _build(folder, plan, resources.thread_count)
+    except (BackendError, MemoryError) as error:
+        if resources.backend != "auto" or plan.device is None:
+            raise
+        log.warning("Using the CPU. %s", error)
+        return open_backend(folder, None, resources)
+    is_compromise = plan.streamed_layers or (device and plan.gpu_layers < plan.layers)
+    log.log(logging.WARNING if is_compromise else logging.DEBUG, "Running %s.", plan)
+    return backend, plan
+
+
+def _build(folder: ModelFolder, plan: Plan, threads: int) -> Backend:
+    def on_cpu() -> CpuBackend:
+        return CpuBackend(
+            folder, threads, first_layer=plan.gpu_layers, resident_layers=plan.resident_layers
+        )
+
+    if plan.device is None:
+        return on_cpu()
+    from geexmlx.backends.mlx.backend import MlxBackend
+    from geexmlx.backends.split import SplitBackend
+
+    backend: Backend
+    if plan.gpu_layers == plan.layers:
+        backend = MlxBackend(folder, plan.device)
+    else:
+        backend = SplitBackend(MlxBackend(folder, plan.device, plan.gpu_layers), on_cpu())
+    if plan.device.backend == "cuda":
+        try:
+            _warm_up(backend)
+        except BaseException:
+            backend.close()
+            raise
+    return backend
+
+
+def _warm_up(backend: Backend) -> None:
+    """CUDA compiles a kernel at its first use. Let that, and any failure, happen while loading."""
+    sequence = backend.new_sequence()
+    sequence.prefill([0] * backend.prefill_chunk)
+    sequence.verify([0, 0], Sampling(), [None, None])
+    sequence.decode(0, Sampling())

@@ -1,0 +1,1 @@
+"""The decoder in C, over the mapped weights file."""

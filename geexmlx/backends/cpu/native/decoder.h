@@ -1,0 +1,114 @@
+/* A model's sizes, weights and scratch, and the steps that both architectures are made of. */
+#ifndef GEEX_DECODER_H
+#define GEEX_DECODER_H
+
+#include "kernels.h"
+#include "pool.h"
+
+#define PAGE_TOKENS 128 /* the KV cache is a list of pages, each of this many positions */
+
+typedef struct {
+    int layers, hidden, ffn, heads, kv_heads, head_dim, vocabulary;
+    int rotary;       /* rotated channels in a head; for ChatGLM-6B, in each half of one */
+    int interleaved;  /* RoPE pairs neighbours, not channels i and i + rotary / 2 */
+    int chatglm1;     /* the original ChatGLM-6B architecture */
+    int tied;         /* the head is the embedding */
+    int resident;     /* layers past this many leave memory after each use */
+    float eps;
+} Config;
+
+typedef struct {
+    Matrix matrix;
+    const float *bias; /* [rows] or NULL */
+} Linear;
+
+typedef struct {
+    const float *weight, *bias; /* [hidden]; only ChatGLM-6B has the bias */
+} Norm;
+
+typedef struct {
+    Norm attention_norm, mlp_norm;
+    Linear q, k, v, o, gate, up, down; /* ChatGLM-6B has no gate */
+} Layer;
+
+typedef struct {
+    const float *frequencies; /* [rotary / 2], radians a position */
+    Linear embedding, head;
+    Norm norm;
+    Layer *layers;
+} Weights;
+
+/* One allocation, regrown only when a batch needs more than any before it. */
+typedef struct {
+    char *memory;
+    size_t size;
+    float *x, *normed, *delta; /* [count, hidden]: the residual stream, and a sublayer's in and out */
+    float *q, *attended;       /* [count, heads * head_dim] */
+    float *k, *v;              /* [count, kv_heads * head_dim] */
+    float *queries;            /* [kv_heads, count, heads / kv_heads, head_dim] */
+    float *gate, *up;          /* [count, ffn] */
+    float *turns;              /* [count, 2, rotary]: cosines then sines, for two position streams */
+    float *partials;           /* attention's result for each query and page */
+    int8_t *codes;
+    Span *spans;
+    char *tiles; /* [threads, tile_bytes] */
+    size_t tile_bytes;
+} Scratch;
+
+typedef struct {
+    Config config;
+    Weights weights;
+    Scratch scratch;
+    const Kernels *kernels;
+    Pool *pool;
+    int threads;
+} Decoder;
+
+/* Tokens to run, and the cache that they extend. */
+typedef struct {
+    const int32_t *tokens; /* [count] */
+    const float *hidden;   /* [count, hidden] from earlier layers run elsewhere, or NULL */
+    int count;
+    int offset;            /* positions already in the cache */
+    uint16_t *const *pages;
+    int prompt_length;     /* ChatGLM-6B: every token sees the positions below this */
+    int mask_position;     /* ChatGLM-6B: where its first position stream stops */
+    float *logits;         /* [outputs, vocabulary], for the last `outputs` tokens */
+    int outputs;
+} Batch;
+
+/* scratch.c */
+bool reserve_scratch(Decoder *d, const Batch *batch);
+void free_scratch(Scratch *scratch);
+
+/* linear.c: outs[i] = linears[i](x) for `n` <= 3 layers that share their input [count, cols]. */
+void project(Decoder *d, float *const *outs, const Linear *const *linears, int n, const float *x,
+             int count);
+void project_one(Decoder *d, float *out, const Linear *linear, const float *x, int count);
+
+/* attention.c */
+size_t page_bytes(const Config *c);
+size_t partial_floats(const Config *c, const Batch *batch);
+void set_turns(float *turns, const Decoder *d, int position);
+void rotate(float *x, const float *turns, int rotary, bool interleaved);
+void cache_token(Decoder *d, const Batch *batch, int layer, int token);
+void attend(Decoder *d, const Batch *batch, int layer);
+
+/* residency.c */
+void embed(Decoder *d, const Batch *batch);
+void begin_layer(const Decoder *d, int layer);
+void end_layer(const Decoder *d, int layer);
+
+/* llama.c, chatglm1.c. The scratch must be reserved. */
+void forward_llama(Decoder *d, const Batch *batch);
+void forward_chatglm1(Decoder *d, const Batch *batch);
+
+/* What the per-token steps of a forward pass are given. */
+typedef struct {
+    Decoder *d;
+    const Batch *batch;
+    int layer;
+    const Norm *norm;
+} Step;
+
+#endif

@@ -1,0 +1,40 @@
+/* Finds out at run time which kernels this processor can run. */
+#include "kernels.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static void add_vector_kernels(const Kernels ***next) {
+    unsigned a, b, features, d;
+    const unsigned needed = bit_FMA | bit_F16C | bit_AVX | bit_OSXSAVE;
+    if (!__get_cpuid(1, &a, &b, &features, &d) || (features & needed) != needed) return;
+
+    unsigned saved_registers, extended, more; /* the system must save the wide registers too */
+    __asm__("xgetbv" : "=a"(saved_registers), "=d"(d) : "c"(0));
+    if (!__get_cpuid_count(7, 0, &a, &extended, &more, &d)) return;
+
+    const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512VL;
+    if ((saved_registers & 0xe6) == 0xe6 && (extended & avx512) == avx512 && more & bit_AVX512VNNI)
+        *(*next)++ = &avx512_kernels;
+    if ((saved_registers & 0x06) == 0x06 && extended & bit_AVX2) *(*next)++ = &avx2_kernels;
+}
+
+#elif defined(__aarch64__) && defined(__APPLE__)
+static void add_vector_kernels(const Kernels ***next) { *(*next)++ = &neon_kernels; }
+
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+static void add_vector_kernels(const Kernels ***next) {
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) *(*next)++ = &neon_kernels;
+}
+
+#else
+static void add_vector_kernels(const Kernels ***next) { (void)next; }
+#endif
+
+void usable_kernels(const Kernels *found[MAX_KERNEL_SETS + 1]) {
+    add_vector_kernels(&found);
+    found[0] = &scalar_kernels;
+    found[1] = NULL;
+}

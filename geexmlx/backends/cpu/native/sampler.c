@@ -1,0 +1,74 @@
+#include "sampler.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int likeliest_first(const void *left, const void *right) {
+    const Candidate *a = left, *b = right;
+    return a->weight != b->weight ? (a->weight < b->weight ? 1 : -1) : a->token - b->token;
+}
+
+/* Sorting a whole vocabulary takes milliseconds, so take only what clears a falling bar. */
+static int gather_likeliest(Candidate *out, const float *weights, int n, int count, double mass) {
+    for (float bar = 1e-3f;; bar *= 1e-3f) {
+        int found = 0;
+        double total = 0;
+        for (int token = 0; token < n; token++)
+            if (weights[token] > bar) {
+                out[found++] = (Candidate){weights[token], token};
+                total += weights[token];
+            }
+        if ((found >= count && total >= mass) || bar < 1e-20f) {
+            qsort(out, found, sizeof *out, likeliest_first);
+            return found;
+        }
+    }
+}
+
+/* The number of candidates whose weights first add up to `mass`. */
+static int count_reaching(const Candidate *candidates, int n, double mass) {
+    int count = 1;
+    for (; count < n && (mass -= candidates[count - 1].weight) > 0; count++) {}
+    return count;
+}
+
+static double mass_of(const Candidate *candidates, int n) {
+    double mass = 0;
+    for (int i = 0; i < n; i++) mass += candidates[i].weight;
+    return mass;
+}
+
+static int sample(const float *weights, int n, float total, Sampling sampling, double draw,
+                  Candidate *candidates) {
+    int count = 0;
+    if (sampling.top_k > 0) {
+        count = min_int(gather_likeliest(candidates, weights, n, sampling.top_k, 0), sampling.top_k);
+        count = count_reaching(candidates, count, sampling.top_p * mass_of(candidates, count));
+    } else if (sampling.top_p < 1) {
+        count = gather_likeliest(candidates, weights, n, 1, sampling.top_p * total);
+        count = count_reaching(candidates, count, sampling.top_p * total);
+    } else {
+        for (int token = 0; token < n; token++)
+            if (weights[token] > 1e-20f) candidates[count++] = (Candidate){weights[token], token};
+    }
+    return candidates[count_reaching(candidates, count, draw * mass_of(candidates, count)) - 1].token;
+}
+
+Choice choose(const Kernels *kernels, float *logits, int n, const uint8_t *allowed, Sampling sampling,
+              double draw, float *weights, Candidate *candidates) {
+    if (allowed)
+        for (int token = 0; token < n; token++) logits[token] = allowed[token] ? logits[token] : -INFINITY;
+    Softmax plain = kernels->softmax(memcpy(weights, logits, n * sizeof(float)), n, 1);
+    if (!isfinite(plain.max) || !isfinite(plain.sum)) return (Choice){0, NAN};
+
+    int token = 0;
+    if (sampling.temperature > 1e-6f) {
+        memcpy(weights, logits, n * sizeof(float));
+        Softmax tempered = kernels->softmax(weights, n, 1 / fminf(sampling.temperature, 1e6f));
+        token = sample(weights, n, tempered.sum, sampling, draw, candidates);
+    } else {
+        while (logits[token] != plain.max) token++;
+    }
+    return (Choice){token, logits[token] - plain.max - logf(plain.sum)};
+}

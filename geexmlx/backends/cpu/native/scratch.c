@@ -1,0 +1,62 @@
+/* The working memory of a forward pass. */
+#include <sys/mman.h>
+
+#include "decoder.h"
+
+typedef struct {
+    char *base; /* NULL while only measuring */
+    size_t used;
+} Arena;
+
+static void *take(Arena *arena, size_t bytes) {
+    void *start = arena->base ? arena->base + arena->used : NULL;
+    arena->used += (bytes + 127) / 128 * 128;
+    return start;
+}
+
+static size_t lay_out(Decoder *d, const Batch *batch, char *base) {
+    const Config *c = &d->config;
+    Scratch *s = &d->scratch;
+    Arena arena = {base, 0};
+    size_t column = batch->count * sizeof(float);
+    int q_dim = c->heads * c->head_dim, kv_dim = c->kv_heads * c->head_dim;
+    int widest = max_int(c->hidden, max_int(q_dim, c->ffn));
+
+    s->tile_bytes = matmul_scratch_bytes(ceil_div(widest, 128) * 128);
+    s->tiles = take(&arena, d->threads * s->tile_bytes);
+    s->x = take(&arena, column * c->hidden);
+    s->normed = take(&arena, column * c->hidden);
+    s->delta = take(&arena, column * c->hidden);
+    s->q = take(&arena, column * q_dim);
+    s->queries = take(&arena, column * q_dim);
+    s->attended = take(&arena, column * q_dim);
+    s->k = take(&arena, column * kv_dim);
+    s->v = take(&arena, column * kv_dim);
+    s->gate = take(&arena, c->chatglm1 ? 0 : column * c->ffn);
+    s->up = take(&arena, column * c->ffn);
+    s->turns = take(&arena, column * 2 * c->rotary);
+    s->codes = take(&arena, (size_t)batch->count * widest);
+    s->spans = take(&arena, batch->count * sizeof(Span) * (widest / 32));
+    s->partials = take(&arena, partial_floats(c, batch) * sizeof(float));
+    return arena.used;
+}
+
+bool reserve_scratch(Decoder *d, const Batch *batch) {
+    Scratch *s = &d->scratch;
+    size_t size = lay_out(d, batch, NULL);
+    if (size > s->size) {
+        free_scratch(s);
+        /* Mapped, not from malloc, so that closing a model really returns it. */
+        void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+        if (memory == MAP_FAILED) return false;
+        s->memory = memory;
+        s->size = size;
+    }
+    lay_out(d, batch, s->memory);
+    return true;
+}
+
+void free_scratch(Scratch *scratch) {
+    if (scratch->memory) munmap(scratch->memory, scratch->size);
+    *scratch = (Scratch){0};
+}

@@ -1,0 +1,83 @@
+"""A model folder's tensors as MLX arrays, all of one float type."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import mlx.core as mx
+import numpy as np
+
+from geexmlx.store.folder import Matrix, ModelFolder
+from geexmlx.store.tensors import Tensor
+
+
+@dataclass(frozen=True)
+class Linear:
+    weight: mx.array
+    scales: mx.array | None
+    biases: mx.array | None
+    bias: mx.array | None
+    group_size: int
+    bits: int
+
+    def __call__(self, x: mx.array) -> mx.array:
+        if self.scales is None:
+            y = x @ self.weight.T
+        else:
+            y = mx.quantized_matmul(
+                x, self.weight, self.scales, self.biases, group_size=self.group_size, bits=self.bits
+            )
+        return y if self.bias is None else y + self.bias
+
+    def rows(self, ids: mx.array) -> mx.array:
+        """The matrix as an embedding."""
+        if self.scales is None or self.biases is None:
+            return self.weight[ids]
+        parts = self.weight[ids], self.scales[ids], self.biases[ids]
+        return mx.dequantize(*parts, group_size=self.group_size, bits=self.bits)
+
+
+class Weights:
+    """`mx.load` is lazy, so only the tensors that are asked for are ever read."""
+
+    def __init__(self, folder: ModelFolder) -> None:
+        self.folder = folder
+        self.dtype = mx.bfloat16 if folder.dtype == "BF16" else mx.float16
+        self.taken: dict[str, mx.array] = {}
+        self._files: dict[Path, dict[str, mx.array]] = {}
+
+    def vector(self, name: str) -> mx.array:
+        return self._take(name, self.folder.vectors[name])
+
+    def linear(self, name: str) -> Linear:
+        m, bias = self.folder.matrices[name], f"{name}.bias"
+        return Linear(
+            self._take(f"{name}.weight", m.weight),
+            m.scales and self._take(f"{name}.scales", m.scales),
+            m.biases and self._take(f"{name}.biases", m.biases),
+            self.vector(bias) if bias in self.folder.vectors else None,
+            m.group_size,
+            m.bits,
+        )
+
+    def _take(self, name: str, tensor: Tensor) -> mx.array:
+        if name not in self.taken:
+            if tensor.path not in self._files:
+                self._files[tensor.path] = cast(dict[str, mx.array], mx.load(str(tensor.path)))
+            array = self._files[tensor.path].pop(name)
+            # One norm of another type would silently promote every activation to float32.
+            self.taken[name] = array if tensor.dtype == "U32" else array.astype(self.dtype)
+        return self.taken[name]
+
+
+def read_embedding_rows(matrix: Matrix, tokens: list[int], dtype: mx.Dtype) -> mx.array:
+    """[1, len(tokens), hidden], straight from the file, for a GPU too small to hold the table."""
+
+    def gather(tensor: Tensor) -> mx.array:
+        if tensor.dtype == "U32":
+            return mx.array(np.concatenate([tensor.read(token, token + 1) for token in tokens]))
+        return mx.array(np.concatenate([tensor.floats(t, t + 1) for t in tokens])).astype(dtype)
+
+    scales, biases = (part and gather(part) for part in (matrix.scales, matrix.biases))
+    table = Linear(gather(matrix.weight), scales, biases, None, matrix.group_size, matrix.bits)
+    return table.rows(mx.arange(len(tokens))[None])

@@ -1,0 +1,53 @@
+"""Token healing: the prompt's last tokens are generated again, held to agree with what was typed.
+
+People stop in the middle of a word or of the indentation, where the tokens of the text so far are
+not the tokens that the finished text would have. A model has rarely seen such an ending.
+"""
+
+from bisect import bisect_left
+from functools import cached_property
+
+import numpy as np
+
+from geexmlx.backends.protocol import Mask
+from geexmlx.tokenizer import Tokenizer
+
+_MIN_TOKENS = 2
+_MAX_TOKENS = 6
+
+
+class Healer:
+    def __init__(self, tokenizer: Tokenizer, vocab_size: int) -> None:
+        self.spell = tokenizer.spell
+        self._reversible = tokenizer.codec.reversible
+        self._vocab_size = vocab_size
+
+    @cached_property
+    def _sorted(self) -> tuple[list[bytes], list[int]]:
+        spellings = list(map(self.spell, range(self._vocab_size)))
+        tokens = sorted(range(self._vocab_size), key=spellings.__getitem__)
+        return [spellings[token] for token in tokens], tokens
+
+    def tokens_to_redo(self, prompt: list[int]) -> int:
+        """Two, and more to reach the start of a word, but never a control token or the first."""
+        count = 0
+        while self._reversible and count < min(_MAX_TOKENS, len(prompt) - 1):
+            earlier = self.spell(prompt[-count - 1])
+            if not earlier:
+                break
+            joint = earlier[-1:] + self.spell(prompt[-count])[:1] if count else b""
+            if count >= _MIN_TOKENS and not (joint.isalpha() or joint.isspace() or joint[-1] >> 6 == 2):
+                break
+            count += 1
+        return count
+
+    def agreeing_with(self, typed: bytes) -> Mask:
+        """The tokens that begin with `typed`, or that `typed` begins with."""
+        spellings, tokens = self._sorted
+        mask = np.zeros(self._vocab_size, bool)
+        first, last = bisect_left(spellings, typed), bisect_left(spellings, typed + b"\xff\xff")
+        mask[tokens[first:last]] = True
+        for length in range(1, len(typed)):
+            start = typed[:length]
+            mask[tokens[bisect_left(spellings, start) : bisect_left(spellings, start + b"\0")]] = True
+        return mask

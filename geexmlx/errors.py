@@ -1,0 +1,21 @@
+"""Expected failures. Each message names the cause and what to do about it."""
+
+
+class GeexError(Exception):
+    """A failure that is no bug: the command line prints it without a traceback."""
+
+
+class ModelError(GeexError):
+    """A model cannot be found, downloaded, read or converted."""
+
+
+class BackendError(GeexError):
+    """This machine cannot run the model as asked."""
+
+
+class RequestError(GeexError, ValueError):
+    """An argument, a setting or a prompt is not valid."""
+
+
+class ContextError(RequestError):
+    """The prompt is longer than the model's context."""

@@ -1,0 +1,232 @@
+"""Models by name: downloaded once, converted once, then found with no network."""
+
+import difflib
+import hashlib
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from geexmlx.errors import GeexError, ModelError
+from geexmlx.progress import Progress, silent, size_text
+from geexmlx.store.catalogue import CATALOGUE, DEFAULT_MODEL, SMALL_MODELS, catalogue_name
+from geexmlx.store.folder import ModelFolder, open_folder, read_config, sha256_of
+from geexmlx.store.home import data_home, models_folder, sources_folder
+from geexmlx.store.staging import explained_write_errors, reclaim_leftovers, remove_folder, staged
+
+log = logging.getLogger(__name__)
+
+_HUB_ID = re.compile(r"(?!.*--)[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Location:
+    """What a name, a hub id or a folder refers to."""
+
+    name: str
+    folder: Path
+    """Where the converted model is, or will be."""
+    repository: str | None = None
+    checkpoint: Path | None = None
+    """A publisher's folder on this machine."""
+    family: str | None = None
+
+    @property
+    def downloads(self) -> Path:
+        return sources_folder() / self.folder.name
+
+
+def locate(reference: str | os.PathLike[str]) -> Location:
+    text = os.fspath(reference)
+    path = Path(os.path.expanduser(text))
+    if os.path.exists(path / "config.json") and text:
+        return _locate_folder(path.resolve())
+    if name := catalogue_name(text):
+        entry = CATALOGUE[name]
+        return Location(name, models_folder() / name, entry.repository, family=entry.family)
+    if text in stored_names():
+        return Location(text, models_folder() / text.replace("/", "--"))
+    if os.path.exists(path) and text:
+        raise ModelError(f"{path} has no config.json. Name the folder that holds the weights.")
+    if _HUB_ID.fullmatch(text) and isinstance(reference, str):
+        return Location(text, models_folder() / text.replace("/", "--"), text)
+    close = difflib.get_close_matches(text.lower(), CATALOGUE, n=3)
+    raise ModelError(
+        f"No model or folder is called {text!r}. "
+        + (f"Did you mean {' or '.join(close)}? " if close else "")
+        + "`geex models` lists the names; a hub id (owner/name) or a folder works too."
+    )
+
+
+def _locate_folder(path: Path) -> Location:
+    fields = read_config(path)
+    if "geexmlx" in fields or "quantization" in fields:
+        return Location(path.name, path)
+    files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in _plain_files(path))
+    label = re.sub(r"[^\w.]+", "-", path.name)[:40]
+    stored = f"{label}-{_digest(path)}-{_digest(files)}"  # changed files are converted again
+    return Location(path.name, models_folder() / stored, checkpoint=path)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
+
+
+def _plain_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("[!.]*") if path.is_file()]
+
+
+def folder_size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in _plain_files(folder))
+
+
+def stored_names() -> list[str]:
+    configs = models_folder().glob("[!.]*/config.json")
+    return sorted(config.parent.name.replace("--", "/") for config in configs)
+
+
+def obtain(location: Location, progress: Progress = silent) -> ModelFolder:
+    """The model's folder, after whatever download and conversion it still needs."""
+    if not location.folder.exists():
+        with _exclusive(location):
+            if not location.folder.exists():  # unless the process that we waited for made it
+                _install(location, progress)
+    return open_model(location.folder)
+
+
+def open_model(folder: Path) -> ModelFolder:
+    fields = read_config(folder)
+    if "geexmlx" in fields:
+        return open_folder(folder)
+    from geexmlx.convert.recognise import recognise_family
+    from geexmlx.convert.vocabulary import read_vocabulary
+
+    family = recognise_family(folder, fields)  # converted by someone else, for mlx-lm
+    if family not in ("llama", "qwen2"):
+        raise ModelError(f"{folder} was converted by another tool. Use the publisher's checkpoint.")
+    return open_folder(folder, read_vocabulary(folder, fields, family).traits)
+
+
+@contextmanager
+def _exclusive(location: Location) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    with ExitStack() as held:
+        with explained_write_errors(data_home()):
+            (data_home() / "locks").mkdir(parents=True, exist_ok=True)
+            lock = FileLock(data_home() / "locks" / location.folder.name)
+            try:
+                held.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                log.info("Another process is preparing %s. Waiting for it.", location.name)
+                held.enter_context(lock)
+        yield
+
+
+def _install(location: Location, progress: Progress) -> None:
+    from geexmlx.convert import convert
+
+    source = find_checkpoint(location, progress)
+    if "quantization" in read_config(source):
+        with staged(location.folder, folder_size(source)) as partial:
+            for file in _plain_files(source):
+                shutil.copyfile(file, partial / file.name)
+            open_model(partial)
+        return
+    log.info("Converting %s. This happens once.", location.name)
+    convert(source, location.folder, family=location.family, progress=progress)
+    if location.checkpoint:
+        for older in models_folder().glob(f"{location.folder.name[:-8]}????????"):
+            if older != location.folder:
+                remove_folder(older)
+
+
+def find_checkpoint(location: Location, progress: Progress = silent) -> Path:
+    """The publisher's files: on this machine if they are here already, else downloaded."""
+    if location.repository is None:
+        return location.checkpoint or location.folder
+    from geexmlx.store import hub
+
+    for folder in (location.downloads, *hub.cached_snapshots(location.repository)):
+        if _is_whole_checkpoint(folder):
+            return folder
+    try:
+        _download(location, location.repository, progress)
+    except ModelError as error:
+        if location.name != DEFAULT_MODEL:
+            raise
+        raise ModelError(f"{error} Smaller models: -m {SMALL_MODELS}.") from None
+    return location.downloads
+
+
+def checkpoint_for_conversion(reference: str, progress: Progress) -> tuple[Path, str | None]:
+    """The folder and the known family of `geex convert`'s source."""
+    location = locate(reference)
+    if location.repository is None:
+        return find_checkpoint(location), None
+    with _exclusive(location):
+        return find_checkpoint(location, progress), location.family
+
+
+def _is_whole_checkpoint(folder: Path) -> bool:
+    from geexmlx.convert.checkpoint import read_checkpoint
+    from geexmlx.convert.vocabulary import has_tokenizer
+
+    try:
+        return bool(read_config(folder).raw and has_tokenizer(folder) and read_checkpoint(folder))
+    except GeexError:
+        return False
+
+
+def _download(location: Location, repository: str, progress: Progress) -> None:
+    from geexmlx.convert.layouts import translate_config
+    from geexmlx.convert.recognise import recognise_family
+    from geexmlx.store import hub
+
+    notice = "Downloading %s from %s: %s. Licence: %s."
+    if entry := CATALOGUE.get(location.name):
+        log.warning(notice, location.name, repository, size_text(entry.download), entry.licence)
+    files = hub.list_files(repository)
+    if not entry:
+        size = size_text(sum(file.size for file in files))
+        log.warning(notice, "the model", repository, size, "see its page")
+
+    try:  # learn that we cannot run a model before fetching its weights
+        hub.download(repository, [f for f in files if not f.is_weights], location.downloads, silent)
+        fields = read_config(location.downloads)
+        if "quantization" not in fields:
+            translate_config(fields, recognise_family(location.downloads, fields, location.family))
+    except ModelError:
+        if not any(file.stat().st_size > 50e6 for file in _plain_files(location.downloads)):
+            shutil.rmtree(location.downloads, ignore_errors=True)
+        raise
+    hub.download(repository, files, location.downloads, progress)
+
+
+def remove(location: Location, *, only_source: bool = False) -> int:
+    """Deletes what geexmlx itself stored for a model, and returns the bytes freed."""
+    ours = [location.downloads]
+    if not only_source and location.folder.parent == models_folder():
+        ours.append(location.folder)
+    with _exclusive(location):
+        present = [folder for folder in ours if folder.exists()]
+        freed = sum(map(folder_size, present))
+        for folder in present:
+            remove_folder(folder)
+    reclaim_leftovers(models_folder())
+    return freed
+
+
+def verify(folder: Path) -> bool:
+    """Raises for a damaged model. False means that it is well formed but records no hashes."""
+    traits = open_model(folder).traits
+    for name, expected in traits.sha256.items():
+        path = folder / Path(name).name
+        if not path.is_file() or sha256_of(path) != expected:
+            state = "is damaged: it has changed since conversion" if path.exists() else "is missing"
+            raise ModelError(f"{path} {state}. Remove the model, then pull or convert it again.")
+    return bool(traits.sha256)

@@ -1,0 +1,130 @@
+"""A model folder: the files that stock mlx-lm loads, checked once so that backends need not."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from geexmlx.errors import ModelError
+from geexmlx.store.config import Config, in_layer, parse_config
+from geexmlx.store.families import Traits, parse_traits
+from geexmlx.store.fields import Fields
+from geexmlx.store.tensors import Tensor, damaged, read_safetensors
+from geexmlx.textfile import read_json
+
+GROUP_SIZES = (32, 64, 128)
+_HALVES = ("F16", "BF16")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """`scale * code + bias` in groups along each row, or plain halves at 16 bits."""
+
+    weight: Tensor
+    scales: Tensor | None
+    biases: Tensor | None
+    bits: int
+    group_size: int
+
+    @property
+    def dtype(self) -> str:
+        return (self.scales or self.weight).dtype
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (self.weight, self.scales, self.biases) if part)
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    config: Config
+    traits: Traits
+    matrices: dict[str, Matrix]
+    """By module name."""
+    vectors: dict[str, Tensor]
+    """Norms and biases, by tensor name."""
+
+    @property
+    def dtype(self) -> str:
+        """What a GPU computes in: `F16` or `BF16`."""
+        return self.matrices[self.config.head].dtype
+
+    def layer_bytes(self, layer: int) -> int:
+        names = (in_layer(layer, name) for name in self.config.projections)
+        return sum(self.matrices[name].nbytes for name in names)
+
+
+def read_config(folder: Path) -> Fields:
+    path = folder / "config.json"
+    if not path.exists():
+        raise ModelError(f"{folder} has no config.json. Name the folder that holds the weights.")
+    return Fields(read_json(path), str(path))
+
+
+def open_folder(path: Path, traits: Traits | None = None) -> ModelFolder:
+    """Reads headers only. `traits` stands in for the `geexmlx` key in a folder that lacks it."""
+    fields = read_config(path)
+    traits = traits or parse_traits(fields.section("geexmlx"))
+    config = parse_config(fields)
+    _require_affine(fields.section("quantization"))
+    for token in (*traits.prefix_ids, *traits.suffix_ids):
+        if token >= config.vocab_size:
+            raise damaged(path / "config.json", f"token {token} is outside the vocabulary")
+
+    tensors: dict[str, Tensor] = {}
+    for file in sorted(path.glob("model*.safetensors")) or [path / "model.safetensors"]:
+        tensors |= read_safetensors(file)
+    finder = _Finder(path, tensors)
+    matrices = {name: finder.matrix(name, *shape) for name, shape in config.matrices()}
+    vectors = {name: finder.find(name, (size,), *_HALVES, "F32") for name, size in config.vectors()}
+    return ModelFolder(path, config, traits, matrices, vectors)
+
+
+def _require_affine(quantization: Fields) -> None:
+    overrides = [key for key, value in quantization.raw.items() if isinstance(value, dict)]
+    for section in (quantization, *map(quantization.section, overrides)):
+        section.require(mode="affine")
+        if section.integer("bits", 4) not in (4, 8):
+            raise section.refuse("bits", "4 or 8")
+        if section.integer("group_size", 64) not in GROUP_SIZES:
+            raise section.refuse("group_size", "32, 64 or 128")
+
+
+@dataclass(frozen=True)
+class _Finder:
+    path: Path
+    tensors: dict[str, Tensor]
+
+    def find(self, name: str, shape: tuple[int, ...], *dtypes: str) -> Tensor:
+        tensor = self.tensors.get(name)
+        if tensor is None:
+            raise damaged(self.path, f"tensor {name} is missing")
+        if tensor.shape != shape or tensor.dtype not in dtypes:
+            raise damaged(
+                tensor.path,
+                f"tensor {name} is {tensor.dtype} {list(tensor.shape)}, and the config implies "
+                f"{' or '.join(dtypes)} {list(shape)}",
+            )
+        return tensor
+
+    def matrix(self, name: str, rows: int, cols: int) -> Matrix:
+        """Shapes tell each matrix's bits and group size, which mlx-lm lets differ."""
+        weight, scales = self.tensors.get(f"{name}.weight"), self.tensors.get(f"{name}.scales")
+        if scales is None:
+            return Matrix(self.find(f"{name}.weight", (rows, cols), *_HALVES), None, None, 16, 0)
+        bits = 8 if weight and weight.shape == (rows, cols // 4) else 4
+        fitting = [size for size in GROUP_SIZES if scales.shape == (rows, cols / size)]
+        if not fitting:
+            raise damaged(scales.path, f"{name}.scales does not fit a [{rows}, {cols}] matrix")
+        return Matrix(
+            self.find(f"{name}.weight", (rows, cols * bits // 32), "U32"),
+            self.find(f"{name}.scales", scales.shape, *_HALVES),
+            self.find(f"{name}.biases", scales.shape, scales.dtype),
+            bits,
+            fitting[0],
+        )
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,27 @@
+"""Where things are stored. `GEEX_HOME` moves all of it."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def _chosen_home() -> Path | None:
+    chosen = os.environ.get("GEEX_HOME")
+    return Path(chosen).expanduser().absolute() if chosen else None
+
+
+def data_home() -> Path:
+    return _chosen_home() or platformdirs.user_data_path("geexmlx")
+
+
+def models_folder() -> Path:
+    return data_home() / "models"
+
+
+def sources_folder() -> Path:
+    return data_home() / "sources"
+
+
+def settings_file() -> Path:
+    return (_chosen_home() or platformdirs.user_config_path("geexmlx")) / "settings.toml"

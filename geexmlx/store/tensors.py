@@ -1,0 +1,145 @@
+"""Tensors where they lie in a file, and the safetensors format.
+
+The safetensors package cannot give NumPy a bfloat16 tensor, an offset to map, or a file written a
+few rows at a time, and geexmlx needs all three.
+"""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geexmlx.errors import ModelError
+from geexmlx.textfile import require_model_file
+
+Floats = NDArray[np.float32]
+
+DTYPES = {  # bfloat16 travels as its bits
+    "F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4",
+    "I16": "<i2", "I8": "i1", "U32": "<u4", "U8": "u1", "BOOL": "u1",
+}  # fmt: skip
+FLOAT_DTYPES = ("F64", "F32", "F16", "BF16")
+_MAX_HEADER_BYTES = 32 << 20
+
+
+def byte_size(dtype: str, shape: tuple[int, ...]) -> int:
+    return math.prod(shape) * np.dtype(DTYPES[dtype]).itemsize
+
+
+@dataclass(frozen=True)
+class Tensor:
+    path: Path
+    offset: int
+    dtype: str
+    shape: tuple[int, ...]
+    transposed: bool = False
+    """The matrix lies column by column, as a pickle's may."""
+
+    @property
+    def nbytes(self) -> int:
+        return byte_size(self.dtype, self.shape)
+
+    def read(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        """Rows `start` to `stop` in their stored type. Reading, unlike mapping, keeps nothing."""
+        stop = self.shape[0] if stop is None else stop
+        if self.transposed:
+            columns = np.memmap(self.path, DTYPES[self.dtype], "r", self.offset, self.shape[::-1])
+            return np.ascontiguousarray(columns[:, start:stop].T)
+        rows = np.empty((stop - start, *self.shape[1:]), DTYPES[self.dtype])
+        with self.path.open("rb") as file:
+            file.seek(self.offset + start * byte_size(self.dtype, self.shape[1:]))
+            if file.readinto(rows.data) != rows.nbytes:
+                raise damaged(self.path, "it is cut short")
+        return rows
+
+    def floats(self, start: int = 0, stop: int | None = None) -> Floats:
+        return to_float32(self.read(start, stop), self.dtype)
+
+
+def to_float32(values: NDArray[Any], dtype: str) -> Floats:
+    if dtype == "BF16":
+        return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
+    return values.astype(np.float32, copy=False)
+
+
+def to_half(values: Floats, dtype: str) -> NDArray[Any]:
+    """Rounds to the nearest F16 or BF16."""
+    if dtype == "F16":
+        return values.astype(np.float16)
+    bits = np.ascontiguousarray(values, np.float32).view(np.uint32)
+    return ((bits + (0x7FFF + (bits >> 16 & 1))) >> 16).astype(np.uint16)
+
+
+def damaged(path: Path, reason: str) -> ModelError:
+    return ModelError(f"{path} is damaged: {reason}. Download or convert it again.")
+
+
+def is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < 1 << 48
+
+
+def read_safetensors(path: Path) -> dict[str, Tensor]:
+    """Reads the header alone, and checks it against the file's size."""
+    require_model_file(path)
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        if length > _MAX_HEADER_BYTES:
+            raise damaged(path, "it is not a safetensors file")
+        if 8 + length > size:
+            raise damaged(path, "it is cut short")
+        try:
+            header = json.loads(file.read(length))
+            header.pop("__metadata__", None)
+            tensors = {name: _entry(path, 8 + length, **fields) for name, fields in header.items()}
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            raise damaged(path, "its header is not valid") from None
+    needed = max((tensor.offset + tensor.nbytes for tensor in tensors.values()), default=0)
+    if needed > size:
+        raise damaged(path, f"it is cut short, at {size:,} of {needed:,} bytes")
+    return tensors
+
+
+def _entry(path: Path, data_start: int, *, dtype: str, shape: Any, data_offsets: Any) -> Tensor:
+    if dtype not in DTYPES:
+        raise ModelError(
+            f"{path} holds tensors of type {str(dtype)[:20]}. Use a bf16, fp16 or fp32 checkpoint."
+        )
+    begin, end = data_offsets
+    if len(shape) > 8 or not all(map(is_count, (begin, end, *shape))):
+        raise ValueError
+    tensor = Tensor(path, data_start + begin, dtype, tuple(shape))
+    if tensor.nbytes != end - begin:
+        raise ValueError
+    return tensor
+
+
+Layout = Mapping[str, tuple[str, tuple[int, ...]]]
+"""The dtype and shape of each tensor, in the file's order."""
+
+
+class SafetensorsWriter:
+    """Writes the header first, then takes each tensor's rows in order, in pieces of any size."""
+
+    def __init__(self, file: BinaryIO, layout: Layout) -> None:
+        header: dict[str, object] = {"__metadata__": {"format": "mlx"}}
+        begins, end = {}, 0
+        for name, (dtype, shape) in layout.items():
+            begins[name], end = end, end + byte_size(dtype, shape)
+            header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [begins[name], end]}
+        encoded = json.dumps(header, separators=(",", ":")).encode()
+        encoded += b" " * (-(8 + len(encoded)) % 4096)  # rows then start on cache lines
+        file.write(len(encoded).to_bytes(8, "little") + encoded)
+        self._file = file
+        self._next = {name: 8 + len(encoded) + begin for name, begin in begins.items()}
+
+    def append(self, name: str, rows: NDArray[Any]) -> None:
+        self._file.seek(self._next[name], os.SEEK_SET)
+        self._file.write(np.ascontiguousarray(rows).data)
+        self._next[name] += rows.nbytes

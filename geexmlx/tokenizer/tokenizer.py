@@ -1,0 +1,64 @@
+"""What the rest of geexmlx sees of a tokenizer."""
+
+import codecs
+import re
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Codec(Protocol):
+    """One tokenizer algorithm."""
+
+    size: int
+    adds_space: bool
+    """Encoding puts a space before the text, and decoding takes it away."""
+    reversible: bool
+    """A text's tokens spell that text, so its end can be generated again."""
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def spell(self, token: int) -> bytes: ...
+
+
+class Tokenizer:
+    """Text never becomes a control token, and control tokens never become text."""
+
+    def __init__(self, codec: Codec, control_tokens: Mapping[str, int]) -> None:
+        self.codec = codec
+        self.control_tokens = dict(control_tokens)
+        self._controls = frozenset(control_tokens.values())
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of `text` as ordinary text: no prefix tokens and no control tokens."""
+        return self.codec.encode(text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Undoes `encode`. Control tokens, and ids that only the model has, give nothing."""
+        text = b"".join(map(self.spell, ids)).decode(errors="replace")
+        return text.removeprefix(" ") if self.codec.adds_space else text
+
+    def spell(self, token: int) -> bytes:
+        """What a token adds to the text before it, which may be part of a character."""
+        if token in self._controls or not 0 <= token < self.codec.size:
+            return b""
+        return self.codec.spell(token)
+
+
+class TextStream:
+    """Turns generated tokens into text, holding back a character until all its bytes have come."""
+
+    def __init__(self, tokenizer: Tokenizer, *, skip: int = 0, starts_text: bool = False) -> None:
+        """The first `skip` bytes are dropped: healing generates typed text again."""
+        self._spell = tokenizer.spell
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._skip = skip
+        self._drop_space = starts_text and tokenizer.codec.adds_space
+
+    def add(self, token: int) -> str:
+        spelling = self._spell(token)
+        spelling, self._skip = spelling[self._skip :], max(0, self._skip - len(spelling))
+        if spelling and self._drop_space:
+            spelling, self._drop_space = spelling.removeprefix(b" "), False
+        return self._decoder.decode(spelling)
