@@ -1,0 +1,34 @@
+"""Local code completion with CodeGeeX2 and its relatives.
+
+with geexmlx.load("smollm2-360m") as model:
+    print(model.complete("def area(r):\\n    ", language="python").text)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from geexmlx.errors import BackendError, ContextError, GeexError, ModelError, RequestError
+
+if TYPE_CHECKING:
+    from geexmlx.completion import Completion, Stream, Timings, Usage
+    from geexmlx.model import Model, load
+    from geexmlx.prompts.tools import ToolCall
+
+__version__ = "0.1.0"
+__all__ = [
+    "BackendError", "Completion", "ContextError", "GeexError", "Model", "ModelError", "RequestError",
+    "Stream", "Timings", "ToolCall", "Usage", "load",
+]  # fmt: skip
+
+_HOMES = {"Model": "model", "load": "model", "ToolCall": "prompts.tools"}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `geex --help` loads no backend."""
+    if name not in __all__:
+        raise AttributeError(f"module 'geexmlx' has no attribute {name!r}")
+    return getattr(import_module(f"geexmlx.{_HOMES.get(name, 'completion')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

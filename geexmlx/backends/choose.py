@@ -79,16 +79,15 @@ def open_backend(
     folder: ModelFolder, device: Device | None, resources: Resources
 ) -> tuple[Backend, Plan]:
     plan = plan_for(folder, device, resources)
+    is_compromise = plan.streamed_layers or (device and plan.gpu_layers < plan.layers)
+    log.log(logging.WARNING if is_compromise else logging.DEBUG, "Running %s.", plan)
     try:
-        backend = _build(folder, plan, resources.thread_count)
+        return _build(folder, plan, resources.thread_count), plan
     except (BackendError, MemoryError) as error:
         if resources.backend != "auto" or plan.device is None:
             raise
-        log.warning("Using the CPU. %s", error)
-        return open_backend(folder, None, resources)
-    is_compromise = plan.streamed_layers or (device and plan.gpu_layers < plan.layers)
-    log.log(logging.WARNING if is_compromise else logging.DEBUG, "Running %s.", plan)
-    return backend, plan
+        log.warning("Using the CPU. %s", str(error))
+    return open_backend(folder, None, resources)  # out here, the failed attempt's arrays are freed
 
 
 def _build(folder: ModelFolder, plan: Plan, threads: int) -> Backend:
@@ -106,19 +105,20 @@ def _build(folder: ModelFolder, plan: Plan, threads: int) -> Backend:
     if plan.gpu_layers == plan.layers:
         backend = MlxBackend(folder, plan.device)
     else:
-        backend = SplitBackend(MlxBackend(folder, plan.device, plan.gpu_layers), on_cpu())
+        backend = SplitBackend(on_cpu(), MlxBackend(folder, plan.device, plan.gpu_layers))
     if plan.device.backend == "cuda":
         try:
-            _warm_up(backend)
+            warm_up(backend)
         except BaseException:
             backend.close()
             raise
     return backend
 
 
-def _warm_up(backend: Backend) -> None:
+def warm_up(backend: Backend) -> None:
     """CUDA compiles a kernel at its first use. Let that, and any failure, happen while loading."""
     sequence = backend.new_sequence()
-    sequence.prefill([0] * backend.prefill_chunk)
-    sequence.verify([0, 0], Sampling(), [None, None])
+    for rows in (16, 32, 64):  # each has a matmul kernel of its own
+        sequence.prefill([0] * rows)
+    sequence.verify([0, 0], Sampling(temperature=1.0, top_p=0.9), [None, None])
     sequence.decode(0, Sampling())

@@ -1,5 +1,6 @@
 """Finds the device behind an MLX backend's name, or says why there is none and what to do."""
 
+import os
 import platform
 import re
 import sys
@@ -108,6 +109,10 @@ def _cuda(index: int | None) -> Device:
     if builds == ["mlx-cpu"] or (driver and driver < _CUDA_DRIVERS[builds[0]]):
         raise BackendError(f"{builds[0]} cannot use this GPU and driver. {clean_install}")
 
+    # Each keystroke brings a new shape. cuDNN would build an attention plan for every one, and MLX
+    # would take the misses in its graph cache for a fault.
+    os.environ.setdefault("MLX_CUDA_USE_CUDNN_SDPA", "0")
+    os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")
     mx = _import_mlx(clean_install)
     try:
         count = mx.device_count(mx.gpu) if mx.cuda.is_available() else 0

@@ -10,7 +10,6 @@ from geexmlx.store.config import EMBEDDING
 from geexmlx.store.folder import ModelFolder
 
 DEFAULT_CONTEXT = 8192
-GPU_PREFILL_CHUNK = 128
 BUFFER_CACHE_BYTES = 64 << 20
 """The most that MLX may keep of the buffers that it has freed."""
 
@@ -36,6 +35,12 @@ class Plan:
     gpu_bytes: int
 
     @property
+    def backend(self) -> str:
+        if self.device is None:
+            return "cpu"
+        return self.device.backend + "+cpu" * (self.gpu_layers < self.layers)
+
+    @property
     def streamed_layers(self) -> int:
         return self.layers - self.gpu_layers - self.resident_layers
 
@@ -59,6 +64,11 @@ class Plan:
         if self.device and not self.device.shares_memory:
             memory += f" and {size_text(self.gpu_bytes)} on the GPU"
         return f"{place}; up to {memory} at {self.context:,} tokens"
+
+
+def gpu_prefill_chunk(device: Device) -> int:
+    """Fewer rows would leave most of a large NVIDIA card idle."""
+    return 512 if device.backend == "cuda" else 128
 
 
 def make_plan(
@@ -112,10 +122,10 @@ def _arrange(
     layer_cache = positions * 2 * 2 * config.num_key_value_heads * config.head_dim  # fp16 K and V
 
     host, gpu, weights = _PYTHON_BYTES + _tokenizer_bytes(folder), 0, head
-    if gpu_layers:
+    if device and gpu_layers:
         host += _MLX_BYTES
-        gpu = sum(sizes[:gpu_layers]) + gpu_layers * layer_cache + _gpu_scratch(folder, context)
-        gpu += 0 if device and device.shares_memory else _CUDA_CONTEXT_BYTES
+        gpu = sum(sizes[:gpu_layers]) + gpu_layers * layer_cache + _gpu_scratch(folder, device, context)
+        gpu += 0 if device.shares_memory else _CUDA_CONTEXT_BYTES
     if gpu_layers == layers:
         embedding = 0 if config.tie_word_embeddings else folder.matrices[EMBEDDING].nbytes
         gpu, weights = gpu + head + embedding, weights + embedding
@@ -155,12 +165,13 @@ def _cpu_scratch(folder: ModelFolder, context: int) -> int:
     return 4 * (rows * _row_values(folder) + partials + 12 * config.vocab_size)
 
 
-def _gpu_scratch(folder: ModelFolder, context: int) -> int:
-    """Several layers are in flight at once, and attention may take its unfused path."""
+def _gpu_scratch(folder: ModelFolder, device: Device, context: int) -> int:
+    """Several layers are in flight at once. Only Metal fuses attention over a whole chunk."""
     config = folder.config
-    rows = context if config.is_chatglm1 else GPU_PREFILL_CHUNK
-    scores = 8 * config.num_attention_heads * context
-    return min(BUFFER_CACHE_BYTES, 8 * folder.layer_bytes(0)) + 2 * (4 * rows * _row_values(folder) + scores)
+    rows = context if config.is_chatglm1 else min(context, gpu_prefill_chunk(device))
+    scores = (8 if device.backend == "metal" else 3 * rows) * config.num_attention_heads * context
+    freed = min(BUFFER_CACHE_BYTES, 8 * folder.layer_bytes(0))
+    return freed + 2 * (4 * rows * _row_values(folder) + scores)
 
 
 def _refusal(folder: ModelFolder, memory: int, context: int) -> BackendError:

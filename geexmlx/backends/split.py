@@ -8,7 +8,7 @@ from geexmlx.store.tensors import Floats
 
 
 class SplitBackend:
-    def __init__(self, front: MlxBackend, back: CpuBackend) -> None:
+    def __init__(self, back: CpuBackend, front: MlxBackend) -> None:
         self.prefill_chunk = back.prefill_chunk
         self._front, self._back = front, back
 

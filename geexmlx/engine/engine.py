@@ -32,7 +32,3 @@ class Engine:
         if not np.isfinite(logits).all():
             raise non_finite_logits()
         return logits
-
-    def close(self) -> None:
-        self.cache.clear()
-        self.backend.close()

@@ -47,7 +47,10 @@ class PrefixCache:
             excess -= self._idle.pop(0).sequence.nbytes
 
     def clear(self) -> None:
+        """Frees every cache, also those of streams that were abandoned."""
         self._idle.clear()
+        for sequence in self._in_use:
+            sequence.truncate(0)
 
     def _closest(self, prompt: list[int]) -> Sequence | None:
         if not self._idle:

@@ -1,7 +1,9 @@
 """Sequences on an MLX device. Everything here runs on the one thread that owns the model."""
 
+import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self, cast
 
@@ -14,54 +16,70 @@ from geexmlx.backends.mlx.chatglm1 import ChatGlm1
 from geexmlx.backends.mlx.llama import Llama
 from geexmlx.backends.mlx.sampling import choose
 from geexmlx.backends.mlx.weights import Weights, read_embedding_rows
-from geexmlx.backends.plan import BUFFER_CACHE_BYTES, GPU_PREFILL_CHUNK
+from geexmlx.backends.plan import BUFFER_CACHE_BYTES, gpu_prefill_chunk
 from geexmlx.backends.protocol import Choice, Mask, Sampling, checked_choices
 from geexmlx.errors import BackendError
 from geexmlx.store.config import EMBEDDING
 from geexmlx.store.folder import ModelFolder
 from geexmlx.store.tensors import Floats
 
+_OUT_OF_MEMORY = re.compile(
+    r"out ?of ?memory|insufficient memory|(?:unable|attempting) to allocate|alloc(?:ation)?_failed"
+    r"|resource limit",
+    re.IGNORECASE,
+)
+_DEFAULT_DEVICE = threading.RLock()  # `mx.stream` changes it for the whole process
+
 
 class MlxBackend:
-    prefill_chunk = GPU_PREFILL_CHUNK
-
     def __init__(self, folder: ModelFolder, device: Device, layers: int | None = None) -> None:
         """With `layers`, it holds that many and neither the embedding nor the head."""
         self.folder = folder
+        self.layers = folder.config.num_hidden_layers if layers is None else layers
+        self.prefill_chunk = gpu_prefill_chunk(device)
         self._device = device
-        kind = mx.cpu if device.backend == "mlx-cpu" else mx.gpu
-        self._stream = mx.new_stream(mx.Device(kind, device.index))
-        with self.running():
-            mx.set_cache_limit(BUFFER_CACHE_BYTES)  # by default, freed buffers may fill the memory
-            if device.backend == "metal":
-                mx.set_wired_limit(device.memory)  # or macOS may page the weights out when idle
-            weights = Weights(folder)
-            self.dtype = weights.dtype
-            self.layers = folder.config.num_hidden_layers if layers is None else layers
-            self.model = (ChatGlm1 if folder.config.is_chatglm1 else Llama)(weights, self.layers)
-            if layers is None:
-                self.embedding = weights.linear(EMBEDDING)
-                self.head = weights.linear(folder.config.head)
-            mx.eval(list(weights.taken.values()))
+        self._stream: mx.Stream | None = None
+        try:
+            with self.running():
+                self._load(is_whole=layers is None)
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self, *, is_whole: bool) -> None:
+        config, is_metal = self.folder.config, self._device.backend == "metal"
+        mx.set_cache_limit(BUFFER_CACHE_BYTES)  # by default, freed buffers may fill the memory
+        if is_metal:
+            mx.set_wired_limit(self._device.memory)  # or macOS may page the weights out when idle
+        weights = Weights(self.folder, pad_mlp=is_metal)
+        self.dtype = weights.dtype
+        self.model = (ChatGlm1 if config.is_chatglm1 else Llama)(weights, self.layers)
+        if is_whole:
+            self.embedding = weights.linear(EMBEDDING)
+            self.head = weights.linear(config.head)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         try:
-            with mx.stream(self._stream):
+            if self._stream is None:
+                kind = mx.cpu if self._device.backend == "mlx-cpu" else mx.gpu
+                self._stream = mx.new_stream(mx.Device(kind, self._device.index))
+            with _DEFAULT_DEVICE, mx.stream(self._stream):
                 yield
-        except RuntimeError as error:
-            cause = str(error).strip().partition("\n")[0]
-            if "alloc" in cause.lower() or "memory" in cause.lower():
+        except (RuntimeError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            if _OUT_OF_MEMORY.search(cause):
                 raise MemoryError(cause) from None
             raise BackendError(
-                f"{self._device.backend} failed: {cause} Run `geex doctor`, or use --backend cpu."
+                f"{self._device.backend} failed: {cause}. Run `geex doctor`, or use --backend cpu."
             ) from None
 
     def new_sequence(self) -> "MlxSequence":
         return MlxSequence(self)
 
     def close(self) -> None:
-        mx.synchronize(self._stream)
+        with suppress(RuntimeError):  # a failed step has been reported already
+            mx.synchronize(self._stream)
         for name in ("model", "embedding", "head"):
             vars(self).pop(name, None)
         mx.clear_cache()
@@ -81,12 +99,7 @@ class MlxSequence:
     def __init__(self, backend: MlxBackend) -> None:
         self.tokens: list[int] = []
         self._backend = backend
-        config = backend.folder.config
-        with backend.running():
-            self.caches = [
-                KVCache(config.num_key_value_heads, config.head_dim, backend.dtype)
-                for _ in range(backend.layers)
-            ]
+        self.caches = self._empty_caches()
         # The step after the last decode, with its input token and sampling. Its keys lie just past
         # `tokens`, where any other step overwrites them.
         self._ahead: tuple[int, Sampling, _Step] | None = None
@@ -138,6 +151,8 @@ class MlxSequence:
         if length < len(self.tokens):
             del self.tokens[length:]
             self._ahead = None
+        if length == 0:
+            self.caches = self._empty_caches()
 
     def fork(self, length: int) -> Self:
         twin = type(self)(self._backend)
@@ -147,6 +162,12 @@ class MlxSequence:
                 cache.copy_from(original, length)
             mx.eval(twin._cache_arrays())  # a lazy copy would pin the original's buffers
         return twin
+
+    def _empty_caches(self) -> list[KVCache]:
+        backend, config = self._backend, self._backend.folder.config
+        with backend.running():
+            shape = config.num_key_value_heads, config.head_dim
+            return [KVCache(*shape, backend.dtype) for _ in range(backend.layers)]
 
     def _cache_arrays(self) -> list[mx.array]:
         return [array for cache in self.caches for array in (cache.keys, cache.values)]

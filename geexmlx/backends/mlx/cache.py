@@ -2,7 +2,7 @@
 
 import mlx.core as mx
 
-STEP = 256  # CUDA's cuDNN attention wants a multiple of this
+STEP = 256
 
 
 class KVCache:

@@ -7,6 +7,7 @@ from typing import cast
 import mlx.core as mx
 import numpy as np
 
+from geexmlx.store.config import DOWN, MLP
 from geexmlx.store.folder import Matrix, ModelFolder
 from geexmlx.store.tensors import Tensor
 
@@ -40,11 +41,17 @@ class Linear:
 class Weights:
     """`mx.load` is lazy, so only the tensors that are asked for are ever read."""
 
-    def __init__(self, folder: ModelFolder) -> None:
+    def __init__(self, folder: ModelFolder, *, pad_mlp: bool = False) -> None:
+        """Metal's fast matvec needs inputs in multiples of 512, which GLM's 13,696 just misses.
+        `pad_mlp` widens such an MLP with zeros, which changes no result."""
         self.folder = folder
         self.dtype = mx.bfloat16 if folder.dtype == "BF16" else mx.float16
-        self.taken: dict[str, mx.array] = {}
+        self._taken: dict[str, mx.array] = {}
         self._files: dict[Path, dict[str, mx.array]] = {}
+        self._ffn = folder.config.intermediate_size
+        padding = -self._ffn % 512
+        is_worth_it = padding <= self._ffn // 50 and padding % 128 == 0
+        self._padding = padding if pad_mlp and is_worth_it else 0
 
     def vector(self, name: str) -> mx.array:
         return self._take(name, self.folder.vectors[name])
@@ -61,13 +68,22 @@ class Weights:
         )
 
     def _take(self, name: str, tensor: Tensor) -> mx.array:
-        if name not in self.taken:
+        if name not in self._taken:
             if tensor.path not in self._files:
                 self._files[tensor.path] = cast(dict[str, mx.array], mx.load(str(tensor.path)))
-            array = self._files[tensor.path].pop(name)
+            array = self._padded(name, self._files[tensor.path].pop(name))
             # One norm of another type would silently promote every activation to float32.
-            self.taken[name] = array if tensor.dtype == "U32" else array.astype(self.dtype)
-        return self.taken[name]
+            self._taken[name] = array if tensor.dtype == "U32" else array.astype(self.dtype)
+            mx.eval(self._taken[name])  # one at a time, so that no original outlives its copy
+        return self._taken[name]
+
+    def _padded(self, name: str, array: mx.array) -> mx.array:
+        axis = 1 if DOWN in name else 0
+        if not self._padding or not any(part in name for part in MLP) or axis >= array.ndim:
+            return array
+        widths = [(0, 0)] * array.ndim
+        widths[axis] = (0, array.shape[axis] * self._padding // self._ffn)
+        return mx.pad(array, widths)
 
 
 def read_embedding_rows(matrix: Matrix, tokens: list[int], dtype: mx.Dtype) -> mx.array:

@@ -1,0 +1,180 @@
+"""`load` and `Model`: the one door that every front end uses."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geexmlx.backends.choose import Resources
+from geexmlx.completion import Completion, Stream
+from geexmlx.options import OptionKeywords, read_options
+from geexmlx.progress import Progress, silent
+from geexmlx.prompter import read_document
+from geexmlx.session import Session
+from geexmlx.sources import Context, StrPath
+from geexmlx.store.catalogue import DEFAULT_MODEL
+from geexmlx.store.settings import DEFAULT_PROMPT_TOKENS, parse_size
+from geexmlx.tokenizer import Tokenizer
+
+Messages = Sequence[Mapping[str, Any]]
+
+
+def load(
+    model: StrPath = DEFAULT_MODEL,
+    *,
+    backend: str = "auto",
+    threads: int | None = None,
+    memory: int | str | None = None,
+    gpu_memory: int | str | None = None,
+    context_length: int | None = None,
+    prompt_tokens: int = DEFAULT_PROMPT_TOKENS,
+    progress: Progress = silent,
+) -> "Model":
+    """Loads a catalogue name, a hub id, a publisher's folder or a converted folder.
+
+    Whatever must be downloaded or converted is done once, and reported to `progress`. `backend` is
+    auto, metal, cuda, cuda:N, cpu or mlx-cpu. `memory` and `gpu_memory` are bytes or text such as
+    "2GB". `prompt_tokens` is how much of a document and its context `complete` shows the model.
+    """
+    sizes = (None if size is None else parse_size(size) for size in (memory, gpu_memory))
+    resources = Resources(backend, threads, next(sizes), next(sizes), context_length)
+    return Model(Session(model, resources, prompt_tokens, progress))
+
+
+class Model:
+    """Made by `load`. Any thread may call it; concurrent requests take turns.
+
+    Requests take these options: `max_tokens`, `temperature` (0 is greedy), `top_p`, `top_k`, `seed`,
+    `stop` (strings that end the text), `timeout` (seconds), `cancel` (a `threading.Event`) and
+    `min_confidence` (below which the text is withheld).
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @property
+    def name(self) -> str:
+        return self._session.name
+
+    @property
+    def backend(self) -> str:
+        """metal, cuda, cpu or mlx-cpu; with "+cpu" if the layers are split."""
+        return self._session.plan.backend
+
+    @property
+    def context_length(self) -> int:
+        return self._session.plan.context
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._session.prompter.tokenizer
+
+    def complete(
+        self,
+        prefix: str,
+        *,
+        language: str | None = None,
+        suffix: str = "",
+        path: StrPath | None = None,
+        context: Context | None = None,
+        raw: bool = False,
+        **options: Unpack[OptionKeywords],
+    ) -> Completion:
+        """The text that belongs between `prefix` and `suffix`: a line, a statement or a block.
+
+        `context` is other files, as paths or as a mapping from names to texts. With `raw`, the
+        bare model continues `prefix` and nothing is added, trimmed or checked. `max_tokens=0` only
+        fills the cache.
+        """
+        return self.stream(
+            prefix, language=language, suffix=suffix, path=path, context=context, raw=raw, **options
+        ).result()
+
+    def stream(
+        self,
+        prefix: str,
+        *,
+        language: str | None = None,
+        suffix: str = "",
+        path: StrPath | None = None,
+        context: Context | None = None,
+        raw: bool = False,
+        **options: Unpack[OptionKeywords],
+    ) -> Stream:
+        """`complete`, piece by piece."""
+        began, settings = self._begin(), read_options(options, max_tokens=128)
+        prompter = self._session.prompter
+        if raw:
+            task = prompter.raw(prefix, settings)
+        else:
+            document, cursor = read_document(prefix, suffix, language, path, context)
+            newline = "\r\n" if "\r\n" in prefix[-4000:] + suffix[:4000] else "\n"
+            task = prompter.suggestion(document, cursor, newline, settings)
+        return Stream(self._session.answer(task, settings, began))
+
+    def write(
+        self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]
+    ) -> Completion:
+        """Code for a request as people type it: words, comments, or comments and unfinished code.
+
+        The text includes any lead-in that was added to the prompt, and never the request itself.
+        """
+        return self.stream_write(request, language=language, **options).result()
+
+    def stream_write(
+        self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]
+    ) -> Stream:
+        """`write`, piece by piece."""
+        began, settings = self._begin(), read_options(options, max_tokens=512)
+        task = self._session.prompter.program(request, language, settings)
+        return Stream(self._session.answer(task, settings, began))
+
+    def chat(
+        self, messages: Messages, *, tools: Messages | None = None, **options: Unpack[OptionKeywords]
+    ) -> Completion:
+        """The assistant's next turn. Messages and tools are in OpenAI's shape."""
+        return self.stream_chat(messages, tools=tools, **options).result()
+
+    def stream_chat(
+        self, messages: Messages, *, tools: Messages | None = None, **options: Unpack[OptionKeywords]
+    ) -> Stream:
+        """`chat`, piece by piece."""
+        began, settings = self._begin(), read_options(options, max_tokens=1024)
+        task = self._session.prompter.chat(messages, tools, settings)
+        return Stream(self._session.answer(task, settings, began))
+
+    def generate(
+        self,
+        token_ids: Iterable[int],
+        *,
+        max_tokens: int | None = 16,
+        temperature: float = 0.0,
+        top_p: float | None = None,
+        top_k: int | None = None,
+        seed: int | None = None,
+    ) -> Iterator[int]:
+        """The bare model's next ids, up to its end token. No tokens are added to `token_ids`."""
+        self._begin()
+        options = OptionKeywords(temperature=temperature, top_p=top_p, top_k=top_k, seed=seed)
+        ids = self._session.prompter.checked_ids(token_ids)
+        return self._session.tokens(ids, read_options(options, max_tokens))
+
+    def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
+        """[len(token_ids), vocabulary]: the scores of the token after each position."""
+        return self._session.logits(self._session.prompter.checked_ids(token_ids, spare=0))
+
+    def close(self) -> None:
+        """Gives the memory back and ends the model's threads. Closing twice does nothing."""
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _begin(self) -> float:
+        self._session.require_open()
+        return time.perf_counter()

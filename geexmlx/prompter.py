@@ -1,0 +1,228 @@
+"""Turns each kind of request into a task: tokens for the model, and rules for its output."""
+
+import operator
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from geexmlx.errors import ContextError, RequestError
+from geexmlx.options import Options
+from geexmlx.prompts.chat import ChatFormat, read_messages
+from geexmlx.prompts.cursor import Cursor
+from geexmlx.prompts.echo import Echo, NextFile, later_echoes
+from geexmlx.prompts.languages import (
+    Language,
+    language_of_file,
+    language_of_script,
+    require_language,
+)
+from geexmlx.prompts.output import Output, StopStrings
+from geexmlx.prompts.program import Program
+from geexmlx.prompts.repetition import Loops
+from geexmlx.prompts.request import read_request
+from geexmlx.prompts.suggestion import Suggestion
+from geexmlx.prompts.templates import Control, Document, Parts, document_prompt, infill_format
+from geexmlx.prompts.tools import Reply, ToolCall
+from geexmlx.sources import Context, StrPath, display_name, read_context
+from geexmlx.store.folder import ModelFolder
+from geexmlx.textfile import read_json, read_text
+from geexmlx.tokenizer import load_tokenizer
+
+_MAX_CHARACTERS_A_TOKEN = 128
+
+
+@dataclass(frozen=True)
+class Task:
+    prompt: str
+    ids: list[int]
+    new_output: Callable[[], Output]
+    heals: bool = False
+    escapes_loops: bool = False
+    starts_text: bool = False
+    """The output does not continue the prompt's text, so a tokenizer's added space is dropped."""
+    spellings: Mapping[int, str] = field(default_factory=dict)
+    """Control tokens that stand for text in the output."""
+    tool_calls: Callable[[], tuple[ToolCall, ...]] = tuple
+
+
+def read_document(
+    prefix: str, suffix: str, language: str | None, path: StrPath | None, context: Context | None
+) -> tuple[Document, Cursor]:
+    _require_text(prefix=prefix, suffix=suffix, language=language or "")
+    found: Language | None = require_language(language) if language else None
+    if not found and path is not None:
+        found = language_of_file(os.fspath(path))
+    found = found or language_of_script(prefix)
+    prefix, suffix = _with_lf(prefix.removeprefix("\ufeff")), _with_lf(suffix)
+    cursor = Cursor(prefix, suffix, found)
+    name = display_name(path) if path is not None else f"untitled{found.files[0] if found else ''}"
+    others = read_context(context, path)
+    return Document(prefix, suffix, found, name, others, cursor.spans_lines), cursor
+
+
+def _with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _require_text(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, str):
+            raise RequestError(f"{name} must be text, not {type(value).__name__}.")
+
+
+class Prompter:
+    """Needs a model's tokenizer, and none of its weights."""
+
+    def __init__(self, folder: ModelFolder, context_length: int, prompt_tokens: int) -> None:
+        self.tokenizer = tokenizer = load_tokenizer(folder.path, folder.traits.control_tokens)
+        self.context_length = context_length
+        self._folder = folder
+        self._prompt_tokens = prompt_tokens
+        self._controls = folder.traits.control_tokens
+        # Most of a document is counted again at every keystroke.
+        self._count = lru_cache(maxsize=512)(lambda text: len(tokenizer.encode(text)))
+
+    @property
+    def has_infill(self) -> bool:
+        return infill_format(self._controls) is not None
+
+    def document_parts(self, document: Document, max_tokens: float) -> Parts:
+        room = self.context_length - int(min(max_tokens, self.context_length // 2))
+        return document_prompt(document, self._controls, min(self._prompt_tokens, room), self._count)
+
+    def suggestion(
+        self, document: Document, cursor: Cursor, newline: str, options: Options
+    ) -> Task:
+        # The reserve is at least the default, so that warming up builds the same prompt as asking.
+        parts = self.document_parts(document, max(options.max_tokens, 128))
+        prompt, is_infill = "".join(parts), self.has_infill
+        stops = [*map(_with_lf, options.stop)]
+        is_short = not is_infill and len(prompt) < 2000 and "\n" in document.prefix.strip()
+
+        def new_output() -> Output:
+            return Output(
+                [
+                    StopStrings(stops + (later_echoes(prompt) if is_short else [])),
+                    NextFile(fences=not cursor.state.inside and "```" not in document.prefix[-4000:]),
+                    Loops(),
+                    Suggestion(cursor, saw_suffix=is_infill),
+                ],
+                lambda text: cursor.restyle(text).replace("\n", newline),
+            )
+
+        # Infill models are trained on text that is cut at any character, so they need no healing.
+        return Task(prompt, self.encode(parts), new_output, heals=not is_infill, escapes_loops=True)
+
+    def program(self, typed: str, language: str | None, options: Options) -> Task:
+        _require_text(request=typed, language=language or "")
+        self._require_room(len(typed) // _MAX_CHARACTERS_A_TOKEN, at_least=True)
+        request = read_request(typed, language)
+        starts_line = request.prompt.endswith("\n")
+
+        def new_output() -> Output:
+            return Output(
+                [
+                    StopStrings(options.stop),
+                    StopStrings(later_echoes(request.prompt), retry=True),
+                    NextFile(fences="Markdown" not in request.language.name),
+                    Loops(),
+                    Program(request),
+                ],
+                lambda text: text and request.lead_in + (text.lstrip("\n") if starts_line else text),
+                Echo(request.prompt).find_start,
+            )
+
+        ids = self.encode([request.prompt])
+        return Task(request.prompt, ids, new_output, heals=True, escapes_loops=True)
+
+    def raw(self, text: str, options: Options, *, markers: bool = False) -> Task:
+        """With `markers`, the model's infill and file markers in `text` are control tokens."""
+        _require_text(prompt=text)
+        parts: Parts = [text]
+        names = [name for name in self._controls if name.startswith("<|")]
+        if markers and names and self.has_infill:
+            pieces = enumerate(re.split(f"({'|'.join(map(re.escape, names))})", text))
+            parts = [Control(piece) if index % 2 else piece for index, piece in pieces]
+        return self.raw_ids(self.encode(parts), options, text)
+
+    def raw_ids(self, ids: list[int], options: Options, text: str) -> Task:
+        return Task(text, ids, lambda: Output([StopStrings(options.stop)]), starts_text=not text)
+
+    def chat(self, messages: object, tools: object, options: Options) -> Task:
+        chat_format, family = self.chat_format, self._folder.traits.family
+        if not chat_format.exists:
+            raise RequestError(
+                "This is a base model and cannot chat. chatglm3-6b can, and so can the small "
+                "smollm2-360m-instruct."
+            )
+        conversation = read_messages(messages, tools, family)
+        parts = chat_format.prompt(conversation)
+        names = {tool["function"]["name"] for m in conversation for tool in m.get("tools", ())}
+        reply = Reply(names)
+        next_turn = self._controls.get("<|assistant|>")  # ChatGLM3 may speak, then call a tool
+        return Task(
+            "".join(parts),
+            self.encode(parts, wrap=not chat_format.has_own_prefix),
+            lambda: Output([StopStrings(options.stop), Loops(), reply], _without_opening_space),
+            starts_text=True,
+            spellings={} if next_turn is None else {next_turn: "\n"},
+            tool_calls=lambda: reply.calls,
+        )
+
+    @cached_property
+    def chat_format(self) -> ChatFormat:
+        return _read_chat_format(self._folder.path, self._folder.traits.family, self._controls)
+
+    def encode(self, parts: Parts, *, wrap: bool = True) -> list[int]:
+        self._require_room(sum(map(len, parts)) // _MAX_CHARACTERS_A_TOKEN, at_least=True)
+        traits = self._folder.traits
+        ids = [*traits.prefix_ids] * wrap
+        for part in parts:
+            if isinstance(part, Control) and part not in self._controls:
+                raise RequestError(f"This model has no {part} token, so it cannot take that prompt.")
+            ids += [self._controls[part]] if isinstance(part, Control) else self.tokenizer.encode(part)
+        ids += traits.suffix_ids * wrap
+        self._require_room(len(ids))
+        return ids or [*traits.stop_ids[:1]] or [0]  # the end of one text is the start of the next
+
+    def checked_ids(self, token_ids: Iterable[int], *, spare: int = 1) -> list[int]:
+        vocabulary = self._folder.config.vocab_size
+        try:
+            ids = list(map(operator.index, token_ids))
+        except TypeError:
+            ids = []
+        if not ids or min(ids) < 0 or max(ids) >= vocabulary:
+            raise RequestError(f"Give one or more token ids, each from 0 to {vocabulary - 1}.")
+        self._require_room(len(ids), spare=spare)
+        return ids
+
+    def _require_room(self, tokens: int, *, at_least: bool = False, spare: int = 1) -> None:
+        if tokens + spare > self.context_length:
+            limit = self._folder.config.max_position_embeddings
+            more = f", or raise --context-length (up to {limit:,})" * (limit > self.context_length)
+            raise ContextError(
+                f"The prompt is too long: it has {'over ' * at_least}{tokens:,} tokens, and the "
+                f"context holds {self.context_length:,} with the answer. Shorten it{more}."
+            )
+
+
+def _without_opening_space(text: str) -> str:
+    """A GLM reply opens with an empty line for metadata, and perhaps a tokenizer's added space."""
+    return re.sub(r"^\s*\n(?: (?! ))?", "", text)
+
+
+def _read_chat_format(folder: Path, family: str, controls: Iterable[str]) -> ChatFormat:
+    settings = read_json(folder / "tokenizer_config.json", optional=True)
+    file = folder / "chat_template.jinja"
+    template = read_text(file) if file.exists() else settings.get("chat_template")
+    if isinstance(template, list):
+        named = {entry.get("name"): entry.get("template") for entry in template if isinstance(entry, dict)}
+        template = named.get("default")
+    variables = {}
+    for key in ("bos_token", "eos_token"):
+        token = settings.get(key) or ""
+        variables[key] = str(token.get("content", "") if isinstance(token, dict) else token)
+    return ChatFormat(family, list(controls), template if isinstance(template, str) else None, variables)

@@ -1,0 +1,153 @@
+"""A loaded model at work: its thread, its engine, and the loop that takes a task to its end.
+
+The caller's thread asks for one small step at a time. Requests from several threads therefore take
+turns, and a request stops as soon as its caller stops asking.
+"""
+
+import time
+import weakref
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+
+from geexmlx.answer import Answer
+from geexmlx.backends.choose import Resources, choose_device, open_backend
+from geexmlx.backends.devices import Device
+from geexmlx.backends.protocol import Choice, Sampling
+from geexmlx.completion import Completion, Timings, Usage
+from geexmlx.engine.engine import Engine
+from geexmlx.engine.generation import Generation
+from geexmlx.engine.worker import Worker
+from geexmlx.errors import GeexError, RequestError
+from geexmlx.library import locate, obtain
+from geexmlx.options import Options
+from geexmlx.progress import Progress, silent
+from geexmlx.prompter import Prompter, Task
+from geexmlx.prompts.output import FinishReason
+from geexmlx.sources import StrPath
+from geexmlx.store.settings import DEFAULT_PROMPT_TOKENS
+from geexmlx.store.tensors import Floats
+
+_MAX_ESCAPES = 3
+
+
+class Session:
+    def __init__(
+        self,
+        model: StrPath,
+        resources: Resources,
+        prompt_tokens: int = DEFAULT_PROMPT_TOKENS,
+        progress: Progress = silent,
+    ) -> None:
+        if type(prompt_tokens) is not int or prompt_tokens < 32:
+            raise RequestError(f"prompt_tokens must be at least 32, not {prompt_tokens!r}.")
+        location = locate(model)
+        self.name = location.name
+        self._worker = Worker()
+        self._owned = ExitStack()
+        # This also runs when the session is collected or Python exits, so the thread is always joined.
+        self.close = weakref.finalize(self, self._worker.stop, self._owned.close)
+        try:
+            device = self._worker.call(lambda: choose_device(resources.backend))  # before a download
+            self.folder = obtain(location, progress)
+            self._worker.call(lambda: self._load(device, resources, prompt_tokens))
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self, device: Device | None, resources: Resources, prompt_tokens: int) -> None:
+        backend, self.plan = open_backend(self.folder, device, resources)
+        self._owned.callback(backend.close)
+        self.prompter = Prompter(self.folder, self.plan.context, prompt_tokens)
+        self.engine = Engine(backend, self.folder.config, self.prompter.tokenizer, self.plan.cache_bytes)
+        self._owned.callback(self.engine.cache.clear)
+
+    def require_open(self) -> None:
+        if not self.close.alive:
+            raise GeexError("The model is closed. Load it again.")
+
+    def logits(self, ids: list[int]) -> Floats:
+        return self._worker.call(lambda: self.engine.logits(ids))
+
+    def tokens(self, ids: list[int], options: Options) -> Iterator[int]:
+        """The bare model's tokens, up to and without its end token."""
+        left = int(min(options.max_tokens, self.plan.context - len(ids)))
+        with self._generation(ids, options, heal=False) as generation:
+            while left > 0:
+                for choice in self._step(generation, left):
+                    if choice.token in self.folder.traits.stop_ids:
+                        return
+                    left -= 1
+                    yield choice.token
+
+    def answer(self, task: Task, options: Options, began: float) -> Generator[str, None, Completion]:
+        """Yields the text as it becomes certain. `began` is when the request was made."""
+        shown, first_token_at, escapes = "", None, _MAX_ESCAPES * task.escapes_loops
+        reason: FinishReason | None = None
+        with self._generation(task.ids, options, heal=task.heals) as generation:
+            answer = Answer(task, self.prompter.tokenizer, len(generation.typed))
+            limit = int(min(options.max_tokens, self.plan.context - len(task.ids)))
+            while not (reason := reason or _interruption(options, began)):
+                choices = self._step(generation, limit - answer.new_tokens)
+                first_token_at = first_token_at or (time.perf_counter() if choices else None)
+                reason = self._take(choices, answer, limit)
+                ending = answer.output.ending
+                if ending and ending.retry and escapes and answer.roll_back(ending.keep):
+                    self._worker.call(lambda: generation.roll_back(len(answer)))
+                    reason, escapes = None, escapes - 1
+                if not options.min_confidence and len(certain := answer.output.shown()) > len(shown):
+                    yield certain[len(shown) :]
+                    shown = certain
+
+        text, reason, note = answer.output.finish(reason)
+        confidence = answer.confidence()
+        if text and confidence < options.min_confidence:
+            text, note = "", f"its confidence, {confidence:.2f}, is below the floor"
+        if len(text) > len(shown):
+            yield text[len(shown) :]
+        calls, ended = task.tool_calls(), time.perf_counter()
+        return Completion(
+            text=text,
+            finish_reason=reason,
+            prompt=task.prompt,
+            usage=Usage(len(task.ids), generation.cached_tokens, answer.new_tokens),
+            confidence=confidence,
+            empty_reason=None if text or calls else _why_empty(reason, note),
+            tool_calls=calls,
+            timings=Timings((first_token_at or ended) - began, ended - (first_token_at or ended)),
+        )
+
+    def _take(self, choices: list[Choice], answer: Answer, limit: int) -> FinishReason | None:
+        for choice in choices:
+            if limit == 0:  # only the prompt was wanted
+                return "length"
+            if choice.token in self.folder.traits.stop_ids:
+                return "stop"
+            answer.add(choice)
+            if answer.output.ending:
+                return answer.output.ending.reason
+            if answer.new_tokens >= limit:
+                return "length"
+        return None
+
+    def _step(self, generation: Generation, limit: int) -> list[Choice]:
+        return self._worker.call(lambda: generation.step(limit))
+
+    @contextmanager
+    def _generation(self, ids: list[int], options: Options, *, heal: bool) -> Iterator[Generation]:
+        sampling = Sampling(options.temperature, options.top_k, options.top_p, options.seed)
+        generation = Generation(self.engine, ids, sampling, heal=heal)
+        try:
+            yield generation
+        finally:
+            self._worker.submit(generation.close)  # without waiting: the collector may be calling
+
+
+def _interruption(options: Options, began: float) -> FinishReason | None:
+    if options.cancel is not None and options.cancel.is_set():
+        return "cancelled"
+    return "time" if time.perf_counter() - began >= options.timeout else None
+
+
+def _why_empty(reason: FinishReason, note: str | None) -> str:
+    interruptions = {"cancelled": "the request was cancelled", "time": "time ran out"}
+    return interruptions.get(reason) or note or "the model had nothing to add"

@@ -1,0 +1,181 @@
+"""Messages as each family's chat prompt. Role markers typed in a message stay text."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from geexmlx.errors import RequestError
+from geexmlx.prompts.templates import Control, Parts
+from geexmlx.prompts.tools import TOOL_FAMILIES, call_text
+
+if TYPE_CHECKING:
+    import jinja2
+
+Message = dict[str, Any]
+
+_ROLES = {
+    "system": "system", "developer": "system", "user": "user", "assistant": "assistant",
+    "tool": "observation", "function": "observation", "observation": "observation",
+}  # fmt: skip
+_CHATGLM3_TOOLS = (
+    "Answer the following questions as best as you can. You have access to the following tools:"
+)
+
+
+@dataclass(frozen=True)
+class ChatFormat:
+    family: str
+    controls: Sequence[str]
+    template: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Such as `bos_token`, for the template."""
+
+    @property
+    def exists(self) -> bool:
+        return self.family in ("chatglm1", "chatglm2", "chatglm3", "codegeex4") or bool(self.template)
+
+    @property
+    def has_own_prefix(self) -> bool:
+        """A template writes the model's prefix tokens itself."""
+        return self.family in ("glm4", "llama", "qwen2")
+
+    def prompt(self, messages: list[Message]) -> Parts:
+        if any("tools" in message for message in messages) and self.family not in TOOL_FAMILIES:
+            raise RequestError("This model cannot call tools. chatglm3-6b and glm-4-9b-chat can.")
+        if self.family in ("chatglm1", "chatglm2"):
+            return [_rounds(messages, self.family)]
+        if self.has_own_prefix:
+            return self._render(messages)
+        parts: Parts = []
+        for message in messages:
+            metadata, content = f"{message.get('metadata', '')}\n", message["content"]
+            if "tools" in message:
+                functions = [tool["function"] for tool in message["tools"]]
+                listing = json.dumps(functions, indent=4, ensure_ascii=False)
+                content = f"{content or _CHATGLM3_TOOLS}\n{listing}"
+            # ChatGLM3 was trained with the two encoded apart, each with its leading space.
+            texts = [metadata, content] if self.family == "chatglm3" else [metadata + content]
+            parts += [Control(f"<|{message['role']}|>"), *texts]
+        return [*parts, Control("<|assistant|>"), *["\n"] * (self.family == "codegeex4")]
+
+    def _render(self, messages: list[Message]) -> Parts:
+        """A guard character goes into each marker that the user typed, and comes out afterwards."""
+        import jinja2
+
+        everything = json.dumps(messages, ensure_ascii=False)
+        guard = next(c for c in map(chr, range(0xF0000, 0x10FFFE)) if c not in everything)
+        names = sorted(filter(None, self.controls), key=len, reverse=True)
+        marker = re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+        marker_start = re.compile(f"(?={marker.pattern})(.)", re.DOTALL)
+
+        def guarded(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {guarded(key): guarded(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return list(map(guarded, value))
+            return marker_start.sub(rf"\2{guard}", value) if isinstance(value, str) else value
+
+        try:
+            text = _compile(self.template or "").render(
+                messages=guarded(messages), add_generation_prompt=True, **self.variables
+            )
+        except (jinja2.TemplateError, TypeError, ArithmeticError, RecursionError) as error:
+            raise RequestError(f"The model's chat template refuses these messages: {error}") from None
+        pieces = enumerate(marker.split(text))
+        return [Control(part) if index % 2 else part.replace(guard, "") for index, part in pieces]
+
+
+@lru_cache(maxsize=4)
+def _compile(template: str) -> "jinja2.Template":
+    """A template comes with the checkpoint, so it runs in a sandbox."""
+    from jinja2 import TemplateError
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    def raise_exception(message: str) -> NoReturn:
+        raise TemplateError(message)
+
+    def to_json(value: object, indent: int | None = None) -> str:
+        return json.dumps(value, indent=indent, ensure_ascii=False)
+
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.filters["tojson"] = to_json
+    environment.globals["raise_exception"] = raise_exception
+    environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
+    return environment.from_string(template)
+
+
+def _rounds(messages: list[Message], family: str) -> str:
+    """ChatGLM 1 and 2 know only questions and answers, so any other message joins a question."""
+    rounds: list[tuple[list[str], list[str]]] = [([], [])]
+    for message in messages:
+        is_answer = message["role"] == "assistant"
+        if rounds[-1][1] and not is_answer:
+            rounds.append(([], []))
+        rounds[-1][is_answer].append(message["content"])
+    first, gap = (0, "\n") if family == "chatglm1" else (1, "\n\n")
+    if family == "chatglm1" and len(rounds) == 1 and not rounds[0][1]:
+        return gap.join(rounds[0][0])
+    return gap.join(
+        f"[Round {number}]{gap}问：{gap.join(question)}{gap}答：{gap.join(answer)}"
+        for number, (question, answer) in enumerate(rounds, first)
+    )
+
+
+def read_messages(messages: object, tools: object, family: str) -> list[Message]:
+    """OpenAI's messages and tools in the GLM shape, which is accepted as it is too."""
+    if not isinstance(messages, list | tuple) or not messages:
+        raise RequestError('messages must be a list such as [{"role": "user", "content": "…"}].')
+    result = [converted for message in messages for converted in _read_message(message, family)]
+    if tools:
+        if result[0]["role"] != "system":
+            result.insert(0, {"role": "system", "content": ""})
+        result[0]["tools"] = _read_tools(tools)
+    return result
+
+
+def _read_message(message: object, family: str) -> list[Message]:
+    if not isinstance(message, Mapping) or str(message.get("role")) not in _ROLES:
+        raise RequestError("Each message needs a role: system, user, assistant or tool.")
+    role = _ROLES[message["role"]]
+    if role == "observation" and family in ("llama", "qwen2"):
+        role = "tool"
+    converted: Message = {"role": role, "content": _read_content(message.get("content"))}
+    if isinstance(message.get("metadata"), str):
+        converted["metadata"] = message["metadata"]
+    if message.get("tools"):
+        converted["tools"] = _read_tools(message["tools"])
+    try:
+        functions = [call["function"] for call in message.get("tool_calls") or ()]
+        calls = [
+            {"role": role, "metadata": f["name"] + "", "content": call_text(f["arguments"], family)}
+            for f in functions
+        ]
+    except (TypeError, KeyError, ValueError, RecursionError):
+        raise RequestError("Each tool call needs a function with a name and JSON arguments.") from None
+    return [converted] * bool(converted["content"] or not calls) + calls
+
+
+def _read_content(content: object) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list):
+        texts = [part.get("text") if isinstance(part, Mapping) else None for part in content]
+        if all(isinstance(text, str) for text in texts):
+            return "".join(map(str, texts))
+    raise RequestError("A message's content must be text.")
+
+
+def _read_tools(tools: object) -> list[Message]:
+    functions = []
+    for tool in tools if isinstance(tools, list | tuple) else [None]:
+        function = tool.get("function", tool) if isinstance(tool, Mapping) else None
+        if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
+            raise RequestError('Each tool must be {"type": "function", "function": {"name": …}}.')
+        functions.append({"type": "function", "function": dict(function)})
+    return functions

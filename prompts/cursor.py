@@ -1,0 +1,153 @@
+"""What surrounds the cursor, and whether a text would fit there."""
+
+import re
+from functools import cached_property
+
+from geexmlx.prompts.languages import Language
+from geexmlx.prompts.lexer import State, indent_of, scan
+from geexmlx.prompts.syntax import count_errors, has_grammar
+
+_REACH = 8000  # characters looked at on each side, so that a huge file costs no more
+_DEFINITION = re.compile(
+    r"^([ \t]*)(?:def|class|async|func|fn|pub|impl|function|export|public|private|protected|static"
+    r"|struct|interface|type|namespace)\b",
+    re.MULTILINE,
+)
+_AFTER_BLANK_LINE = re.compile(r"(?<=\n\n)([ \t]*)\w")
+
+
+class Cursor:
+    """Line ends are LF here."""
+
+    def __init__(self, prefix: str, suffix: str, language: Language | None) -> None:
+        self.language = language
+        self._before, level = _nearby_before(prefix)
+        self._after, self._is_open_ended = _nearby_after(suffix, level)
+        before = scan(self._before, language, State())
+        self.state = before.state
+        self.line_before = self._before.rpartition("\n")[2]
+        self.line_after, _, below = self._after.partition("\n")
+        self.code_before = before.code[len(self._before) - len(self.line_before) :].strip()
+        self.line_above = self._before.rpartition("\n")[0].rstrip().rpartition("\n")[2]
+        self.line_below = next((line for line in suffix[:_REACH].split("\n")[1:] if line.strip()), "")
+        self._after_without_line = "\n" + below
+        self._faults: dict[str, int] = {}
+
+    @property
+    def is_python(self) -> bool:
+        return self.language is not None and self.language.name == "Python"
+
+    @cached_property
+    def spans_lines(self) -> bool:
+        """Whether more than one line may belong here."""
+        rest = self.line_after.strip()
+        if self.state.inside or self.state.brackets.endswith(("(", "[")):
+            return False
+        if rest:  # between the braces that an editor closed
+            return rest.startswith("}") and self.code_before.endswith("{")
+        if not self.line_before.strip():
+            return True
+        opens = self.opens_block(self.code_before)
+        return opens and indent_of(self.line_below) <= indent_of(self.line_before)
+
+    def opens_block(self, code: str) -> bool:
+        if has_grammar(self.language):
+            return code.endswith(":" if self.is_python else "{")
+        return bool(re.search(r"(?:[{:=]|->|\b(?:do|then|begin|else|where)|\|)$|^(?:local )?(?:def|function)\b", code))
+
+    def restyle(self, text: str) -> str:
+        """`text` indented as the file is, with tabs or with spaces."""
+        style = self._indentation
+        if style is None or self.state.inside:
+            return text
+
+        def convert(found: re.Match[str]) -> str:
+            if style == "\t":
+                return found[0].expandtabs(4).replace("    ", "\t")
+            return found[0].replace("\t", style)
+
+        start = r"(?:^|(?<=\n))" if not self.line_before else r"(?<=\n)"
+        return re.sub(start + r"[ \t]+", convert, text)
+
+    @cached_property
+    def _indentation(self) -> str | None:
+        indents = re.findall(r"^(?:\t| {2,})(?=[ \t]*[^\s*]|\Z)", self._before, re.MULTILINE)
+        indents += re.findall(r"\n(\t| {2,})(?=[ \t]*[^\s*])", self._after)
+        if not indents:
+            return None
+        spaces = [indent for indent in indents if indent != "\t"]
+        return "\t" if 2 * len(spaces) < len(indents) else min(spaces, key=len)[:4]
+
+    def fits(self, text: str) -> bool:
+        """Whether the document is sound with `text`, or no worse if it has faults elsewhere."""
+        return self.faults(text) == 0 or self.faults(text) <= self._faults_elsewhere
+
+    @cached_property
+    def _faults_elsewhere(self) -> int:
+        start_of_line = self._before[: len(self._before) - len(self.line_before)]
+        without_line = self._count(start_of_line + self._after_without_line)
+        return without_line and min(without_line, self._count(self._before + self._after))
+
+    def faults(self, text: str) -> int:
+        if text not in self._faults:
+            self._faults[text] = self._faults_with(self.restyle(text))
+        return self._faults[text]
+
+    def _faults_with(self, text: str) -> int:
+        added = scan(text, self.language, self.state)
+        code = added.code.rstrip()
+        if self._orphans_next_line(text, code, added.state):
+            return 1 << 20
+        endings = [""]
+        opened = added.state.closers[: max(0, len(added.state.brackets) - len(self.state.brackets))]
+        if "\n" not in text.strip() and not self.line_after.strip() and code.endswith("{") and opened:
+            endings += [f"\n{opened}", f"\n{opened};"]  # the first line of a block that is yet to come
+        faults = 1 << 20
+        for ending in endings:
+            faults = faults and min(faults, self._count(self._before + text + ending + self._after))
+        return faults
+
+    def _orphans_next_line(self, text: str, code: str, state: State) -> bool:
+        """A finished statement cannot head the indented lines below. Parsers let that pass."""
+        last_line = (self.line_before + text).rpartition("\n")[2]
+        if self.line_after.strip() or state.inside or state.brackets.endswith(("(", "[")):
+            return False
+        if indent_of(self.line_below) <= indent_of(last_line) or not code.strip():
+            return False
+        if self.is_python:
+            is_comment = self.line_below.lstrip().startswith("#")
+            return not (state.brackets or is_comment or code.endswith((":", "\\")))
+        return has_grammar(self.language) and code.endswith(";") and "case " not in last_line
+
+    def _count(self, document: str) -> int:
+        """Where the document goes on beyond what we look at, its brackets are closed for it."""
+        if self.language and has_grammar(self.language):
+            if self._is_open_ended:
+                closers = scan(document, self.language, State()).state.closers
+                document += "\n" + closers * (closers.startswith("}") or bool(self._after.strip()))
+            return count_errors(document, self.language)
+        state = scan(document + "\n", self.language, State()).state
+        return state.strays + len(state.brackets) * (not self._is_open_ended)
+
+
+def _nearby_before(prefix: str) -> tuple[str, int]:
+    """The text from the outermost definition within reach, and that definition's indentation."""
+    if len(prefix) <= _REACH:
+        return prefix, 0
+    start = len(prefix) - _REACH
+    for pattern in (_DEFINITION, _AFTER_BLANK_LINE):
+        if anchors := [(len(m[1].expandtabs(4)), -m.start()) for m in pattern.finditer(prefix, start)]:
+            level, position = min(anchors)
+            return prefix[-position:], level
+    return prefix[prefix.find("\n", start) + 1 or start :], 0
+
+
+def _nearby_after(suffix: str, level: int) -> tuple[str, bool]:
+    """The text to the end of that definition, and whether brackets may close beyond it."""
+    near = suffix[:_REACH]
+    ends = [m.start() for m in _AFTER_BLANK_LINE.finditer(near) if len(m[1].expandtabs(4)) <= level]
+    if level and (outer := re.search(rf"\n {{0,{level - 1}}}[^\s#]", near)):
+        return near[: min([*ends, outer.start()])], False
+    if len(suffix) > _REACH:
+        return (near[: ends[-1]], False) if ends else (near[: near.rfind("\n\n") + 1] or near, True)
+    return near, not near.strip()

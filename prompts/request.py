@@ -1,0 +1,149 @@
+"""Turns a request as people type it into the prompt that CodeGeeX2 was trained on."""
+
+import re
+from dataclasses import dataclass
+
+from geexmlx.errors import RequestError
+from geexmlx.prompts.languages import (
+    LANGUAGES,
+    Language,
+    language_named,
+    language_of_script,
+    read_tag,
+    require_language,
+)
+from geexmlx.prompts.lexer import State, scan
+from geexmlx.prompts.prose import foreign_comment, is_prose
+
+_ORDINARY_WORDS = {"go", "c", "r", "basic", "excel", "lean", "scheme", "swift", "assembly", "shell", "alloy", "make", "node", "elm", "maple", "dart", "racket", "markdown", "yaml", "html", "pascal", "docker"}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str
+    language: Language
+    lead_in: str
+    """The end of `prompt`, if we added the start of the code."""
+    changes: tuple[str, ...]
+
+
+def repair(prompt: str, language: str | None = None) -> str:
+    """The text that `Model.write` would send: one tag, the request in comments, then any code.
+
+    Code stays as typed, and repairing twice changes nothing.
+    """
+    return read_request(prompt, language).prompt
+
+
+def read_request(typed: str, language_name: str | None = None) -> Request:
+    changes: list[str] = []
+    text = re.sub(r"\r+\n?", "\n", typed.removeprefix("\ufeff"))
+    if "\n" not in text.rstrip() and "\\n" in text and read_tag(text.partition("\\n")[0]):
+        text = text.replace("\\n", "\n")
+        changes.append(r"read \n as a line break")
+
+    asked = require_language(language_name) if language_name else None
+    tags, lines = _split_tags(text.split("\n"), asked)
+    body = "\n".join(lines)
+    language = asked or _language_of(tags, body)
+    if not body.strip():
+        raise RequestError("The prompt is empty. Say what to write, or give the start of the code.")
+    if [line for line, _ in tags] != [language.tag]:
+        changes.append(f"{'changed the tag to' if tags else 'added the tag'} `{language.tag}`")
+
+    tag_markers = {found[0] for line, _ in tags if line != language.tag and (found := read_tag(line))}
+    commented, has_code, ends_in_comment = _comment_requests(lines, language, tag_markers)
+    if commented != body:
+        changes.append(f"put the request in {language.name} comments")
+    if ends_in_comment:
+        commented += "\n"
+        changes.append("ended the last comment with a newline")
+
+    lead_in = "" if has_code else language.lead_in
+    if lead_in:
+        commented = commented.rstrip() + "\n\n" + lead_in
+        changes.append(f"started the code with `{lead_in}`")
+    return Request(f"{language.tag}\n{commented}", language, lead_in, tuple(changes))
+
+
+def _split_tags(lines: list[str], asked: Language | None) -> tuple[list[tuple[str, str]], list[str]]:
+    """The tag lines above the code, each with the name in it, and all the other lines."""
+    tags: list[tuple[str, str]] = []
+    kept: list[str] = []
+    for index, line in enumerate(lines):
+        marker, name = read_tag(line) or ("", "")
+        is_first = not tags and not any(map(str.strip, kept))
+        if name and (marker or (is_first and not (asked and asked.name == "YAML"))):
+            name, request = _split_name(name)
+            if language_named(name) or is_first:
+                tags.append((line, name))
+                kept = kept * (not is_first) + [request] * bool(request)
+                continue
+        if line.strip() and not (re.match(r"\s*(#|//|--|;|%|/\*|<!--)", line) or is_prose(line)):
+            return tags, kept + lines[index:]
+        kept.append(line)
+    return tags, kept
+
+
+def _split_name(text: str) -> tuple[str, str]:
+    """`Java, sort a list` names a language and goes on with the request."""
+    if language_named(text):
+        return text, ""
+    for gap in reversed(list(re.finditer(r"[\s,;，；。]+|(?<=[\x00-\x7f])(?=[^\x00-\x7f])", text[:40]))):
+        if language_named(text[: gap.start()]):
+            return text[: gap.start()], text[gap.end() :]
+    return text, ""
+
+
+def _language_of(tags: list[tuple[str, str]], body: str) -> Language:
+    if tags:
+        return require_language(tags[0][1])
+    if language := language_of_script(body) or _language_mentioned(body):
+        return language
+    raise RequestError(
+        "Which language? Name it with -l (as in `-l python`; `language=` in Python), "
+        "or start the prompt with a tag such as `# language: Python`."
+    )
+
+
+def _language_mentioned(body: str) -> Language | None:
+    """The one language that the request names, as in `bubble sort in Java` or `用Go写`."""
+    request = " ".join(line for line in body.split("\n")[:5] if is_prose(foreign_comment(line) or line))
+    found = set()
+    for language in LANGUAGES:
+        for name in (language.name, *language.aliases):
+            word = rf"(?<![\w.+#-])(?i:{re.escape(name)})(?![\w+#-]|\.\w)"
+            if name.lower() in _ORDINARY_WORDS:
+                word = rf"(?:\bin |用 ?){word}(?! [a-z])"
+            if name.lower() in request.lower() and re.search(word, request, re.ASCII):
+                found.add(language)
+    return found.pop() if len(found) == 1 else None
+
+
+def _comment_requests(
+    lines: list[str], language: Language, tag_markers: set[str]
+) -> tuple[str, bool, bool]:
+    """The text in the language's comments; whether it has code; whether it stops in a comment."""
+    state, has_code, is_comment = State(), False, False
+    repaired = []
+    for line in lines:
+        if not state.inside:
+            line = _as_comment(line, language, has_code, tag_markers) or line
+        result = scan(line + "\n", language, state)
+        state = result.state
+        is_comment = bool(line.strip()) and not result.code.strip() and not state.inside
+        has_code = has_code or bool(result.code.strip())
+        repaired.append(line)
+    return "\n".join(repaired), has_code or bool(state.inside), is_comment
+
+
+def _as_comment(line: str, language: Language, in_code: bool, tag_markers: set[str]) -> str | None:
+    """`line` as a comment, if it is a request that is not one yet."""
+    stripped = line.lstrip()
+    if not stripped or stripped.startswith(tuple(opening for opening, _ in language.comments)):
+        return None
+    is_heading = "Markdown" in language.name and stripped.startswith("#") and "#" not in tag_markers
+    text = None if is_heading else foreign_comment(line)
+    if text is not None and (not in_code or is_prose(text)):
+        return line[: len(line) - len(stripped)] + language.comment(text)
+    return language.comment(stripped) if not in_code and not is_heading and is_prose(line) else None

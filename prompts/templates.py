@@ -1,0 +1,99 @@
+"""Lays a document out as a prompt: left to right, or in a model's own infill format."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from geexmlx.prompts.context import relevant_pieces
+from geexmlx.prompts.languages import Language
+from geexmlx.prompts.window import Count, fit_prefix, fit_suffix
+
+_MARKER_TOKENS = 8
+
+
+class Control(str):
+    """The name of a control token. No other text in a prompt becomes one."""
+
+
+Parts = list[str]
+"""Each text part is encoded by itself."""
+
+
+@dataclass(frozen=True)
+class Document:
+    prefix: str
+    suffix: str
+    language: Language | None
+    name: str
+    others: Sequence[tuple[str, str]]
+    spans_lines: bool
+
+
+def _left_to_right(document: Document) -> Parts:
+    language, header = document.language, []
+    if language:
+        header.append(language.tag)
+    for name, text in document.others:
+        lines = [f"Path: {name}", *text.split("\n")]
+        header += [*(language.comment(line) if language else f"# {line}" for line in lines), ""]
+    prefix = document.prefix.removeprefix(f"{language.tag}\n" if language else "")
+    return ["".join(f"{line}\n" for line in header) + prefix]
+
+
+def _qwen(document: Document) -> Parts:
+    parts: Parts = []
+    if document.others:
+        parts += [Control("<|repo_name|>"), f"{_project_name(document.name)}\n"]
+        for name, text in document.others:
+            parts += [Control("<|file_sep|>"), f"{name}\n{text}\n"]
+        parts += [Control("<|file_sep|>"), f"{document.name}\n"]
+    parts += [Control("<|fim_prefix|>"), document.prefix, Control("<|fim_suffix|>"), document.suffix]
+    return [*parts, Control("<|fim_middle|>")]
+
+
+def _project_name(name: str) -> str:
+    folders = PurePosixPath(name).parts[:-1]
+    return folders[0] if folders and folders[0] != "/" else "project"
+
+
+def _codegeex4(document: Document) -> Parts:
+    references = (f"###REFERENCE:\n###PATH:{name}\n{text}\n" for name, text in document.others)
+    header = (
+        f"\n{''.join(references)}###PATH:{document.name}\n"
+        f"###LANGUAGE:{document.language.name if document.language else ''}\n"
+        f"###MODE:{'BLOCK' if document.spans_lines else 'LINE'}\n"
+    )
+    return [
+        Control("<|user|>"), header, Control("<|code_suffix|>"), document.suffix,
+        Control("<|code_prefix|>"), document.prefix, Control("<|code_middle|>"),
+        Control("<|assistant|>"), "\n",
+    ]  # fmt: skip
+
+
+_INFILL: dict[frozenset[str], Callable[[Document], Parts]] = {
+    frozenset({"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"}): _qwen,
+    frozenset({"<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|user|>", "<|assistant|>"}): _codegeex4,
+}  # fmt: skip
+"""By the control tokens that a format needs."""
+
+
+def infill_format(controls: Collection[str]) -> Callable[[Document], Parts] | None:
+    return next((lay_out for needed, lay_out in _INFILL.items() if needed <= set(controls)), None)
+
+
+def document_prompt(
+    document: Document, controls: Collection[str], budget: int, count: Count
+) -> Parts:
+    """At most `budget` tokens. Other files come first, since they change least."""
+    infill = infill_format(controls)
+    lay_out = infill or _left_to_right
+    is_short = len(document.prefix) < budget // 2
+    share = budget // (2 if is_short and document.prefix.isascii() else 4)
+    others = relevant_pieces(document.others, document.prefix, share, count) if document.others else []
+    frame = replace(document, prefix="", suffix="", others=others)
+    used = sum(1 if isinstance(part, Control) else count(part) for part in lay_out(frame))
+
+    suffix_budget = budget // 8 if infill else 0
+    suffix = fit_suffix(document.suffix, suffix_budget, count) if infill else ""
+    prefix = fit_prefix(document.prefix, max(8, budget - used - suffix_budget - _MARKER_TOKENS), count)
+    return lay_out(replace(frame, prefix=prefix, suffix=suffix))

@@ -1,0 +1,73 @@
+"""The part of a long file that the model sees: its imports, and the text nearest the cursor.
+
+Whatever moves the start of the prompt throws the cache away. So the window starts only at fixed
+places in the file, far apart, and stays where it is while the user types.
+"""
+
+import re
+from collections.abc import Callable
+
+Count = Callable[[str], int]
+"""The number of tokens in a text."""
+
+_IMPORT = re.compile(
+    r"^(?:import\b|from \S+ import\b|#\s*(?:include|import)\b|using\b|use\b|package\b|require\b"
+    r"|extern crate\b|(?:const|let|var|local) .*\brequire\b)(?:[^\n({]*[({][^)}]{0,1000}[)}])?.*\n",
+    re.MULTILINE,
+)
+_HEAD_REACH = 8000
+_MAX_CHARACTERS_A_TOKEN = 8
+
+
+def file_head(prefix: str, budget: int, count: Count) -> str:
+    """As many of the file's import statements as fit."""
+    head = ""
+    for statement in _IMPORT.findall(prefix, 0, _HEAD_REACH):
+        if (budget := budget - count(statement)) < 0:
+            break
+        head += statement
+    return head
+
+
+def fit_prefix(prefix: str, budget: int, count: Count) -> str:
+    if len(prefix) * (1 if prefix.isascii() else 4) <= budget:
+        return prefix
+    if len(prefix) <= budget * _MAX_CHARACTERS_A_TOKEN and _window_start(prefix, budget, count) == 0:
+        return prefix
+    head = file_head(prefix, budget // 8, count)
+    start = _window_start(prefix, budget - (count(head) + 2 if head else 0), count, budget)
+    head = file_head(prefix[: min(start, _HEAD_REACH)], budget // 8, count)
+    return head + "\n" * bool(head) + prefix[start:]
+
+
+def _window_start(prefix: str, budget: int, count: Count, scale: int = 0) -> int:
+    """The earliest of the fixed places from which the rest fits."""
+    stride = (scale or budget) * 3 // 2  # in characters: a little under half a window of code
+    while True:
+        start, used = len(prefix), 0
+        for index in range(len(prefix) // stride, -1, -1):
+            place = _line_start(prefix, index * stride, stride // 2)
+            cost = count(prefix[place:start]) + 1
+            if used + cost > budget or len(prefix) - place > budget * _MAX_CHARACTERS_A_TOKEN:
+                break
+            start, used = place, used + cost
+        is_full = used >= budget // 4 or len(prefix) - start >= budget
+        if start == 0 or is_full or stride <= 2:
+            return start
+        stride //= 2  # text with far more tokens to a character than code has
+
+
+def _line_start(text: str, position: int, reach: int) -> int:
+    """The start of the line at `position`, unless that is far back."""
+    return text.rfind("\n", max(0, position - reach), position) + 1 or position
+
+
+def fit_suffix(suffix: str, budget: int, count: Count) -> str:
+    length = budget * 4
+    while True:
+        near = suffix[:length]
+        if len(suffix) > length and "\n" in near:
+            near = near[: near.rindex("\n") + 1]
+        if count(near) <= budget or length <= 1:
+            return near
+        length = length * 3 // 4
