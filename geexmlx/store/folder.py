@@ -49,6 +49,12 @@ class ModelFolder:
         """What a GPU computes in: `F16` or `BF16`."""
         return self.matrices[self.config.head].dtype
 
+    @property
+    def bytes_a_token(self) -> int:
+        """The weights that one decode step reads."""
+        layers = range(self.config.num_hidden_layers)
+        return sum(map(self.layer_bytes, layers)) + self.matrices[self.config.head].nbytes
+
     def layer_bytes(self, layer: int) -> int:
         names = (in_layer(layer, name) for name in self.config.projections)
         return sum(self.matrices[name].nbytes for name in names)

@@ -50,7 +50,7 @@ typedef struct {
     float *turns;              /* [count, 2, rotary]: cosines then sines, for two position streams */
     float *partials;           /* attention's result for each query and page */
     int8_t *codes;
-    Span *spans;
+    Quad *quads;
     char *tiles; /* [threads, tile_bytes] */
     size_t tile_bytes;
 } Scratch;

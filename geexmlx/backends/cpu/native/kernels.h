@@ -26,18 +26,18 @@ typedef struct {
     bool bf16; /* the halves are bfloat16, not float16 */
 } Matrix;
 
-/* One span of int8 activations: the weights' group, or half of a group of 128. */
+/* Four spans of int8 activations. A span is the weights' group, or half of a group of 128. */
 typedef struct {
-    float scale;
-    float sum;     /* scale * the sum of the codes, which a group's bias multiplies */
-    int32_t start; /* two int16: -8 * the sums of the codes in bytes 0-1 and 2-3 of each word */
-} Span;
+    float scales[4];   /* 0 past the end of a row, like the sums */
+    float sums[4];     /* scale * the sum of the codes, which a group's bias multiplies */
+    int32_t starts[4]; /* two int16: -8 * the sums of the codes in bytes 0-1 and 2-3 of each word */
+} Quad;
 
 /* The input of a matrix product. 16-bit weights read `values`; quantised ones read the rest. */
 typedef struct {
     const float *values; /* [count, cols] */
-    int8_t *codes;       /* [count, cols], within +-127; for 4-bit weights in `nibble_order` */
-    Span *spans;         /* [count, cols / span] */
+    int8_t *codes;       /* [count, code_stride(cols)]; for 4-bit weights in `nibble_order` */
+    Quad *quads;         /* [count, quads_of(m)] */
     int count;
 } Activations;
 
@@ -49,7 +49,7 @@ typedef struct {
     const char *name;
     int tile; /* `matmul` is given ranges of rows that start at a multiple of this */
 
-    /* Fills row `row` of x->codes and x->spans, ready for matrices laid out like `m`. */
+    /* Fills row `row` of x->codes and x->quads, ready for matrices laid out like `m`. */
     void (*quantize)(Activations *x, int row, const Matrix *m);
     /* out[i * m->rows + r] = row r of m . row i of x, for first <= r < last. */
     void (*matmul)(float *out, const Matrix *m, int first, int last, const Activations *x,
@@ -83,12 +83,26 @@ static inline size_t matmul_scratch_bytes(int cols) {
     return (size_t)MAX_TILE * (cols + 2 * sizeof(float) * (cols / 32));
 }
 
-/* Four bytes of 4-bit weights hold elements 0 2 4 6 in their low nibbles and 1 3 5 7 in their high
- * ones. Activations are stored in that order, so the weights need no repacked copy. */
-static inline int nibble_order(int i) { return (i & ~7) | (i & 1) << 2 | (i & 7) >> 1; }
+/* Sixteen bytes of 4-bit weights hold 16 even elements in their low nibbles and 16 odd ones in their
+ * high ones. Activations are stored in that order, so the weights need no repacked copy. */
+static inline int nibble_order(int i) { return (i & ~31) | (i & 1) << 4 | (i & 31) >> 1; }
 
 static inline int min_int(int a, int b) { return a < b ? a : b; }
 static inline int max_int(int a, int b) { return a > b ? a : b; }
 static inline int ceil_div(int a, int b) { return (a + b - 1) / b; }
+
+/* The slack lets the matvec read past a row's end, and keeps rows of 4096 out of one cache set. */
+static inline size_t code_stride(int cols) { return (size_t)cols + 192; }
+
+static inline int quads_of(const Matrix *m) { return ceil_div(m->cols, 4 * span_of(m)); }
+
+/* Records span `s` of a row. `sums` are of the codes in bytes 0-1 and 2-3 of each word. */
+static inline void set_span(Quad *quads, int s, float scale, const int sums[2]) {
+    Quad *quad = &quads[s / 4];
+    if (s % 4 == 0) *quad = (Quad){{0}, {0}, {0}};
+    quad->scales[s % 4] = scale;
+    quad->sums[s % 4] = scale * (float)(sums[0] + sums[1]);
+    quad->starts[s % 4] = (int32_t)((uint16_t)(-8 * sums[0]) | (uint32_t)(-8 * sums[1]) << 16);
+}
 
 #endif

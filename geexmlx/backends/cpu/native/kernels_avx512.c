@@ -9,6 +9,7 @@
 #define KERNEL __attribute__((target("avx512f,avx512bw,avx512vl,avx512vnni,avx2,fma,f16c")))
 #endif
 #include "simd.h"
+#include "simd_x86.h"
 
 typedef __m512 Floats;
 typedef __m512i Words;
@@ -18,6 +19,7 @@ typedef __m512i Words;
 #define ACCUMULATORS 24
 #define CENTRE_4 0
 #define CENTRE_8 0
+#define USES_STARTS false
 
 INLINE Floats load(const float *p) { return _mm512_loadu_ps(p); }
 INLINE void store(float *p, Floats x) { _mm512_storeu_ps(p, x); }
@@ -41,10 +43,13 @@ INLINE Floats power_of_two(Floats n) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(exponent, 23));
 }
 
-INLINE Floats load_halves(const uint8_t *p, bool bf16) {
-    __m256i halves = _mm256_loadu_si256((const __m256i_u *)p);
+INLINE Floats widen(__m256i halves, bool bf16) {
     if (!bf16) return _mm512_cvtph_ps(halves);
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(halves), 16));
+}
+
+INLINE Floats load_halves(const uint8_t *p, bool bf16) {
+    return widen(_mm256_loadu_si256((const __m256i_u *)p), bf16);
 }
 
 INLINE void store_halves(uint16_t *p, Floats x) {
@@ -61,60 +66,49 @@ INLINE void widen_pairs(Floats out[2], Words pairs, bool bf16) {
     }
 }
 
-INLINE __m128i load_16_bytes(const uint8_t *p) { return _mm_loadu_si128((const __m128i_u *)p); }
+INLINE Floats as_floats(Words x) { return _mm512_castsi512_ps(x); }
+INLINE Words repeat_block(const void *p) { return _mm512_broadcast_i32x4(load_16_bytes(p)); }
+INLINE Words zip_low32(Words a, Words b) { return _mm512_unpacklo_epi32(a, b); }
+INLINE Words zip_high32(Words a, Words b) { return _mm512_unpackhi_epi32(a, b); }
+INLINE Words zip_low64(Words a, Words b) { return _mm512_unpacklo_epi64(a, b); }
+INLINE Words zip_high64(Words a, Words b) { return _mm512_unpackhi_epi64(a, b); }
 
-INLINE void load_columns(Words out[4], const uint8_t *p, size_t stride) {
-    Words rows[4];
-    UNROLL for (int r = 0; r < 4; r++) {
-        rows[r] = _mm512_castsi128_si512(load_16_bytes(p + r * stride));
-        rows[r] = _mm512_inserti32x4(rows[r], load_16_bytes(p + (r + 4) * stride), 1);
-        rows[r] = _mm512_inserti32x4(rows[r], load_16_bytes(p + (r + 8) * stride), 2);
-        rows[r] = _mm512_inserti32x4(rows[r], load_16_bytes(p + (r + 12) * stride), 3);
-    }
-    Words low01 = _mm512_unpacklo_epi32(rows[0], rows[1]);
-    Words high01 = _mm512_unpackhi_epi32(rows[0], rows[1]);
-    Words low23 = _mm512_unpacklo_epi32(rows[2], rows[3]);
-    Words high23 = _mm512_unpackhi_epi32(rows[2], rows[3]);
-    out[0] = _mm512_unpacklo_epi64(low01, low23);
-    out[1] = _mm512_unpackhi_epi64(low01, low23);
-    out[2] = _mm512_unpacklo_epi64(high01, high23);
-    out[3] = _mm512_unpackhi_epi64(high01, high23);
+INLINE Words load_blocks(const uint8_t *p, size_t stride) {
+    Words blocks = repeat_block(p);
+    blocks = _mm512_inserti32x4(blocks, load_16_bytes(p + stride), 1);
+    blocks = _mm512_inserti32x4(blocks, load_16_bytes(p + 2 * stride), 2);
+    return _mm512_inserti32x4(blocks, load_16_bytes(p + 3 * stride), 3);
 }
 
-INLINE Words unpack(const Words columns[4], int j, int bits) {
-    if (bits == 8) return columns[j];
-    Words nibbles = j % 2 ? _mm512_srli_epi16(columns[j / 2], 4) : columns[j / 2];
-    return _mm512_and_si512(nibbles, _mm512_set1_epi8(15));
+INLINE Floats load_half_blocks(const uint8_t *p, size_t stride, bool bf16) {
+    int64_t rows[4];
+    UNROLL for (int r = 0; r < 4; r++) memcpy(&rows[r], p + r * stride, sizeof *rows);
+    return widen(_mm256_setr_epi64x(rows[0], rows[1], rows[2], rows[3]), bf16);
 }
 
-INLINE Words start_dot(const Span *x, int bits) {
-    (void)x, (void)bits;
-    return _mm512_setzero_si512();
+INLINE Words unpack(Words packed, int part, int bits) {
+    if (bits == 8) return packed;
+    return _mm512_and_si512(part ? _mm512_srli_epi16(packed, 4) : packed, _mm512_set1_epi8(15));
 }
 
-INLINE Words dot4(Words dot, Words weights, Words four, int bits) {
-    (void)bits;
-    return _mm512_dpbusd_epi32(dot, weights, four);
+INLINE Words dot4(Words dot, Words weights, Words codes, UNUSED int bits) {
+    return _mm512_dpbusd_epi32(dot, weights, codes);
 }
 
-INLINE Floats finish_dot(Words dot, int bits) {
-    (void)bits;
-    return _mm512_cvtepi32_ps(dot);
+INLINE Words first_dot4(Words weights, Words codes, int bits) {
+    return dot4(splat_word(0), weights, codes, bits);
 }
+
+INLINE Words add_dots(Words a, Words b, UNUSED int bits) { return _mm512_add_epi32(a, b); }
+INLINE Floats finish_dot(Words dot, UNUSED int bits) { return _mm512_cvtepi32_ps(dot); }
 
 INLINE void store_codes(int8_t *codes, int sums[2], const float *values, Floats inverse, int bits) {
-    __m128i order = _mm_setr_epi8(0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
-    __m128i total = _mm_setzero_si128();
-    UNROLL for (int i = 0; i < 32; i += LANES) {
-        __m128i bytes = _mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(mul(load(values + i), inverse)));
-        if (bits == 4) bytes = _mm_shuffle_epi8(bytes, order);
-        _mm_storeu_si128((__m128i_u *)(codes + i), bytes);
-        total = _mm_add_epi16(total, _mm_maddubs_epi16(_mm_set1_epi8(1), bytes));
-    }
-    total = _mm_add_epi16(total, _mm_srli_si128(total, 8));
-    total = _mm_add_epi16(total, _mm_srli_si128(total, 4));
-    sums[0] += (int16_t)_mm_extract_epi16(total, 0);
-    sums[1] += (int16_t)_mm_extract_epi16(total, 1);
+    __m128i low = _mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(mul(load(values), inverse)));
+    __m128i high = _mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(mul(load(values + LANES), inverse)));
+    __m256i bytes = _mm256_set_m128i(high, low);
+    if (bits == 4) bytes = in_nibble_order(bytes);
+    _mm256_storeu_si256((__m256i_u *)codes, bytes);
+    add_pair_sums(sums, bytes);
 }
 
 #include "simd_float.h"

@@ -20,6 +20,7 @@ typedef int32x4_t Words;
 #define ACCUMULATORS 24
 #define CENTRE_4 0
 #define CENTRE_8 128 /* sdot takes signed bytes */
+#define USES_STARTS false
 
 INLINE Floats load(const float *p) { return vld1q_f32(p); }
 INLINE void store(float *p, Floats x) { vst1q_f32(p, x); }
@@ -56,37 +57,34 @@ INLINE void widen_pairs(Floats out[2], Words pairs, bool bf16) {
     out[1] = widen(vshrn_n_u32(vreinterpretq_u32_s32(pairs), 16), bf16);
 }
 
-INLINE void load_columns(Words out[4], const uint8_t *p, size_t stride) {
-    Words rows[4];
-    UNROLL for (int r = 0; r < 4; r++) rows[r] = vreinterpretq_s32_u8(vld1q_u8(p + r * stride));
-    Words low02 = vzip1q_s32(rows[0], rows[2]), high02 = vzip2q_s32(rows[0], rows[2]);
-    Words low13 = vzip1q_s32(rows[1], rows[3]), high13 = vzip2q_s32(rows[1], rows[3]);
-    out[0] = vzip1q_s32(low02, low13);
-    out[1] = vzip2q_s32(low02, low13);
-    out[2] = vzip1q_s32(high02, high13);
-    out[3] = vzip2q_s32(high02, high13);
+INLINE Floats as_floats(Words x) { return vreinterpretq_f32_s32(x); }
+INLINE Words repeat_block(const void *p) { return vreinterpretq_s32_u8(vld1q_u8(p)); }
+INLINE Words load_blocks(const uint8_t *p, UNUSED size_t stride) { return repeat_block(p); }
+INLINE Words zip_low32(Words a, Words b) { return vzip1q_s32(a, b); }
+INLINE Words zip_high32(Words a, Words b) { return vzip2q_s32(a, b); }
+INLINE Words zip_low64(Words a, Words b) { return vcombine_s32(vget_low_s32(a), vget_low_s32(b)); }
+INLINE Words zip_high64(Words a, Words b) { return vcombine_s32(vget_high_s32(a), vget_high_s32(b)); }
+
+INLINE Floats load_half_blocks(const uint8_t *p, UNUSED size_t stride, bool bf16) {
+    return load_halves(p, bf16);
 }
 
-INLINE Words unpack(const Words columns[4], int j, int bits) {
-    uint8x16_t bytes = vreinterpretq_u8_s32(columns[bits == 8 ? j : j / 2]);
+INLINE Words unpack(Words packed, int part, int bits) {
+    uint8x16_t bytes = vreinterpretq_u8_s32(packed);
     if (bits == 8) return vreinterpretq_s32_u8(veorq_u8(bytes, vdupq_n_u8(128)));
-    return vreinterpretq_s32_u8(j % 2 ? vshrq_n_u8(bytes, 4) : vandq_u8(bytes, vdupq_n_u8(15)));
+    return vreinterpretq_s32_u8(part ? vshrq_n_u8(bytes, 4) : vandq_u8(bytes, vdupq_n_u8(15)));
 }
 
-INLINE Words start_dot(const Span *x, int bits) {
-    (void)x, (void)bits;
-    return vdupq_n_s32(0);
+INLINE Words dot4(Words dot, Words weights, Words codes, UNUSED int bits) {
+    return vdotq_s32(dot, vreinterpretq_s8_s32(weights), vreinterpretq_s8_s32(codes));
 }
 
-INLINE Words dot4(Words dot, Words weights, Words four, int bits) {
-    (void)bits;
-    return vdotq_s32(dot, vreinterpretq_s8_s32(weights), vreinterpretq_s8_s32(four));
+INLINE Words first_dot4(Words weights, Words codes, int bits) {
+    return dot4(splat_word(0), weights, codes, bits);
 }
 
-INLINE Floats finish_dot(Words dot, int bits) {
-    (void)bits;
-    return vcvtq_f32_s32(dot);
-}
+INLINE Words add_dots(Words a, Words b, UNUSED int bits) { return vaddq_s32(a, b); }
+INLINE Floats finish_dot(Words dot, UNUSED int bits) { return vcvtq_f32_s32(dot); }
 
 INLINE int8x8_t round_eight(const float *values, Floats inverse) {
     int16x4_t low = vqmovn_s32(vcvtnq_s32_f32(mul(load(values), inverse)));
@@ -95,15 +93,13 @@ INLINE int8x8_t round_eight(const float *values, Floats inverse) {
 }
 
 INLINE void store_codes(int8_t *codes, int sums[2], const float *values, Floats inverse, int bits) {
-    static const uint8_t order[16] = {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15};
-    int16x8_t pairs = vdupq_n_s16(0);
-    UNROLL for (int i = 0; i < 32; i += 16) {
-        int8x16_t bytes =
-            vcombine_s8(round_eight(values + i, inverse), round_eight(values + i + 8, inverse));
-        if (bits == 4) bytes = vqtbl1q_s8(bytes, vld1q_u8(order));
-        vst1q_s8(codes + i, bytes);
-        pairs = vpadalq_s8(pairs, bytes);
-    }
+    int8x16_t low = vcombine_s8(round_eight(values, inverse), round_eight(values + 8, inverse));
+    int8x16_t high = vcombine_s8(round_eight(values + 16, inverse), round_eight(values + 24, inverse));
+    int8x16_t first = bits == 4 ? vuzp1q_s8(low, high) : low;
+    int8x16_t second = bits == 4 ? vuzp2q_s8(low, high) : high;
+    vst1q_s8(codes, first);
+    vst1q_s8(codes + 16, second);
+    int16x8_t pairs = vpadalq_s8(vpaddlq_s8(first), second);
     int16x4_t total = vadd_s16(vget_low_s16(pairs), vget_high_s16(pairs));
     sums[0] += vget_lane_s16(total, 0) + vget_lane_s16(total, 2);
     sums[1] += vget_lane_s16(total, 1) + vget_lane_s16(total, 3);

@@ -24,8 +24,9 @@ void dequantize_row(float *out, const Matrix *m, int row) {
 
 static void quantize(Activations *x, int row, const Matrix *m) {
     int span = span_of(m);
-    for (size_t at = (size_t)row * m->cols; at < (size_t)(row + 1) * m->cols; at += span) {
-        const float *values = x->values + at;
+    for (int s = 0; s < m->cols / span; s++) {
+        const float *values = x->values + (size_t)row * m->cols + s * span;
+        int8_t *codes = x->codes + row * code_stride(m->cols) + s * span;
         float largest = 0;
         for (int i = 0; i < span; i++)
             if (fabsf(values[i]) > largest || isnan(values[i])) largest = fabsf(values[i]);
@@ -35,12 +36,10 @@ static void quantize(Activations *x, int row, const Matrix *m) {
         for (int i = 0; i < span; i++) {
             int place = m->bits == 4 ? nibble_order(i) : i;
             int code = isfinite(largest) ? (int)lrintf(values[i] * inverse) : 0;
-            x->codes[at + place] = (int8_t)code;
+            codes[place] = (int8_t)code;
             sums[place / 2 % 2] += code;
         }
-        float scale = largest / 127;
-        uint32_t start = (uint16_t)(-8 * sums[0]) | (uint32_t)(uint16_t)(-8 * sums[1]) << 16;
-        x->spans[at / span] = (Span){scale, scale * (sums[0] + sums[1]), (int32_t)start};
+        set_span(x->quads + (size_t)row * quads_of(m), s, largest / 127, sums);
     }
 }
 
@@ -56,22 +55,22 @@ static int dot_codes(const uint8_t *weight, const int8_t *codes, int span, int b
     if (bits == 8)
         for (int i = 0; i < span; i++) dot += weight[i] * codes[i];
     else
-        for (int word = 0; word < span / 8; word++, weight += 4, codes += 8)
-            for (int i = 0; i < 4; i++)
-                dot += (weight[i] & 15) * codes[i] + (weight[i] >> 4) * codes[i + 4];
+        for (int block = 0; block < span / 32; block++, weight += 16, codes += 32)
+            for (int i = 0; i < 16; i++)
+                dot += (weight[i] & 15) * codes[i] + (weight[i] >> 4) * codes[i + 16];
     return dot;
 }
 
-static float dot_quantized(const Matrix *m, int row, const int8_t *codes, const Span *spans) {
+static float dot_quantized(const Matrix *m, int row, const int8_t *codes, const Quad *quads) {
     const uint8_t *weight = m->weight + row * row_bytes(m);
     size_t first_group = (size_t)row * (m->cols / m->group);
     int span = span_of(m);
     float sum = 0;
-    for (int i = 0; i < m->cols; i += span, spans++) {
+    for (int s = 0, i = 0; i < m->cols; s++, i += span) {
         size_t group = first_group + i / m->group;
         int dot = dot_codes(weight + i * m->bits / 8, codes + i, span, m->bits);
-        sum += half_at(m->scales, group, m->bf16) * spans->scale * dot +
-               half_at(m->biases, group, m->bf16) * spans->sum;
+        sum += half_at(m->scales, group, m->bf16) * quads[s / 4].scales[s % 4] * dot +
+               half_at(m->biases, group, m->bf16) * quads[s / 4].sums[s % 4];
     }
     return sum;
 }
@@ -81,10 +80,9 @@ static void matmul(float *out, const Matrix *m, int first, int last, const Activ
     (void)scratch;
     for (int row = first; row < last; row++)
         for (int i = 0; i < x->count; i++) {
-            size_t at = (size_t)i * m->cols;
-            out[(size_t)i * m->rows + row] =
-                m->bits == 16 ? dot_half(m, row, x->values + at)
-                              : dot_quantized(m, row, x->codes + at, x->spans + at / span_of(m));
+            float *result = out + (size_t)i * m->rows + row;
+            if (m->bits == 16) *result = dot_half(m, row, x->values + (size_t)i * m->cols);
+            else *result = dot_quantized(m, row, x->codes + i * code_stride(m->cols), x->quads + i * quads_of(m));
         }
 }
 

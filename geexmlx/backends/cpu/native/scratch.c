@@ -35,8 +35,8 @@ static size_t lay_out(Decoder *d, const Batch *batch, char *base) {
     s->gate = take(&arena, c->chatglm1 ? 0 : column * c->ffn);
     s->up = take(&arena, column * c->ffn);
     s->turns = take(&arena, column * 2 * c->rotary);
-    s->codes = take(&arena, (size_t)batch->count * widest);
-    s->spans = take(&arena, batch->count * sizeof(Span) * (widest / 32));
+    s->codes = take(&arena, batch->count * code_stride(widest));
+    s->quads = take(&arena, batch->count * sizeof(Quad) * ceil_div(widest, 128));
     s->partials = take(&arena, partial_floats(c, batch) * sizeof(float));
     return arena.used;
 }

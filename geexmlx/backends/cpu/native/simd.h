@@ -4,11 +4,14 @@
  *   Floats, Words   vectors of LANES floats and of LANES four-byte words
  *   TILE_VECTORS, TILE_BATCH, ACCUMULATORS   register tiles that fit the processor
  *   CENTRE_4, CENTRE_8   what its dot products subtract from each 4- and 8-bit code
+ *   USES_STARTS     whether a 4-bit dot product must begin from Quad.starts
  *
- *   load_columns   16 bytes of each of LANES rows, so that column j holds every row's word j
- *   unpack         the j-th four codes of each row, one to a byte, as dot4 wants them
- *   start_dot, dot4, finish_dot   a span's exact integer dot product, four codes at a time
- *   store_codes    32 activations rounded to int8, adding to the two sums behind Span.start
+ *   load_blocks, load_half_blocks   16 bytes, or four halves as floats, from each of LANES / 4 rows
+ *   repeat_block   the same 16 bytes in every block
+ *   zip_low32 ...  interleaves two vectors within each block
+ *   unpack         low (0) or high (1) nibbles, or whole bytes, as dot4 wants them
+ *   first_dot4, dot4, add_dots, finish_dot   exact integer dot products, four codes to a lane
+ *   store_codes    32 activations rounded to int8, adding to the two sums behind Quad.starts
  *   widen_pairs    a column of two halves a row, as two vectors of floats
  *   clamp          keeps NaN
  *   power_of_two   2^n, for n in the low bits of a float
@@ -19,8 +22,9 @@
 #include "half.h"
 #include "kernels.h"
 
+#define UNUSED __attribute__((unused))
 #define INLINE KERNEL static inline __attribute__((always_inline))
-#ifdef __OPTIMIZE_SIZE__
+#if defined(GEEX_NO_UNROLL) /* sanitized and emulated test builds compile far sooner */
 #define UNROLL
 #elif defined(__clang__)
 #define UNROLL _Pragma("unroll")

@@ -1,42 +1,142 @@
 /* Matrix products, written once over the vector operations that each kernels_*.c defines.
  *
- * A lane is an output: LANES weight rows are transposed in registers, four activations are
- * broadcast to all lanes, and no sum ever crosses lanes. One row and a thousand therefore take the
- * same steps. Arguments called `bits`, `span` and `count` are constants once inlined.
+ * Three kernels share the work: a matvec, small batches and GEMM. Each finds a span's dot product
+ * exactly, in integers, adds span s into float sum s % 4, and ends with (0 + 1) + (2 + 3). So they
+ * agree to the bit. Arguments called `bits` and `count` are constants once inlined.
  */
+#define BLOCKS (LANES / 4) /* of 16 bytes in a vector */
 #define TILE (LANES * TILE_VECTORS)
 #define SMALL_BATCH 8 /* above this, unpacking a tile once beats unpacking it in registers */
 #define LINE 64
+#define AHEAD 1024 /* bytes by which the matvec's prefetch leads */
 
-INLINE int32_t word_at(const int8_t *codes) {
-    int32_t word;
-    memcpy(&word, codes, sizeof word);
-    return word;
+/* A prefetch never faults, so it may point past the end of the weights. */
+INLINE void prefetch(const uint8_t *base, size_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + offset));
 }
 
-INLINE void quantize_span(int8_t *codes, Span *out, const float *values, int bits, int span) {
-    /* As integers, magnitudes order with NaN on top, so a bad value reaches the scale. */
-    int32_t magnitude = 0;
-    for (int i = 0; i < span; i++)
-        magnitude = max_int(magnitude, (int32_t)(bits_of_float(values[i]) & 0x7fffffff));
-    float largest = float_from_bits(magnitude), scale = largest / 127;
-    Floats inverse = splat(largest > 1e-30f ? 127 / largest : 0);
-
-    int sums[2] = {0, 0};
-    for (int i = 0; i < span; i += 32) store_codes(codes + i, sums, values + i, inverse, bits);
-    uint32_t start = (uint16_t)(-8 * sums[0]) | (uint32_t)(uint16_t)(-8 * sums[1]) << 16;
-    *out = (Span){scale, scale * (sums[0] + sums[1]), (int32_t)start};
+INLINE void quantize_spans(Activations *x, int row, const Matrix *m, int span) {
+    const float *values = x->values + (size_t)row * m->cols;
+    int8_t *codes = x->codes + row * code_stride(m->cols);
+    Quad *quads = x->quads + (size_t)row * quads_of(m);
+    const int bits = m->bits, spans = m->cols / span;
+    for (int s = 0; s < spans; s++, values += span, codes += span) {
+        /* As integers, magnitudes order with NaN on top, so a bad value reaches the scale. */
+        int32_t magnitude = 0;
+        for (int i = 0; i < span; i++)
+            magnitude = max_int(magnitude, (int32_t)(bits_of_float(values[i]) & 0x7fffffff));
+        float largest = float_from_bits(magnitude);
+        Floats inverse = splat(largest > 1e-30f ? 127 / largest : 0);
+        int sums[2] = {0, 0};
+        for (int i = 0; i < span; i += 32) store_codes(codes + i, sums, values + i, inverse, bits);
+        set_span(quads, s, largest / 127, sums);
+    }
 }
 
 KERNEL static void quantize(Activations *x, int row, const Matrix *m) {
-    size_t at = (size_t)row * m->cols, end = at + m->cols;
-    if (span_of(m) == 64)
-        for (; at < end; at += 64)
-            quantize_span(x->codes + at, x->spans + at / 64, x->values + at, m->bits, 64);
-    else
-        for (; at < end; at += 32)
-            quantize_span(x->codes + at, x->spans + at / 32, x->values + at, m->bits, 32);
+    if (span_of(m) == 64) quantize_spans(x, row, m, 64);
+    else quantize_spans(x, row, m, 32);
 }
+
+/* The dot products may leave a constant out of every code; the bias takes it up. */
+INLINE Floats centred_bias(Floats scale, Floats bias, int bits) {
+    int centre = bits == 4 ? CENTRE_4 : CENTRE_8;
+    return centre ? fma_floats(scale, splat((float)centre), bias) : bias;
+}
+
+INLINE Floats add_span(Floats sum, Floats dot, Floats scale, Floats bias, Floats x_scale, Floats x_sum) {
+    return fma_floats(bias, x_sum, fma_floats(dot, mul(scale, x_scale), sum));
+}
+
+/* ---- The matvec: a lane is one of four spans in one of BLOCKS rows ---- */
+
+/* Adds up the four lanes of each block: lane j of the result's blocks is the total of dots[j]. */
+INLINE Words add_across(const Words dots[4], int bits) {
+    Words first = add_dots(zip_low32(dots[0], dots[1]), zip_high32(dots[0], dots[1]), bits);
+    Words second = add_dots(zip_low32(dots[2], dots[3]), zip_high32(dots[2], dots[3]), bits);
+    return add_dots(zip_low64(first, second), zip_high64(first, second), bits);
+}
+
+/* Decoding is bound by memory, which is fastest when read in a few distant streams. So the rows
+ * taken together lie `gap` apart. A row's last quad may run into the next row, and counts for 0. */
+INLINE void matvec(float *out, const Matrix *m, int first, int last, const Activations *x, int bits,
+                   int span) {
+    const int gap = (last - first) / BLOCKS, quads = quads_of(m), quad_bytes = span * bits / 2;
+    const size_t bytes = row_bytes(m), half_bytes = sizeof(uint16_t) * (m->cols / span);
+    const size_t stride = gap * bytes, half_stride = gap * half_bytes;
+    const bool bf16 = m->bf16;
+    for (int row = first; row < first + gap; row++) {
+        const uint8_t *weight = m->weight + row * bytes;
+        const uint8_t *scales = m->scales + row * half_bytes, *biases = m->biases + row * half_bytes;
+        const int8_t *codes = x->codes;
+        UNROLL for (int block = 0; block < BLOCKS; block++)
+            for (size_t at = 0; at < half_bytes; at += LINE) {
+                prefetch(scales, block * half_stride + at + AHEAD / 4);
+                prefetch(biases, block * half_stride + at + AHEAD / 4);
+            }
+
+        Floats sums = splat(0);
+        for (const Quad *quad = x->quads; quad < x->quads + quads; quad++, scales += 8, biases += 8) {
+            UNROLL for (int block = 0; block < BLOCKS; block++)
+                UNROLL for (int at = 0; at < quad_bytes; at += LINE)
+                    prefetch(weight, block * stride + at + AHEAD);
+            Words dots[4];
+            UNROLL for (int s = 0; s < 4; s++)
+                UNROLL for (int step = 0; step < span * bits / 128; step++, weight += 16) {
+                    Words packed = load_blocks(weight, stride);
+                    UNROLL for (int part = 0; part < 8 / bits; part++, codes += 16) {
+                        Words w = unpack(packed, part, bits), sixteen = repeat_block(codes);
+                        dots[s] = step || part ? dot4(dots[s], w, sixteen, bits)
+                                               : first_dot4(w, sixteen, bits);
+                    }
+                }
+            Words dot = add_across(dots, bits);
+            if (USES_STARTS && bits == 4) dot = add_dots(dot, repeat_block(quad->starts), bits);
+            Floats scale = load_half_blocks(scales, half_stride, bf16);
+            Floats bias = centred_bias(scale, load_half_blocks(biases, half_stride, bf16), bits);
+            sums = add_span(sums, finish_dot(dot, bits), scale, bias,
+                            as_floats(repeat_block(quad->scales)), as_floats(repeat_block(quad->sums)));
+        }
+        float lanes[BLOCKS][4];
+        store(&lanes[0][0], sums);
+        UNROLL for (int block = 0; block < BLOCKS; block++) {
+            const float *sum = lanes[block];
+            out[row + block * gap] = (sum[0] + sum[1]) + (sum[2] + sum[3]);
+        }
+    }
+}
+
+/* ---- Batches: a lane is a row, and four activations are broadcast to all lanes ---- */
+
+/* 16 bytes of each of LANES rows, transposed: column j holds every row's j-th four bytes. */
+INLINE void load_columns(Words out[4], const uint8_t *p, size_t stride) {
+    Words rows[4];
+    UNROLL for (int r = 0; r < 4; r++) rows[r] = load_blocks(p + r * stride, 4 * stride);
+    Words low01 = zip_low32(rows[0], rows[1]), high01 = zip_high32(rows[0], rows[1]);
+    Words low23 = zip_low32(rows[2], rows[3]), high23 = zip_high32(rows[2], rows[3]);
+    out[0] = zip_low64(low01, low23);
+    out[1] = zip_high64(low01, low23);
+    out[2] = zip_low64(high01, high23);
+    out[3] = zip_high64(high01, high23);
+}
+
+INLINE Words repeat_word(const int8_t *codes) {
+    int32_t word;
+    memcpy(&word, codes, sizeof word);
+    return splat_word(word);
+}
+
+INLINE Words start_dot(const Quad *quad, int s, int bits) {
+    return splat_word(USES_STARTS && bits == 4 ? quad->starts[s & 3] : 0);
+}
+
+INLINE void add_row_span(Floats sums[4], Words dot, Floats scale, Floats bias, const Quad *quad, int s,
+                         int bits) {
+    sums[s & 3] = add_span(sums[s & 3], finish_dot(dot, bits), scale, bias, splat(quad->scales[s & 3]),
+                           splat(quad->sums[s & 3]));
+}
+
+INLINE Floats total_of(const Floats sums[4]) { return add(add(sums[0], sums[1]), add(sums[2], sums[3])); }
 
 /* out[g] = the half of group g in each of LANES rows. */
 INLINE void transpose_halves(Floats *out, const uint8_t *halves, int groups, bool bf16) {
@@ -57,154 +157,176 @@ INLINE void transpose_halves(Floats *out, const uint8_t *halves, int groups, boo
     }
 }
 
-/* The scales and biases of LANES rows: [groups] scales, then [groups] biases. */
-INLINE void load_affine(Floats *affine, const Matrix *m, int row) {
-    int groups = m->cols / m->group;
+/* The scales of LANES rows, as [groups] vectors, and then their centred biases. */
+KERNEL static void load_affine(Floats *affine, const Matrix *m, int row) {
+    const int groups = m->cols / m->group, bits = m->bits;
     size_t at = 2 * (size_t)row * groups;
     transpose_halves(affine, m->scales + at, groups, m->bf16);
     transpose_halves(affine + groups, m->biases + at, groups, m->bf16);
+    for (int g = 0; g < groups; g++) affine[groups + g] = centred_bias(affine[g], affine[groups + g], bits);
 }
 
-INLINE Floats add_span(Floats sum, Words dot, Floats scale, Floats bias, const Span *x, int bits) {
-    sum = fma_floats(finish_dot(dot, bits), mul(scale, splat(x->scale)), sum);
-    return fma_floats(bias, splat(x->sum), sum);
-}
-
-/* The dot products may leave out a constant from every code; the bias takes it up. */
-INLINE Floats centred_bias(Floats scale, Floats bias, int bits) {
-    int centre = bits == 4 ? CENTRE_4 : CENTRE_8;
-    return centre ? fma_floats(scale, splat((float)centre), bias) : bias;
-}
-
-/* Asks for the part of the `rows` rows from `row` that corresponds to span `s`. Memory is then read
- * in order, a tile ahead, while the arithmetic walks across rows. A prefetch never faults. */
-INLINE void prefetch_span(const Matrix *m, int row, int rows, int s, int bits, int span) {
-    int bytes = rows * span * bits / 8;
-    uintptr_t weight = (uintptr_t)m->weight + row * row_bytes(m) + (size_t)s * bytes;
-    UNROLL for (int at = 0; at < bytes; at += LINE) __builtin_prefetch((void *)(weight + at), 0, 2);
-    if (s * rows * 2 % LINE == 0) {
-        size_t at = 2 * ((size_t)row * (m->cols / m->group) + (size_t)s * rows);
-        __builtin_prefetch((void *)((uintptr_t)m->scales + at), 0, 2);
-        __builtin_prefetch((void *)((uintptr_t)m->biases + at), 0, 2);
+/* Asks for part `step` of the `rows` rows from `row`, a part being 32 weights a row. The next tile
+ * is thus read in order, as two streams, while the arithmetic walks across the rows of this one. */
+INLINE void prefetch_rows(const Matrix *m, int row, int rows, int step, int bits) {
+    const int bytes = rows * 4 * bits, streams = bytes >= 2 * LINE ? 2 : 1;
+    UNROLL for (int stream = 0; stream < streams; stream++) {
+        size_t start = (row + stream * rows / 2) * (size_t)(m->cols * bits / 8);
+        UNROLL for (int at = 0; at < bytes / streams; at += LINE)
+            prefetch(m->weight, start + (size_t)step * bytes / streams + at);
     }
 }
 
-/* Matvec and small batches: LANES rows of weights go from memory through registers, once. */
-INLINE void stream_rows(float *out, const Matrix *m, int row, const Activations *x, Floats *affine,
-                        int bits, int span, int count) {
-    const Matrix matrix = *m;
-    const int cols = matrix.cols, spans = cols / span, groups = cols / matrix.group;
-    const int shift = matrix.group > span;
-    const size_t stride = row_bytes(&matrix);
-    const uint8_t *weight = matrix.weight + row * stride;
+INLINE void prefetch_affine(const Matrix *m, int row, int rows, int groups, int group) {
+    size_t at = 2 * ((size_t)row * groups + (size_t)group * rows);
+    prefetch(m->scales, at);
+    prefetch(m->biases, at);
+}
+
+/* Small batches: LANES rows of weights go from memory through registers, once. */
+INLINE void stream_rows(float *out, const Matrix *matrix, int row, const Activations *x,
+                        Floats *affine, int bits, int count) {
+    const Matrix m = *matrix;
+    const int steps = span_of(&m) / 32, spans = m.cols / 32 / steps, quads = quads_of(&m);
+    const int groups = m.cols / m.group, shift = groups < spans;
+    const size_t stride = row_bytes(&m);
+    const uint8_t *weight = m.weight + row * stride;
     const int8_t *codes = x->codes;
-    load_affine(affine, &matrix, row);
+    load_affine(affine, matrix, row);
 
-    Floats sums[SMALL_BATCH];
-    UNROLL for (int i = 0; i < count; i++) sums[i] = splat(0);
-    for (int s = 0; s < spans; s++) {
-        prefetch_span(&matrix, row + LANES, LANES, s, bits, span);
+    Floats sums[SMALL_BATCH][4];
+    memset(sums, 0, count * sizeof *sums);
+    for (int s = 0, step = 0; s < spans; s++) {
+        const Quad *quad = x->quads + (s >> 2);
+        prefetch_affine(&m, row + LANES, LANES, groups, s >> shift);
         Words dots[SMALL_BATCH];
-        UNROLL for (int i = 0; i < count; i++) dots[i] = start_dot(&x->spans[i * spans + s], bits);
-        UNROLL for (int step = 0; step < span * bits / 128; step++, weight += 16) {
-            Words columns[4];
-            load_columns(columns, weight, stride);
-            UNROLL for (int j = 0; j < 32 / bits; j++, codes += 4) {
-                Words w = unpack(columns, j, bits);
-                UNROLL for (int i = 0; i < count; i++)
-                    dots[i] = dot4(dots[i], w, splat_word(word_at(codes + i * cols)), bits);
+        UNROLL for (int i = 0; i < count; i++) dots[i] = start_dot(quad + i * quads, s, bits);
+        do {
+            prefetch_rows(&m, row + LANES, LANES, step, bits);
+            UNROLL for (int block = 0; block < bits / 4; block++, weight += 16) {
+                Words columns[4];
+                load_columns(columns, weight, stride);
+                UNROLL for (int j = 0; j < 32 / bits; j++, codes += 4) {
+                    Words w = unpack(columns[j % 4], j / 4, bits);
+                    UNROLL for (int i = 0; i < count; i++)
+                        dots[i] = dot4(dots[i], w, repeat_word(codes + i * code_stride(m.cols)), bits);
+                }
             }
-        }
-        Floats scale = affine[s >> shift];
-        Floats bias = centred_bias(scale, affine[groups + (s >> shift)], bits);
+        } while (++step & (steps - 1));
+        const Floats *scale = affine + (s >> shift);
         UNROLL for (int i = 0; i < count; i++)
-            sums[i] = add_span(sums[i], dots[i], scale, bias, &x->spans[i * spans + s], bits);
+            add_row_span(sums[i], dots[i], scale[0], scale[groups], quad + i * quads, s, bits);
     }
-    UNROLL for (int i = 0; i < count; i++) store(out + (size_t)i * matrix.rows + row, sums[i]);
+    UNROLL for (int i = 0; i < count; i++) store(out + (size_t)i * m.rows + row, total_of(sums[i]));
 }
 
 /* GEMM, first half: TILE rows become bytes in cache, as [cols / 4][TILE_VECTORS] vectors. */
 INLINE void unpack_tile(Words *tile, Floats *affine, const Matrix *m, int row, int bits) {
     const size_t stride = row_bytes(m);
-    const int groups = m->cols / m->group;
-    for (int v = 0; v < TILE_VECTORS; v++, row += LANES, affine += 2 * groups) {
+    for (int v = 0; v < TILE_VECTORS; v++, row += LANES, affine += 2 * (m->cols / m->group)) {
         load_affine(affine, m, row);
-        for (int g = 0; g < groups; g++)
-            affine[groups + g] = centred_bias(affine[g], affine[groups + g], bits);
         const uint8_t *weight = m->weight + row * stride;
         Words *to = tile + v;
         for (size_t at = 0; at < stride; at += 16) {
             Words columns[4];
             load_columns(columns, weight + at, stride);
             UNROLL for (int j = 0; j < 32 / bits; j++, to += TILE_VECTORS)
-                *to = unpack(columns, j, bits);
+                *to = unpack(columns[j % 4], j / 4, bits);
         }
     }
 }
 
 /* GEMM, second half: the unpacked tile times `count` rows of activations from `first`. */
-INLINE void multiply_tile(float *out, const Matrix *m, int row, const Activations *x, int first,
-                          const Words *tile, const Floats *affine, int bits, int span, int count) {
-    const int cols = m->cols, spans = cols / span, groups = cols / m->group;
-    const int shift = m->group > span;
-    const int8_t *codes = x->codes + (size_t)first * cols;
-    const Span *x_spans = x->spans + (size_t)first * spans;
+INLINE void multiply_tile(float *out, const Matrix *matrix, int row, const Activations *x, int first,
+                          const Words *tile, const Floats *affine, int bits, int count) {
+    const Matrix m = *matrix;
+    const int steps = span_of(&m) / 32, spans = m.cols / 32 / steps, quads = quads_of(&m);
+    const int groups = m.cols / m.group, shift = groups < spans;
+    const int8_t *codes = x->codes + first * code_stride(m.cols);
+    const Quad *first_quad = x->quads + (size_t)first * quads;
 
-    Floats sums[TILE_BATCH][TILE_VECTORS];
-    UNROLL for (int i = 0; i < count; i++)
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[i][v] = splat(0);
-    for (int s = 0; s < spans; s++) {
-        if (first == 0) prefetch_span(m, row + TILE, TILE, s, bits, span);
+    Floats sums[TILE_BATCH][TILE_VECTORS][4];
+    memset(sums, 0, count * sizeof *sums);
+    for (int s = 0, step = 0; s < spans; s++) {
+        const Quad *quad = first_quad + (s >> 2);
+        if (first == 0) {
+            prefetch_affine(&m, row + TILE, TILE, groups, s >> shift);
+            for (int i = 0; i < steps; i++) prefetch_rows(&m, row + TILE, TILE, step + i, bits);
+        }
         Words dots[TILE_BATCH][TILE_VECTORS];
         UNROLL for (int i = 0; i < count; i++)
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-                dots[i][v] = start_dot(&x_spans[i * spans + s], bits);
-        UNROLL for (int step = 0; step < span / 4; step++, codes += 4, tile += TILE_VECTORS)
-            UNROLL for (int i = 0; i < count; i++) {
-                Words four = splat_word(word_at(codes + i * cols));
-                UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-                    dots[i][v] = dot4(dots[i][v], tile[v], four, bits);
-            }
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++) dots[i][v] = start_dot(quad + i * quads, s, bits);
+        do {
+            UNROLL for (int j = 0; j < 8; j++, codes += 4, tile += TILE_VECTORS)
+                UNROLL for (int i = 0; i < count; i++) {
+                    Words four = repeat_word(codes + i * code_stride(m.cols));
+                    UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+                        dots[i][v] = dot4(dots[i][v], tile[v], four, bits);
+                }
+        } while (++step & (steps - 1));
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
             const Floats *scale = affine + 2 * v * groups + (s >> shift);
             UNROLL for (int i = 0; i < count; i++)
-                sums[i][v] = add_span(sums[i][v], dots[i][v], scale[0], scale[groups],
-                                      &x_spans[i * spans + s], bits);
+                add_row_span(sums[i][v], dots[i][v], scale[0], scale[groups], quad + i * quads, s, bits);
         }
     }
     UNROLL for (int i = 0; i < count; i++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-            store(out + (size_t)(first + i) * m->rows + row + v * LANES, sums[i][v]);
+            store(out + (size_t)(first + i) * m.rows + row + v * LANES, total_of(sums[i][v]));
 }
 
 INLINE void gemm(float *out, const Matrix *m, int first, int last, const Activations *x,
-                 void *scratch, int bits, int span) {
+                 void *scratch, int bits) {
     Words *tile = scratch;
     Floats *affine = (Floats *)((char *)scratch + (size_t)TILE * m->cols);
     for (int row = first; row < last; row += TILE) {
         unpack_tile(tile, affine, m, row, bits);
         int i = 0;
         for (; i + TILE_BATCH <= x->count; i += TILE_BATCH)
-            multiply_tile(out, m, row, x, i, tile, affine, bits, span, TILE_BATCH);
-        for (; i + 2 <= x->count; i += 2)
-            multiply_tile(out, m, row, x, i, tile, affine, bits, span, 2);
-        if (i < x->count) multiply_tile(out, m, row, x, i, tile, affine, bits, span, 1);
+            multiply_tile(out, m, row, x, i, tile, affine, bits, TILE_BATCH);
+        for (; i + 2 <= x->count; i += 2) multiply_tile(out, m, row, x, i, tile, affine, bits, 2);
+        if (i < x->count) multiply_tile(out, m, row, x, i, tile, affine, bits, 1);
     }
 }
 
-INLINE void matmul_quantized(float *out, const Matrix *m, int first, int last, const Activations *x,
-                             void *scratch, int bits, int span) {
-#define STREAM(count)                                                \
-    case count:                                                      \
-        for (int row = first; row < last; row += LANES)              \
-            stream_rows(out, m, row, x, scratch, bits, span, count); \
-        break
-    switch (x->count) {
-        STREAM(1); STREAM(2); STREAM(3); STREAM(4); STREAM(5); STREAM(6); STREAM(7); STREAM(8);
-    default:
-        gemm(out, m, first, last, x, scratch, bits, span);
+/* ---- Choosing among them. Each is a function of its own, or its registers are allotted badly. ---- */
+
+typedef void (*Matmul)(float *, const Matrix *, int, int, const Activations *, void *);
+
+#define MATMUL(name, body)                                                          \
+    KERNEL static void name(float *out, const Matrix *m, int first, int last,       \
+                            const Activations *x, void *scratch) {                  \
+        (void)scratch;                                                              \
+        body;                                                                       \
     }
-#undef STREAM
+#define STREAM(bits, count)                                                         \
+    MATMUL(stream_##bits##_##count, for (; first < last; first += LANES)            \
+                                        stream_rows(out, m, first, x, scratch, bits, count))
+#define QUANTIZED(bits)                                                             \
+    MATMUL(matvec_##bits##_32, matvec(out, m, first, last, x, bits, 32))            \
+    MATMUL(matvec_##bits##_64, matvec(out, m, first, last, x, bits, 64))            \
+    MATMUL(gemm_##bits, gemm(out, m, first, last, x, scratch, bits))                \
+    STREAM(bits, 1) STREAM(bits, 2) STREAM(bits, 3) STREAM(bits, 4)                 \
+    STREAM(bits, 5) STREAM(bits, 6) STREAM(bits, 7) STREAM(bits, 8)                 \
+    static const Matmul by_count_##bits[SMALL_BATCH + 1] = {                        \
+        stream_##bits##_1, stream_##bits##_2, stream_##bits##_3, stream_##bits##_4, \
+        stream_##bits##_5, stream_##bits##_6, stream_##bits##_7, stream_##bits##_8, gemm_##bits};
+
+QUANTIZED(4)
+QUANTIZED(8)
+
+KERNEL static void matmul_quantized(float *out, const Matrix *m, int first, int last,
+                                    const Activations *x, void *scratch) {
+    static const Matmul matvecs[2][2] = {{matvec_4_32, matvec_4_64}, {matvec_8_32, matvec_8_64}};
+    if (x->count == 1 && m->group == span_of(m)) {
+        /* The matvec reads past the end of a row, so it must not be given the matrix's last. */
+        bool overruns = m->cols % (4 * m->group) && last > m->rows - TILE;
+        int end = max_int(first, last - TILE * overruns);
+        matvecs[m->bits == 8][m->group == 64](out, m, first, end, x, scratch);
+        first = end;
+    }
+    const Matmul *by_count = m->bits == 4 ? by_count_4 : by_count_8;
+    by_count[min_int(x->count - 1, SMALL_BATCH)](out, m, first, last, x, scratch);
 }
 
 /* Unquantised weights: four rows times `count` rows of float activations, lanes along the row. */
@@ -242,12 +364,9 @@ INLINE void matmul_halves(float *out, const Matrix *m, int first, int last, cons
 
 KERNEL static void matmul(float *out, const Matrix *m, int first, int last, const Activations *x,
                           void *scratch) {
-    int tiled = first + (last - first) / TILE * TILE, span = span_of(m);
-    if (m->bits == 16 && m->bf16) matmul_halves(out, m, first, tiled, x, true);
-    else if (m->bits == 16) matmul_halves(out, m, first, tiled, x, false);
-    else if (m->bits == 4 && span == 64) matmul_quantized(out, m, first, tiled, x, scratch, 4, 64);
-    else if (m->bits == 4) matmul_quantized(out, m, first, tiled, x, scratch, 4, 32);
-    else if (span == 64) matmul_quantized(out, m, first, tiled, x, scratch, 8, 64);
-    else matmul_quantized(out, m, first, tiled, x, scratch, 8, 32);
-    scalar_kernels.matmul(out, m, tiled, last, x, scratch);
+    int tiled = first + (last - first) / TILE * TILE;
+    if (m->bits != 16) matmul_quantized(out, m, first, tiled, x, scratch);
+    else if (m->bf16) matmul_halves(out, m, first, tiled, x, true);
+    else matmul_halves(out, m, first, tiled, x, false);
+    if (tiled < last) scalar_kernels.matmul(out, m, tiled, last, x, scratch);
 }

@@ -1,0 +1,84 @@
+"""The models that the benchmarks run on, made once and kept in a work folder."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from geexmlx.convert import convert
+from geexmlx.convert.synthetic import write_random_checkpoint
+from geexmlx.library import find_checkpoint, locate, obtain
+
+WORK = Path(os.environ.get("GEEX_BENCH_DIR", Path(__file__).parent.parent / "build" / "bench"))
+FULL_SIZE = "codegeex2-6b"
+CODEGEEX2_CONFIG = {
+    "model_type": "chatglm", "num_layers": 28, "hidden_size": 4096, "ffn_hidden_size": 13696,
+    "num_attention_heads": 32, "multi_query_group_num": 2, "kv_channels": 128,
+    "padded_vocab_size": 65024, "seq_length": 8192, "layernorm_epsilon": 1e-5,
+    "rotary_percent": 0.5, "eos_token_id": 2,
+}  # fmt: skip
+
+
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description.partition("\n")[0])
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument(
+        "--tokenizer", type=Path, help="CodeGeeX2's tokenizer.model (default: from the hub)"
+    )
+    return parser
+
+
+def checkpoint(name, tokenizer=None):
+    """Random weights for the 6B model, as speed does not depend on them; real ones otherwise."""
+    if name != FULL_SIZE:
+        return find_checkpoint(locate(name))
+    folder = WORK / f"{name}-checkpoint"
+    if not (folder / "tokenizer.model").exists():
+        if tokenizer is None:
+            from huggingface_hub import hf_hub_download
+
+            tokenizer = hf_hub_download("zai-org/codegeex2-6b", "tokenizer.model")
+        note("Writing 12.5 GB of random weights")
+        write_random_checkpoint(folder, CODEGEEX2_CONFIG, "codegeex2", "BF16")
+        shutil.copyfile(tokenizer, folder / "tokenizer.model")
+    return folder
+
+
+def converted(name, tokenizer=None):
+    if name != FULL_SIZE:
+        return obtain(locate(name)).path
+    if not (WORK / name).exists():
+        convert(checkpoint(name, tokenizer), WORK / name)
+    return WORK / name
+
+
+def gguf_file(name, tokenizer=None):
+    """The same weights for llama.cpp."""
+    from write_gguf import write_q4_0
+
+    path = WORK / f"{name}.gguf"
+    if not path.exists():
+        note(f"Writing {path.name}")
+        WORK.mkdir(parents=True, exist_ok=True)
+        write_q4_0(checkpoint(name, tokenizer), path.with_suffix(".partial"))
+        path.with_suffix(".partial").rename(path)
+    return path
+
+
+def run_python(code, *arguments):
+    """Runs `code` in a fresh process and returns the JSON on its last line."""
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def note(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

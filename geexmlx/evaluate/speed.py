@@ -1,0 +1,83 @@
+"""The measurements behind `geex bench` and the benchmarks, all through the public API."""
+
+import inspect
+import random
+import resource
+import sys
+import textwrap
+import time
+from statistics import median
+
+import numpy as np
+
+from geexmlx.backends.cpu import _native
+from geexmlx.model import Model
+
+_KEYSTROKE_TOKENS = 4
+
+
+def random_prompt(model: Model, length: int, seed: int) -> list[int]:
+    """Ordinary tokens that no earlier prompt began with, so that nothing is cached."""
+    size = model.tokenizer.codec.size
+    return random.Random(seed).choices(range(size // 8, size * 7 // 8), k=length)
+
+
+def prefill_rate(model: Model, length: int, seed: int) -> float:
+    """Tokens a second, from the call to the first new token."""
+    prompt = random_prompt(model, length, seed)
+    began = time.perf_counter()
+    list(model.generate(prompt, max_tokens=1))
+    return length / (time.perf_counter() - began)
+
+
+def decode_rate(model: Model, count: int, depth: int = 1) -> float:
+    """Tokens a second after a prompt of `depth`. Hot sampling leaves nothing to draft."""
+    prompt, gaps, seed = random_prompt(model, depth, -depth), list[float](), 0
+    while len(gaps) < count and (seed := seed + 1) < 100:  # an end token may come early
+        tokens = model.generate(prompt, max_tokens=count - len(gaps) + 1, temperature=3, seed=seed)
+        gaps += np.diff([time.perf_counter() for _ in tokens]).tolist()
+    return len(gaps) / sum(gaps) if gaps else 0.0
+
+
+def keystroke_seconds(model: Model, file_tokens: int, keystrokes: int) -> float:
+    """The median time of a four-token suggestion while typing at the end of a cached file."""
+    source = "".join(map(inspect.getsource, (random.Random, textwrap)))
+    start = len(model.tokenizer.decode(model.tokenizer.encode(source)[:file_tokens]))
+    start = source.rfind("\n", 0, start - keystrokes) + 1
+    start += len(source[start:]) - len(source[start:].lstrip())
+    model.complete(source[:start], language="python", max_tokens=0)
+    times: dict[bool, list[float]] = {True: [], False: []}
+    for cursor in range(start + 1, start + 1 + keystrokes):
+        began = time.perf_counter()
+        done = model.complete(source[:cursor], language="python", max_tokens=_KEYSTROKE_TOKENS)
+        times[done.usage.completion_tokens == _KEYSTROKE_TOKENS].append(time.perf_counter() - began)
+    return median(times[True] or times[False])
+
+
+def memory_bandwidth(threads: int) -> float:
+    """Bytes a second that `threads` read from a buffer far larger than any cache."""
+    buffer, rates = np.ones(1 << 30, np.uint8), []
+    for _ in range(9):
+        began = time.perf_counter()
+        rates.append(_native.read_through(buffer, threads) / (time.perf_counter() - began))
+    return median(rates)
+
+
+def gpu_bandwidth() -> float:
+    """The same on MLX's default device, by a sum."""
+    import mlx.core as mx
+
+    buffer, rates = mx.ones(1 << 27, mx.float32), []
+    for _ in range(9):
+        began = time.perf_counter()
+        mx.eval(buffer.sum())
+        rates.append(buffer.nbytes / (time.perf_counter() - began))
+    return median(rates)
+
+
+def peak_memory() -> int:
+    """The most that this process has had resident, mapped weights included."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    with open("/proc/self/status") as status:  # ru_maxrss would count the parent's before exec
+        return next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
