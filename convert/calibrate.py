@@ -69,8 +69,6 @@ def write_calibrated(
     writer: WeightsWriter, source: Source, format: Format, tokens: Tokens, progress: Progress
 ) -> None:
     config = source.config
-    if format.bits == 16:
-        raise RequestError("At 16 bits nothing is rounded, so there is nothing to calibrate.")
     steps = config.num_hidden_layers + 1
     progress("Calibrating", 0, steps)
 

@@ -51,8 +51,7 @@ def convert(
     adapter to merge. `calibrate` is a folder of code to fit the rounding to, or True for Python's
     own library.
     """
-    if bits not in (None, 4, 8, 16) or group_size not in GROUP_SIZES:
-        raise RequestError("bits must be 4, 8 or 16, and the group size 32, 64 or 128.")
+    check_request(bits, group_size, family, bool(calibrate))
     folder = Path(source).absolute()
     fields = read_config(folder)
     if "geexmlx" in fields or "quantization" in fields:
@@ -96,6 +95,17 @@ def convert(
         traits = replace(vocabulary.traits, source=str(folder), sha256=hashes)
         settings |= _closing_settings(config, layers, traits)
         (partial / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
+
+
+def check_request(bits: int | None, group_size: int, family: str | None, calibrate: bool) -> None:
+    if bits not in (None, 4, 8, 16):
+        raise RequestError(f"bits must be 4, 8 or 16, not {bits}.")
+    if group_size not in GROUP_SIZES:
+        raise RequestError(f"The group size must be 32, 64 or 128, not {group_size}.")
+    if family is not None and family not in FAMILIES:
+        raise RequestError(f"Unknown family {family!r}. Choose from {', '.join(FAMILIES)}.")
+    if calibrate and bits == 16:
+        raise RequestError("At 16 bits nothing is rounded, so there is nothing to calibrate.")
 
 
 def _open_source(

@@ -4,7 +4,7 @@ import logging
 import re
 from pathlib import Path
 
-from geexmlx.errors import ModelError, RequestError
+from geexmlx.errors import ModelError
 from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
 from geexmlx.textfile import read_json
@@ -13,8 +13,6 @@ log = logging.getLogger(__name__)
 
 
 def recognise_family(folder: Path, fields: Fields, asked: str | None = None) -> str:
-    if asked is not None and asked not in FAMILIES:
-        raise RequestError(f"Unknown family {asked!r}. Choose from {', '.join(FAMILIES)}.")
     model_type = fields.raw.get("model_type")
     if model_type not in ("chatglm", "llama", "qwen2"):
         raise ModelError(

@@ -1,8 +1,8 @@
 """What a request gives back."""
 
 from collections.abc import Generator
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
 from geexmlx.errors import GeexError
 from geexmlx.prompts.output import FinishReason
@@ -38,6 +38,18 @@ class Completion:
     """Why `text` is empty, if it is."""
     tool_calls: tuple[ToolCall, ...]
     timings: Timings = field(compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        nested = {
+            "usage": Usage(**content["usage"]),
+            "timings": Timings(**content["timings"]),
+            "tool_calls": tuple(ToolCall(**call) for call in content["tool_calls"]),
+        }
+        return cls(**{name: content[name] for name in cls.__dataclass_fields__} | nested)
 
 
 class Stream:

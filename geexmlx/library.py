@@ -48,11 +48,11 @@ def locate(reference: str | os.PathLike[str]) -> Location:
     if name := catalogue_name(text):
         entry = CATALOGUE[name]
         return Location(name, models_folder() / name, entry.repository, family=entry.family)
-    if text in stored_names():
-        return Location(text, models_folder() / text.replace("/", "--"))
+    if text in stored_names() and not _HUB_ID.fullmatch(text):
+        return stored_location(text)
     if os.path.exists(path) and text:
         raise ModelError(f"{path} has no config.json. Name the folder that holds the weights.")
-    if _HUB_ID.fullmatch(text) and isinstance(reference, str):
+    if _HUB_ID.fullmatch(text):
         return Location(text, models_folder() / text.replace("/", "--"), text)
     close = difflib.get_close_matches(text.lower(), CATALOGUE, n=3)
     raise ModelError(
@@ -60,6 +60,10 @@ def locate(reference: str | os.PathLike[str]) -> Location:
         + (f"Did you mean {' or '.join(close)}? " if close else "")
         + "`geex models` lists the names; a hub id (owner/name) or a folder works too."
     )
+
+
+def stored_location(name: str) -> Location:
+    return Location(name, models_folder() / name.replace("/", "--"))
 
 
 def _locate_folder(path: Path) -> Location:

@@ -1,5 +1,6 @@
 """`load` and `Model`: the one door that every front end uses."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
@@ -7,15 +8,15 @@ from typing import Any, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from geexmlx.backends.choose import Resources
 from geexmlx.completion import Completion, Stream
+from geexmlx.errors import RequestError
 from geexmlx.options import OptionKeywords, read_options
 from geexmlx.progress import Progress, silent
 from geexmlx.prompter import read_document
 from geexmlx.session import Session
 from geexmlx.sources import Context, StrPath
 from geexmlx.store.catalogue import DEFAULT_MODEL
-from geexmlx.store.settings import DEFAULT_PROMPT_TOKENS, parse_size
+from geexmlx.store.settings import DEFAULT_PROMPT_TOKENS, Settings, with_values
 from geexmlx.tokenizer import Tokenizer
 
 Messages = Sequence[Mapping[str, Any]]
@@ -30,6 +31,7 @@ def load(
     gpu_memory: int | str | None = None,
     context_length: int | None = None,
     prompt_tokens: int = DEFAULT_PROMPT_TOKENS,
+    drafting: bool = True,
     progress: Progress = silent,
 ) -> "Model":
     """Loads a catalogue name, a hub id, a publisher's folder or a converted folder.
@@ -37,10 +39,16 @@ def load(
     Whatever must be downloaded or converted is done once, and reported to `progress`. `backend` is
     auto, metal, cuda, cuda:N, cpu or mlx-cpu. `memory` and `gpu_memory` are bytes or text such as
     "2GB". `prompt_tokens` is how much of a document and its context `complete` shows the model.
+    `drafting` guesses tokens from the prompt, which changes the speed and not the result.
     """
-    sizes = (None if size is None else parse_size(size) for size in (memory, gpu_memory))
-    resources = Resources(backend, threads, next(sizes), next(sizes), context_length)
-    return Model(Session(model, resources, prompt_tokens, progress))
+    if not isinstance(model, str | os.PathLike) or not os.fspath(model):
+        raise RequestError(f"model must be a name, a hub id or a folder, not {model!r}.")
+    arguments = {
+        "model": os.fspath(model), "backend": backend, "threads": threads, "memory": memory,
+        "gpu_memory": gpu_memory, "context_length": context_length, "prompt_tokens": prompt_tokens,
+        "drafting": drafting,
+    }  # fmt: skip
+    return Model(Session(with_values(Settings(), arguments, "load"), progress))
 
 
 class Model:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from geexmlx.errors import ContextError, RequestError
 from geexmlx.options import Options
-from geexmlx.prompts.chat import ChatFormat, read_messages
+from geexmlx.prompts.chat import ChatFormat, base_model_error, read_messages
 from geexmlx.prompts.cursor import Cursor
 from geexmlx.prompts.echo import Echo, NextFile, later_echoes
 from geexmlx.prompts.languages import (
@@ -63,6 +63,11 @@ def read_document(
     return Document(prefix, suffix, found, name, others, cursor.spans_lines), cursor
 
 
+def prompt_budget(prompt_tokens: int, context_length: int, max_tokens: float) -> int:
+    """The answer's reserve has a floor, so that warming up builds the same prompt as asking."""
+    return min(prompt_tokens, context_length - int(min(max(max_tokens, 128), context_length // 2)))
+
+
 def _with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
@@ -90,14 +95,13 @@ class Prompter:
         return infill_format(self._controls) is not None
 
     def document_parts(self, document: Document, max_tokens: float) -> Parts:
-        room = self.context_length - int(min(max_tokens, self.context_length // 2))
-        return document_prompt(document, self._controls, min(self._prompt_tokens, room), self._count)
+        budget = prompt_budget(self._prompt_tokens, self.context_length, max_tokens)
+        return document_prompt(document, self._controls, budget, self._count)
 
     def suggestion(
         self, document: Document, cursor: Cursor, newline: str, options: Options
     ) -> Task:
-        # The reserve is at least the default, so that warming up builds the same prompt as asking.
-        parts = self.document_parts(document, max(options.max_tokens, 128))
+        parts = self.document_parts(document, options.max_tokens)
         prompt, is_infill = "".join(parts), self.has_infill
         stops = [*map(_with_lf, options.stop)]
         is_short = not is_infill and len(prompt) < 2000 and "\n" in document.prefix.strip()
@@ -143,7 +147,7 @@ class Prompter:
         _require_text(prompt=text)
         parts: Parts = [text]
         names = [name for name in self._controls if name.startswith("<|")]
-        if markers and names and self.has_infill:
+        if markers and names:
             pieces = enumerate(re.split(f"({'|'.join(map(re.escape, names))})", text))
             parts = [Control(piece) if index % 2 else piece for index, piece in pieces]
         return self.raw_ids(self.encode(parts), options, text)
@@ -154,10 +158,7 @@ class Prompter:
     def chat(self, messages: object, tools: object, options: Options) -> Task:
         chat_format, family = self.chat_format, self._folder.traits.family
         if not chat_format.exists:
-            raise RequestError(
-                "This is a base model and cannot chat. chatglm3-6b can, and so can the small "
-                "smollm2-360m-instruct."
-            )
+            raise base_model_error()
         conversation = read_messages(messages, tools, family)
         parts = chat_format.prompt(conversation)
         names = {tool["function"]["name"] for m in conversation for tool in m.get("tools", ())}

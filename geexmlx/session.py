@@ -17,31 +17,23 @@ from geexmlx.completion import Completion, Timings, Usage
 from geexmlx.engine.engine import Engine
 from geexmlx.engine.generation import Generation
 from geexmlx.engine.worker import Worker
-from geexmlx.errors import GeexError, RequestError
+from geexmlx.errors import GeexError
 from geexmlx.library import locate, obtain
 from geexmlx.options import Options
 from geexmlx.progress import Progress, silent
 from geexmlx.prompter import Prompter, Task
 from geexmlx.prompts.output import FinishReason
-from geexmlx.sources import StrPath
-from geexmlx.store.settings import DEFAULT_PROMPT_TOKENS
+from geexmlx.store.settings import Settings
 from geexmlx.store.tensors import Floats
 
 _MAX_ESCAPES = 3
 
 
 class Session:
-    def __init__(
-        self,
-        model: StrPath,
-        resources: Resources,
-        prompt_tokens: int = DEFAULT_PROMPT_TOKENS,
-        progress: Progress = silent,
-    ) -> None:
-        if type(prompt_tokens) is not int or prompt_tokens < 32:
-            raise RequestError(f"prompt_tokens must be at least 32, not {prompt_tokens!r}.")
-        location = locate(model)
-        self.name = location.name
+    def __init__(self, settings: Settings, progress: Progress = silent) -> None:
+        resources = Resources.from_settings(settings)
+        location = locate(settings.model)
+        self.name, self.threads = location.name, resources.thread_count
         self._worker = Worker()
         self._owned = ExitStack()
         # This also runs when the session is collected or Python exits, so the thread is always joined.
@@ -49,16 +41,18 @@ class Session:
         try:
             device = self._worker.call(lambda: choose_device(resources.backend))  # before a download
             self.folder = obtain(location, progress)
-            self._worker.call(lambda: self._load(device, resources, prompt_tokens))
+            self._worker.call(lambda: self._load(device, resources, settings))
         except BaseException:
             self.close()
             raise
 
-    def _load(self, device: Device | None, resources: Resources, prompt_tokens: int) -> None:
+    def _load(self, device: Device | None, resources: Resources, settings: Settings) -> None:
         backend, self.plan = open_backend(self.folder, device, resources)
         self._owned.callback(backend.close)
-        self.prompter = Prompter(self.folder, self.plan.context, prompt_tokens)
+        self.prompter = Prompter(self.folder, self.plan.context, settings.prompt_tokens)
         self.engine = Engine(backend, self.folder.config, self.prompter.tokenizer, self.plan.cache_bytes)
+        if not settings.drafting:
+            self.engine.drafter = None
         self._owned.callback(self.engine.cache.clear)
 
     def require_open(self) -> None:

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from geexmlx.errors import RequestError
+from geexmlx.errors import GeexError, RequestError
 from geexmlx.prompts.templates import Control, Parts
 from geexmlx.prompts.tools import TOOL_FAMILIES, call_text
 
@@ -24,6 +24,13 @@ _ROLES = {
 _CHATGLM3_TOOLS = (
     "Answer the following questions as best as you can. You have access to the following tools:"
 )
+
+
+def base_model_error() -> GeexError:
+    return RequestError(
+        "This is a base model and cannot chat. Use -m chatglm3-6b, or the small "
+        "-m smollm2-360m-instruct."
+    )
 
 
 @dataclass(frozen=True)

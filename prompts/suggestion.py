@@ -123,10 +123,12 @@ class Suggestion:
 
         is_one_line = self._is_one_line or (not cursor.line_after.strip() and "\n" not in text.rstrip())
         options = list(self._line_options(text) if is_one_line else self._block_options(text))
+        sound = next((option for option in options if cursor.faults("".join(option)) == 0), None)
         if is_cut_short:  # unfinished by nature, so only keep it from doubling a closer
-            options = [min(options[:2], key=lambda option: cursor.faults("".join(option)))]
+            exits = scan(text, cursor.language, cursor.state).exits if cursor.line_after.strip() else ()
+            unfinished = (text[: exits[0]], "") if exits else (text.rstrip(), "")
+            options = [sound or (unfinished if is_one_line else options[0])]
         else:
-            sound = next((o for o in options if cursor.faults("".join(o)) == 0), None)
             options = [sound] if sound else [o for o in options if cursor.fits("".join(o))]
         if not options:
             return Verdict(0, note="it would break the code around it")
@@ -154,7 +156,9 @@ class Suggestion:
             if needle == rest and line.endswith(rest):
                 places.insert(0, len(line) - len(rest))
             for at in places[:4]:
-                if needle == rest or at <= min(scanned.exits, default=at):
+                is_balanced = len(scan(line[:at], cursor.language, cursor.state).state.brackets) <= self._depth
+                is_whole_rest = line[at:] == rest
+                if is_whole_rest or (is_balanced and (needle == rest or at <= min(scanned.exits, default=at))):
                     yield (line[:at].rstrip() if spaced else line[:at]), ""
         if not cursor.line_before.strip() and not _CLOSER.match(rest):
             yield line, "\n" + cursor.line_before  # a new line above this one

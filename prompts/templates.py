@@ -70,15 +70,17 @@ def _codegeex4(document: Document) -> Parts:
     ]  # fmt: skip
 
 
-_INFILL: dict[frozenset[str], Callable[[Document], Parts]] = {
-    frozenset({"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"}): _qwen,
-    frozenset({"<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|user|>", "<|assistant|>"}): _codegeex4,
-}  # fmt: skip
-"""By the control tokens that a format needs."""
+INFILL_CONTROLS = {
+    "qwen2": ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"),
+    "codegeex4": ("<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|user|>", "<|assistant|>"),
+}
+"""A model has a format if it has all its control tokens."""
+_INFILL = {"qwen2": _qwen, "codegeex4": _codegeex4}
 
 
 def infill_format(controls: Collection[str]) -> Callable[[Document], Parts] | None:
-    return next((lay_out for needed, lay_out in _INFILL.items() if needed <= set(controls)), None)
+    names = (name for name, needed in INFILL_CONTROLS.items() if all(c in controls for c in needed))
+    return _INFILL.get(next(names, ""))
 
 
 def document_prompt(

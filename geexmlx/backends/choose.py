@@ -2,7 +2,8 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 
 from geexmlx.backends import host
 from geexmlx.backends.cpu import _native
@@ -13,6 +14,7 @@ from geexmlx.backends.protocol import Backend, Sampling
 from geexmlx.errors import BackendError, RequestError
 from geexmlx.progress import size_text
 from geexmlx.store.folder import ModelFolder
+from geexmlx.store.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -30,15 +32,16 @@ class Resources:
     context_length: int | None = None
 
     def __post_init__(self) -> None:
-        if self.backend not in ("auto", *BACKENDS) and not re.fullmatch(r"cuda:\d", str(self.backend)):
+        if self.backend not in ("auto", *BACKENDS) and not re.fullmatch(r"cuda:\d", self.backend):
             raise RequestError(
                 f"Unknown backend {self.backend!r}. Choose auto, {', '.join(BACKENDS)} or cuda:N."
             )
-        threads, context = self.threads, self.context_length
-        if threads is not None and (type(threads) is not int or not 0 < threads <= _native.MAX_THREADS):
-            raise RequestError(f"threads must be from 1 to {_native.MAX_THREADS}, not {threads!r}.")
-        if context is not None and (type(context) is not int or context < 64):
-            raise RequestError(f"The context length must be at least 64 tokens, not {context!r}.")
+        if (self.threads or 0) > _native.MAX_THREADS:
+            raise RequestError(f"threads must be at most {_native.MAX_THREADS}, not {self.threads}.")
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        return cls(**{field.name: getattr(settings, field.name) for field in fields(cls)})
 
     @property
     def thread_count(self) -> int:

@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 from geexmlx.backends.cpu.backend import PREFILL_CHUNK
 from geexmlx.backends.devices import Device
-from geexmlx.errors import BackendError, RequestError
+from geexmlx.errors import BackendError
 from geexmlx.progress import size_text
 from geexmlx.store.config import EMBEDDING
 from geexmlx.store.folder import ModelFolder
 
-DEFAULT_CONTEXT = 8192
 BUFFER_CACHE_BYTES = 64 << 20
 """The most that MLX may keep of the buffers that it has freed."""
 
@@ -79,10 +78,7 @@ def make_plan(
     context: int | None = None,
 ) -> Plan:
     """The fastest arrangement that fits: most layers on the GPU, then most layers in memory."""
-    limit = folder.config.max_position_embeddings
-    if context is not None and context > limit:
-        raise RequestError(f"This model's context is {limit:,} tokens. Ask for no more than that.")
-    tokens = context or min(limit, DEFAULT_CONTEXT)
+    tokens = folder.config.context_length(context)
     layers = folder.config.num_hidden_layers
     gpu_limit = min(device.memory, gpu_memory or device.memory) if device else 0
 
@@ -148,7 +144,8 @@ def _arrange(
 
 def _tokenizer_bytes(folder: ModelFolder) -> int:
     """Measured for each library, with the table that healing keeps."""
-    is_bpe = not any(folder.path.glob("*.model"))
+    family = folder.traits.family
+    is_bpe = family in ("llama", "qwen2", "glm4", "codegeex4") and not any(folder.path.glob("*.model"))
     return folder.config.vocab_size * (900 if is_bpe else 350)
 
 

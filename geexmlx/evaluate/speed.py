@@ -75,6 +75,12 @@ def gpu_bandwidth() -> float:
     return median(rates)
 
 
+def gpu_peak_memory() -> int:
+    import mlx.core as mx
+
+    return mx.get_peak_memory()
+
+
 def peak_memory() -> int:
     """The most that this process has had resident, mapped weights included."""
     if sys.platform == "darwin":

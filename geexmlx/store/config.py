@@ -5,7 +5,10 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from geexmlx.errors import RequestError
 from geexmlx.store.fields import Fields
+
+DEFAULT_CONTEXT = 8192
 
 EMBEDDING = "model.embed_tokens"
 HEAD = "lm_head"
@@ -61,6 +64,12 @@ class Config:
         attention = {Q: (queries, hidden), K: (keys, hidden), V: (keys, hidden)}
         gate = {} if self.is_chatglm1 else {GATE: (ffn, hidden)}
         return {**attention, OUT: (hidden, queries), **gate, UP: (ffn, hidden), DOWN: (hidden, ffn)}
+
+    def context_length(self, asked: int | None) -> int:
+        limit = self.max_position_embeddings
+        if asked is not None and asked > limit:
+            raise RequestError(f"This model's context is {limit:,} tokens. Ask for no more than that.")
+        return asked or min(limit, DEFAULT_CONTEXT)
 
     def matrices(self) -> Iterator[tuple[str, tuple[int, int]]]:
         """Every matrix's module name and [out, in], in the order of use."""

@@ -80,6 +80,12 @@ def open_folder(path: Path, traits: Traits | None = None) -> ModelFolder:
     tensors: dict[str, Tensor] = {}
     for file in sorted(path.glob("model*.safetensors")) or [path / "model.safetensors"]:
         tensors |= read_safetensors(file)
+    return assemble_folder(path, config, traits, tensors)
+
+
+def assemble_folder(
+    path: Path, config: Config, traits: Traits, tensors: dict[str, Tensor]
+) -> ModelFolder:
     finder = _Finder(path, tensors)
     matrices = {name: finder.matrix(name, *shape) for name, shape in config.matrices()}
     vectors = {name: finder.find(name, (size,), *_HALVES, "F32") for name, size in config.vectors()}

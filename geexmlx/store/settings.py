@@ -29,6 +29,7 @@ class Settings:
     gpu_memory: int | None = None
     context_length: int | None = None
     prompt_tokens: int = DEFAULT_PROMPT_TOKENS
+    drafting: bool = True
     server: str | None = None
     api_key: str | None = None
 
@@ -42,11 +43,6 @@ class Settings:
     idle_minutes: float = 30.0
     disabled_languages: tuple[str, ...] = ()
     disabled_globs: tuple[str, ...] = ()
-
-    def load_arguments(self) -> dict[str, Any]:
-        """The keywords for `geexmlx.load`."""
-        names = ("model", "backend", "threads", "memory", "gpu_memory", "context_length")
-        return {name: getattr(self, name) for name in (*names, "prompt_tokens")}
 
 
 def parse_size(value: object) -> int:
@@ -100,7 +96,7 @@ def _list(value: object) -> tuple[str, ...]:
 _PARSERS: dict[str, Callable[[object], object]] = {
     "model": _text, "backend": _text, "threads": _whole(1), "memory": parse_size,
     "gpu_memory": parse_size, "context_length": _whole(64), "prompt_tokens": _whole(32),
-    "server": _text, "api_key": _text, "enabled": _flag, "max_tokens": _whole(1),
+    "drafting": _flag, "server": _text, "api_key": _text, "enabled": _flag, "max_tokens": _whole(1),
     "timeout": _number(), "min_confidence": _number(1), "prefetch": _flag, "project_context": _flag,
     "idle_minutes": _number(), "disabled_languages": _list, "disabled_globs": _list,
 }  # fmt: skip
@@ -130,9 +126,11 @@ def read_settings(**flags: object) -> Settings:
     if os.path.exists(path):
         try:
             settings = with_values(settings, tomllib.loads(read_text(path)), str(path))
+        except RequestError as error:  # the file's mistake, not the command's
+            raise GeexError(str(error)) from None
         except tomllib.TOMLDecodeError as error:
             raise GeexError(f"{path} is not valid TOML: {error}. Correct or remove it.") from None
     for name in _PARSERS:
         variable = f"GEEX_{name.upper()}"
         settings = with_values(settings, {name: os.environ.get(variable)}, variable)
-    return with_values(settings, flags, "The command line")
+    return with_values(settings, flags, "command line")

@@ -1,0 +1,3 @@
+from geexmlx.cli import main
+
+main()

@@ -1,0 +1,110 @@
+"""`geex chat`"""
+
+import sys
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from geexmlx.cli.options import Seed, Temperature, TopP, open_session, with_settings
+from geexmlx.cli.terminal import log
+from geexmlx.errors import ContextError
+from geexmlx.options import OptionKeywords, read_options
+from geexmlx.store.settings import Settings
+
+if TYPE_CHECKING:
+    from geexmlx.completion import Stream
+    from geexmlx.model import Model
+
+_HELP = "/clear forgets the conversation, /history prints it, and /exit or Ctrl-D leaves."
+
+
+@with_settings()
+def chat(
+    settings: Settings,
+    system: Annotated[str | None, typer.Option(help="Instructions for the whole chat.")] = None,
+    max_tokens: Annotated[int, typer.Option(help="The most to an answer.")] = 1024,
+    temperature: Temperature = 0.0,
+    top_p: TopP = None,
+    seed: Seed = None,
+) -> None:
+    """Chat in the terminal. Ctrl-C stops an answer, and not the chat."""
+    from geexmlx.model import Model
+    from geexmlx.prompts.chat import base_model_error
+    from geexmlx.store.catalogue import CATALOGUE, catalogue_name
+
+    options = OptionKeywords(max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
+    read_options(options, max_tokens)
+    name = catalogue_name(settings.model)
+    if name and "chat" not in CATALOGUE[name].summary:
+        raise base_model_error()  # before a download
+    session = open_session(settings)
+    with Model(session) as model:
+        if not session.prompter.chat_format.exists:
+            raise base_model_error()
+        if sys.stdin.isatty():
+            with suppress(ImportError):
+                import readline  # noqa: F401  (gives `input` editing and history)
+            log.info("Chatting with %s. %s", model.name, _HELP)
+        opening = [{"role": "system", "content": system}] if system else []
+        _converse(model, opening, options)
+
+
+def _converse(model: "Model", opening: list[dict[str, str]], options: OptionKeywords) -> None:
+    turns: list[dict[str, str]] = []
+    while (line := _ask()) is not None and line.strip() not in ("/exit", "/quit"):
+        match line.strip():
+            case "":
+                pass
+            case "/clear":
+                turns.clear()
+                log.info("Cleared.")
+            case "/history":
+                print(*(f"{turn['role']}: {turn['content']}" for turn in turns), sep="\n")
+            case "/help":
+                log.info(_HELP)
+            case _:
+                question = {"role": "user", "content": line}
+                if stream := _start(model, opening, turns, question, options):
+                    turns += [question, {"role": "assistant", "content": _print_answer(stream)}]
+
+
+def _ask() -> str | None:
+    try:
+        return input("> " if sys.stdin.isatty() else "")
+    except EOFError:
+        return None
+
+
+def _start(
+    model: "Model",
+    opening: list[dict[str, str]],
+    turns: list[dict[str, str]],
+    question: dict[str, str],
+    options: OptionKeywords,
+) -> "Stream | None":
+    """Forgets the older half of `turns` at a time, so that the cache is seldom lost."""
+    kept = turns
+    while True:
+        try:
+            stream = model.stream_chat([*opening, *kept, question], **options)
+        except ContextError as error:
+            if not kept:
+                log.info("%s", error)
+                return None
+            kept = kept[len(kept) - len(kept) // 4 * 2 :]
+            continue
+        if len(kept) < len(turns):
+            log.info("The context is full, so the oldest turns are forgotten.")
+            turns[:] = kept
+        return stream
+
+
+def _print_answer(stream: "Stream") -> str:
+    pieces = []
+    with closing(stream), suppress(KeyboardInterrupt):
+        for piece in stream:
+            pieces.append(piece)
+            print(piece, end="", flush=True)
+    print(flush=True)
+    return "".join(pieces)

@@ -1,0 +1,34 @@
+"""`geex doctor`"""
+
+import typer
+
+from geexmlx.cli.options import Json, with_settings
+from geexmlx.cli.terminal import print_json
+from geexmlx.progress import size_text
+from geexmlx.store.settings import Settings
+
+
+@with_settings()
+def doctor(settings: Settings, json: Json = False) -> None:
+    """Show what this machine can run, and test each backend against the plain C decoder."""
+    from geexmlx.evaluate.checkup import examine
+
+    report = examine(settings)
+    if json:
+        print_json(report)
+    else:
+        machine = report["machine"]
+        print(f"geexmlx   {report['versions']['geexmlx']} on Python {machine['python']}")
+        print(f"system    {machine['system']}")
+        print(f"cpu       {machine['processor']}, {machine['cores']} usable cores")
+        print(f"memory    {size_text(machine['free_memory_bytes'])} free")
+        for name, backend in report["backends"].items():
+            if not backend["usable"]:
+                print(f"{name:9} not usable. {backend['reason']}")
+                continue
+            print(f"{name:9} {backend['device']}: self-test {'passed' if backend['passed'] else 'FAILED'}")
+            for case, outcome in backend["self_test"].items():
+                print(f"{'':9}   {case}: {outcome if isinstance(outcome, str) else f'error {outcome:.4f}'}")
+        print(f"model     {report['model']['name']}: {report['model']['plan']}")
+    if not all(backend.get("passed", True) for backend in report["backends"].values()):
+        raise typer.Exit(1)

@@ -1,0 +1,130 @@
+"""`geex bench` and `geex eval`"""
+
+import random
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from geexmlx.cli.options import Json, Temperature, TopP, open_session, with_settings
+from geexmlx.cli.terminal import print_json, print_table, progress_display
+from geexmlx.errors import RequestError
+from geexmlx.options import OptionKeywords
+from geexmlx.progress import size_text
+from geexmlx.store.settings import Settings
+
+
+@with_settings()
+def bench(
+    settings: Settings,
+    prefill: Annotated[int, typer.Option(min=2, help="Tokens in the timed prompt.")] = 256,
+    decode: Annotated[int, typer.Option(min=2, help="Tokens to generate.")] = 64,
+    file_tokens: Annotated[int, typer.Option(min=32, help="The size of the file typed in.")] = 2000,
+    json: Json = False,
+) -> None:
+    """Measure a model's speed and memory on this machine."""
+    from geexmlx import library
+    from geexmlx.evaluate import speed
+    from geexmlx.model import Model
+
+    with progress_display() as progress:
+        library.obtain(library.locate(settings.model), progress)  # converting is not loading
+    began = time.perf_counter()
+    session = open_session(settings)
+    with Model(session) as model, progress_display() as progress:
+        list(model.generate(speed.random_prompt(model, 1, 0), max_tokens=1))
+        result: dict[str, Any] = {"model": model.name, "backend": model.backend}
+        result["load_seconds"] = time.perf_counter() - began
+        room = model.context_length // 2
+        progress("Measuring", 0, 3)
+        result["prefill_tokens_per_second"] = speed.prefill_rate(model, min(prefill, room), 1)
+        progress("Measuring", 1, 3)
+        result["decode_tokens_per_second"] = rate = speed.decode_rate(model, min(decode, room))
+        progress("Measuring", 2, 3)
+        result["keystroke_seconds"] = speed.keystroke_seconds(model, min(file_tokens, room), 16)
+        progress("Measuring", 3, 3)
+        on_gpu = model.backend in ("metal", "cuda")
+        result["peak_memory_bytes"] = speed.peak_memory()
+        if on_gpu:
+            result["peak_gpu_memory_bytes"] = speed.gpu_peak_memory()
+    bandwidth = speed.gpu_bandwidth() if on_gpu else speed.memory_bandwidth(session.threads)
+    result["memory_bytes_per_second"] = bandwidth
+    result["bandwidth_share"] = rate * session.folder.bytes_a_token / bandwidth
+    if json:
+        return print_json(result)
+    gpu_peak = f", {size_text(result['peak_gpu_memory_bytes'])} on the GPU" if on_gpu else ""
+    return print(
+        f"model        {model.name}: {session.plan}",
+        f"load         {result['load_seconds']:.2f} s to the first token",
+        f"prefill      {result['prefill_tokens_per_second']:.1f} tokens/s",
+        f"decode       {rate:.1f} tokens/s",
+        f"keystroke    {result['keystroke_seconds'] * 1000:.0f} ms for 4 tokens in a cached file",
+        f"peak memory  {size_text(result['peak_memory_bytes'])}{gpu_peak}",
+        f"bandwidth    decode uses {result['bandwidth_share']:.0%} of {size_text(bandwidth)}/s",
+        sep="\n",
+    )
+
+
+@with_settings()
+def evaluate(
+    settings: Settings,
+    path: Annotated[
+        Path,
+        typer.Argument(
+            exists=True, help="A folder of source code, or HumanEval-X or infilling .jsonl(.gz) files."
+        ),
+    ],
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Default: 200 cursors, or every problem.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Chooses the cursors, problems and samples.")] = 0,
+    language: Annotated[str | None, typer.Option("--language", "-l", help="Only this one.")] = None,
+    allow_code_execution: Annotated[
+        bool,
+        typer.Option("--allow-code-execution", help="Run the model's code, as pass@k must."),
+    ] = False,
+    pipeline: Annotated[
+        Literal["both", "geexmlx", "bare", "reference"],
+        typer.Option(help="Whose solutions pass@k scores; `reference` needs no model."),
+    ] = "both",
+    samples: Annotated[int, typer.Option(min=1, help="Solutions to a problem.")] = 1,
+    temperature: Temperature = 0.0,
+    top_p: TopP = None,
+    json: Json = False,
+) -> None:
+    """Measure the quality of completions, beside the bare model's."""
+    from geexmlx.evaluate import cursors, passing, problems
+    from geexmlx.model import Model
+    from geexmlx.prompts.languages import require_language
+
+    only = require_language(language) if language else None
+    rows: list[dict[str, Any]] = []
+    with ExitStack() as held:
+        progress = held.enter_context(progress_display())
+        sets = {file.name: problems.read_problems(file) for file in problems.problem_files(path)}
+        if not sets:
+            holes = cursors.choose_holes(path, limit or 200, seed, only)
+            held.enter_context(Model(session := open_session(settings)))
+            rows = cursors.evaluate_holes(session, holes, progress)
+        elif not allow_code_execution:
+            raise RequestError(
+                "Scoring runs code that a model wrote, with your rights and only limits on time "
+                "and memory. Add --allow-code-execution, ideally inside a container."
+            )
+        solvers: dict[str, passing.Solver] = {"reference": passing.reference}
+        if sets and pipeline != "reference":
+            model = held.enter_context(Model(open_session(settings)))
+            options = OptionKeywords(temperature=temperature, top_p=top_p, seed=seed)
+            makers = {"bare": passing.with_bare_model, "geexmlx": passing.with_pipeline}
+            solvers = {n: make(model, options) for n, make in makers.items() if pipeline in (n, "both")}
+        for name, all_problems in sets.items():
+            if all_problems and only in (None, all_problems[0].language):
+                count = min(limit or len(all_problems), len(all_problems))
+                indices = sorted(random.Random(seed).sample(range(len(all_problems)), count))
+                scores = passing.score([all_problems[i] for i in indices], solvers, samples, progress)
+                rows += [{"set": name.partition(".")[0], **row} for row in scores]
+    if not rows:
+        raise RequestError(f"{path} has no problems{f' in {only.name}' if only else ''}.")
+    return print_json(rows) if json else print_table(rows)

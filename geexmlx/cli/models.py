@@ -1,0 +1,145 @@
+"""`geex models` and `geex convert`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from geexmlx.cli.options import Json, model_names
+from geexmlx.cli.terminal import log, print_json, print_table, progress_display
+from geexmlx.errors import ModelError, RequestError
+from geexmlx.progress import size_text
+from geexmlx.store.catalogue import CATALOGUE
+from geexmlx.store.home import models_folder
+from geexmlx.store.settings import read_settings
+
+app = typer.Typer()
+
+_NAME_HELP = "A name from `geex models`, a hub id or a folder."
+Name = Annotated[str, typer.Argument(help=_NAME_HELP, autocompletion=model_names)]
+OptionalName = Annotated[str | None, typer.Argument(help=_NAME_HELP, autocompletion=model_names)]
+
+
+@app.callback(invoke_without_command=True)
+def models(context: typer.Context, json: Json = False) -> None:
+    """List, pull, remove and verify models."""
+    if context.invoked_subcommand is None:
+        list_models(json)
+
+
+@app.command("list")
+def list_models(json: Json = False) -> None:
+    """The catalogue, and what is stored here."""
+    from geexmlx.library import folder_size, stored_location, stored_names
+
+    rows = []
+    for name in dict.fromkeys((*CATALOGUE, *stored_names())):
+        entry, location = CATALOGUE.get(name), stored_location(name)
+        sizes = {
+            "stored": folder_size(location.folder),
+            "source_kept": folder_size(location.downloads),
+            "download": int(entry.download) if entry else 0,
+        }
+        shown = sizes if json else {key: size_text(n) if n else None for key, n in sizes.items()}
+        rows.append({"name": name, **shown, "for": entry.summary if entry else None})
+    if json:
+        return print_json(rows)
+    print_table(rows)
+    return log.info("Models are stored in %s.", models_folder())
+
+
+@app.command()
+def pull(
+    name: OptionalName = None,
+    free_source: Annotated[
+        bool, typer.Option("--free-source", help="Delete the download once it is converted.")
+    ] = False,
+) -> None:
+    """Download and convert a model now, instead of at its first use."""
+    from geexmlx import library
+
+    location = library.locate(name or read_settings().model)
+    with progress_display() as progress:
+        print(library.obtain(location, progress).path)
+    if free_source:
+        log.info("Freed %s.", size_text(library.remove(location, only_source=True)))
+
+
+@app.command()
+def remove(
+    name: Name,
+    source: Annotated[
+        bool, typer.Option("--source", help="Delete only the download, and keep the model.")
+    ] = False,
+) -> None:
+    """Delete a stored model and its download. Your own folders are never touched."""
+    from geexmlx import library
+
+    freed = library.remove(library.locate(name), only_source=source)
+    if not freed:
+        what = "download" if source else "copy"
+        raise ModelError(f"geexmlx stores no {what} of {name}. `geex models` lists what it does.")
+    log.info("Freed %s.", size_text(freed))
+
+
+@app.command()
+def verify(name: OptionalName = None) -> None:
+    """Check a stored model, or all of them, against the hashes taken at conversion."""
+    from geexmlx import library
+
+    locations = [library.locate(name)] if name else map(library.stored_location, library.stored_names())
+    failures = []
+    for location in locations:
+        if not location.folder.exists():
+            raise ModelError(f"{name} is not stored here. `geex models pull {name}` fetches it.")
+        try:
+            has_hashes = library.verify(location.folder)
+            print(f"{location.name}: {'ok' if has_hashes else 'well formed; it records no hashes'}")
+        except ModelError as error:
+            failures.append(str(error))
+    if failures:
+        raise ModelError("\ngeex: ".join(failures))
+
+
+def convert(
+    source: Annotated[str, typer.Argument(help="A publisher's folder, a hub id or a name.")],
+    destination: Annotated[Path, typer.Argument(help="The folder to make.")],
+    bits: Annotated[
+        int | None, typer.Option(help="4, 8, or 16 to leave the weights unquantised. Default: 4.")
+    ] = None,
+    group_size: Annotated[int, typer.Option(help="Weights to a scale: 32, 64 or 128.")] = 64,
+    family: Annotated[
+        str | None, typer.Option(help="For a fine-tune that hides it, such as chatglm3.")
+    ] = None,
+    lora: Annotated[Path | None, typer.Option(help="A PEFT adapter's folder to merge.")] = None,
+    calibrate: Annotated[
+        bool, typer.Option("--calibrate", help="Fit the rounding to real code. Slow, and better.")
+    ] = False,
+    calibration_data: Annotated[
+        Path | None,
+        typer.Option(help="The folder of code to calibrate on. Default: Python's own library."),
+    ] = None,
+) -> None:
+    """Convert a checkpoint to a model folder, which mlx-lm loads too."""
+    from geexmlx import convert as converter
+    from geexmlx import library
+    from geexmlx.convert.converter import check_request
+    from geexmlx.store.staging import require_vacant
+
+    if calibration_data and not calibration_data.is_dir():
+        raise RequestError(f"{calibration_data} is not a folder. Name a folder of source code.")
+    check_request(bits, group_size, family, calibrate or bool(calibration_data))
+    require_vacant(destination)
+    with progress_display() as progress:
+        folder, known_family = library.checkpoint_for_conversion(source, progress)
+        converter.convert(
+            folder,
+            destination,
+            bits=bits,
+            group_size=group_size,
+            family=family or known_family,
+            lora=lora,
+            calibrate=calibration_data or calibrate,
+            progress=progress,
+        )
+    log.info("Wrote %s to %s.", size_text(library.folder_size(destination)), destination)

@@ -1,0 +1,83 @@
+"""The flags that every command that runs a model takes."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from geexmlx.cli.terminal import progress_display
+from geexmlx.store.catalogue import CATALOGUE, DEFAULT_MODEL
+from geexmlx.store.settings import Settings, read_settings
+
+if TYPE_CHECKING:
+    from geexmlx.session import Session
+
+
+def model_names(incomplete: str) -> list[str]:
+    return [name for name in CATALOGUE if name.startswith(incomplete)]
+
+
+def _flag(kind: type, metavar: str, help: str, *names: str, **extra: Any) -> object:
+    return Annotated[kind | None, typer.Option(*names, metavar=metavar, help=help, **extra)]
+
+
+_FLAGS = {
+    "model": _flag(
+        str,
+        "MODEL",
+        f"A name from `geex models`, a hub id or a folder. Default: {DEFAULT_MODEL}.",
+        "--model",
+        "-m",
+        autocompletion=model_names,
+    ),
+    "backend": _flag(
+        str,
+        "NAME",
+        "auto (Metal, then CUDA, then the CPU), metal, cuda, cuda:N, cpu or mlx-cpu.",
+        autocompletion=lambda: ["auto", "metal", "cuda", "cpu", "mlx-cpu"],
+    ),
+    "threads": _flag(int, "N", "CPU threads. Default: the cores that are really available."),
+    "memory": _flag(str, "SIZE", "Such as 2GB. Layers that do not fit are streamed from disk."),
+    "gpu_memory": _flag(str, "SIZE", "Layers that do not fit in this run on the CPU."),
+    "context_length": _flag(int, "N", "Tokens of prompt and answer together. Default: up to 8192."),
+    "prompt_tokens": _flag(int, "N", "How much of a file the model is shown. Default: 2048."),
+    "server": _flag(str, "URL", "Use the model of this `geex serve`, and load none."),
+    "api_key": _flag(str, "KEY", "The server's key. GEEX_API_KEY keeps it out of `ps`."),
+}
+MODEL_FLAGS = tuple(_FLAGS)[:-2]
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Temperature = Annotated[float, typer.Option(help="0 always takes the likeliest token.")]
+TopP = Annotated[float | None, typer.Option(help="Sample from this share of the probability.")]
+TopK = Annotated[int | None, typer.Option(help="Sample from this many tokens.")]
+Seed = Annotated[int | None, typer.Option(help="Makes sampling repeatable.")]
+
+Command = Callable[..., None]
+
+
+def with_settings(*extra_flags: str) -> Callable[[Command], Command]:
+    """Gives a command the model's flags, and hands them over as its first argument, `settings`."""
+    names = (*MODEL_FLAGS, *extra_flags)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            command(read_settings(**{name: arguments.pop(name) for name in names}), **arguments)
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        shared = [inspect.Parameter(n, keyword, default=None, annotation=_FLAGS[n]) for n in names]
+        run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
+        return run
+
+    return decorate
+
+
+def open_session(settings: Settings) -> "Session":
+    from geexmlx.session import Session
+
+    with progress_display() as progress:
+        return Session(settings, progress)

@@ -1,0 +1,38 @@
+"""`geex lsp` and `geex serve`"""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from geexmlx.cli.options import open_session, with_settings
+from geexmlx.store.settings import Settings
+
+
+@with_settings("server", "api_key")
+def lsp(
+    settings: Settings,
+    stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # some editors add it
+) -> None:
+    """Serve suggestions to an editor, by the Language Server Protocol on standard input."""
+    from geexmlx.lsp.transport import serve_stdio
+
+    raise typer.Exit(serve_stdio(settings))
+
+
+@with_settings("api_key")
+def serve(
+    settings: Settings,
+    host: Annotated[str, typer.Option(help="Any but a loopback one needs --api-key.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8012,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(help="Another name by which clients reach this server.")
+    ] = None,
+) -> None:
+    """Serve OpenAI's API, llama.cpp's /infill and a page to try the model, over HTTP."""
+    from geexmlx.server.app import build_app, listen, run
+    from geexmlx.server.guard import Access
+
+    access = Access.for_address(host, settings.api_key, allow_host or [])
+    with listen(host, port) as listener, closing(open_session(settings)) as session:
+        run(build_app(session, access), listener, session.name)

@@ -1,0 +1,93 @@
+"""Results go to stdout. Notices and progress go to stderr."""
+
+import io
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from geexmlx.progress import Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+log = logging.getLogger("geexmlx")
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"geex: {record.getMessage()}", file=sys.stderr)  # a progress bar may replace stderr
+
+
+def prepare_terminal() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace", newline="")
+    log.setLevel(logging.INFO)
+    log.handlers[:] = [_Notices()]
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """A bar on a terminal, and a line every ten seconds in a log."""
+    with ExitStack() as showing:
+        yield _Bar(showing) if sys.stderr.isatty() else _Lines()
+
+
+class _Bar:
+    def __init__(self, showing: ExitStack) -> None:
+        self._showing = showing
+        self._bar: rich.progress.Progress | None = None
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress as Bar
+
+            bar = Bar(console=Console(stderr=True), transient=True, speed_estimate_period=1800)
+            self._bar = self._showing.enter_context(bar)
+            self._bar.add_task(task)
+        self._bar.update(self._bar.task_ids[0], description=task, completed=done, total=total)
+        if done >= total:
+            self._showing.close()
+            self._bar = None
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._task = ""
+        self._began = self._printed = 0.0
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if task != self._task:
+            self._task, self._began, self._printed = task, now, now
+        elif done >= total:
+            log.info("%s: 100%%", task)
+            self._task = ""
+        elif done and now - self._printed >= 10:
+            left = (now - self._began) * (total - done) / done
+            estimate = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
+            log.info("%s: %d%%, about %s left", task, 100 * done // total, estimate)
+            self._printed = now
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content, indent=2, ensure_ascii=False))
+
+
+def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    """Plain columns, which survive a pipe. A float is a share, and prints as a percentage."""
+
+    def cell(value: object) -> str:
+        return "-" if value is None else f"{value:.1%}" if isinstance(value, float) else str(value)
+
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [[key.replace("_", " ") for key in keys], *([cell(r.get(k)) for k in keys] for r in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,0 +1,148 @@
+"""Completes at random places in real code, with the rest of the line taken away."""
+
+import ast
+import random
+import time
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+from rapidfuzz.distance import Levenshtein
+
+from geexmlx.completion import Completion, Stream
+from geexmlx.errors import RequestError
+from geexmlx.model import Model
+from geexmlx.options import read_options
+from geexmlx.progress import Progress
+from geexmlx.prompts.languages import Language
+from geexmlx.prompts.lexer import LineReader, State
+from geexmlx.prompts.syntax import count_errors, has_grammar
+from geexmlx.session import Session
+from geexmlx.sources import SourceFile, source_files
+
+CONFIDENCE_FLOOR = 0.6
+_CURSORS_A_FILE = 4
+_LONGEST_LINE = 160
+
+
+@dataclass(frozen=True)
+class Hole:
+    file: SourceFile
+    start: int
+    end: int
+
+    @property
+    def truth(self) -> str:
+        return self.file.text[self.start : self.end]
+
+    def filled_with(self, text: str) -> str:
+        return self.file.text[: self.start] + text + self.file.text[self.end :]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    hole: Hole
+    text: str
+    seconds: float
+
+    @property
+    def first_line(self) -> str:
+        return self.text.partition("\n")[0].rstrip()
+
+
+def choose_holes(folder: Path, limit: int, seed: int, language: Language | None) -> list[Hole]:
+    """Any column of any line that holds code, a few to a file unless files are few."""
+    shuffler = random.Random(seed)
+    holes: list[Hole] = []
+    spare: list[Hole] = []
+    for file in source_files(folder, shuffler):
+        if language not in (None, file.language):
+            continue
+        lines = LineReader(file.language, State()).read(file.text)
+        code = [n for n in lines if n.code and not n.before.inside and len(n.text) <= _LONGEST_LINE]
+        found = []
+        for line in shuffler.sample(code, min(limit, len(code))):
+            end = line.start + len(line.text.rstrip())
+            found.append(Hole(file, shuffler.randrange(line.start, end), end))
+        share = min(_CURSORS_A_FILE, len(found) // 10)  # so that tiny files do not dominate
+        holes, spare = holes + found[:share], spare + found[share:]
+        if len(holes) >= limit:
+            break
+    if not holes + spare:
+        kind = f"{language.name} " if language else ""
+        raise RequestError(f"{folder} has no {kind}source code. Name a folder that has.")
+    shuffler.shuffle(spare)
+    return sorted((holes + spare)[:limit], key=lambda hole: (hole.file.path, hole.start))
+
+
+def evaluate_holes(session: Session, holes: list[Hole], progress: Progress) -> list[dict[str, Any]]:
+    """One row for each language and each step of the pipeline."""
+    attempts: defaultdict[tuple[str, str], list[Attempt]] = defaultdict(list)
+    for done, hole in enumerate(holes):
+        progress("Completing", done, len(holes))
+        for step, attempt in _attempts(session, hole).items():
+            attempts[hole.file.language.name, step].append(attempt)
+    progress("Completing", len(holes), len(holes))
+    keys = sorted(attempts, key=lambda key: key[0])
+    return [{"language": key[0], "pipeline": key[1], **_scores(attempts[key])} for key in keys]
+
+
+def _attempts(session: Session, hole: Hole) -> dict[str, Attempt]:
+    """The prompt is cached first, so the times are those of a keystroke."""
+    model, prompter, text = Model(session), session.prompter, hole.file.text
+    prefix, suffix = text[: hole.start], text[hole.end :]
+    language, name = hole.file.language.name, hole.file.path.name
+
+    def attempt(completion: Completion, began: float) -> Attempt:
+        return Attempt(hole, completion.text, time.perf_counter() - began)
+
+    prompt = model.complete(prefix, suffix=suffix, language=language, path=name, max_tokens=0).prompt
+    if prompter.has_infill:
+        prompt = prefix[-len(prompt) // 2 :]
+    attempts = {}
+    options = read_options({"stop": "\n"}, max_tokens=64)
+    for step, heals in (("bare", False), ("+ healing", True)):
+        began = time.perf_counter()
+        task = replace(prompter.raw(prompt, options), heals=heals)
+        attempts[step] = attempt(Stream(session.answer(task, options, began)).result(), began)
+
+    began = time.perf_counter()
+    done = model.complete(prefix, suffix=suffix, language=language, path=name)
+    attempts["geexmlx"] = whole = attempt(done, began)
+    confident = whole if done.confidence >= CONFIDENCE_FLOOR else replace(whole, text="")
+    return attempts | {f"geexmlx, confidence ≥ {CONFIDENCE_FLOOR}": confident}
+
+
+def _scores(attempts: list[Attempt]) -> dict[str, Any]:
+    def is_exact(attempt: Attempt) -> bool:
+        return attempt.first_line == attempt.hole.truth
+
+    shown = [attempt for attempt in attempts if attempt.text.strip()]
+    checkable = [a for a in shown if parses(a.hole.file.text, a.hole.file.language)]
+    sound = [parses(a.hole.filled_with(a.text), a.hole.file.language) for a in checkable]
+    return {
+        "cursors": len(attempts),
+        "exact_line": fmean(map(is_exact, attempts)),
+        "edit_similarity": fmean(
+            Levenshtein.normalized_similarity(a.first_line, a.hole.truth) for a in attempts
+        ),
+        "shown": len(shown) / len(attempts),
+        "exact_of_shown": fmean(map(is_exact, shown)) if shown else None,
+        "parses": fmean(sound) if sound else None,
+        "median_ms": round(1000 * median(attempt.seconds for attempt in attempts)),
+    }
+
+
+def parses(text: str, language: Language) -> bool:
+    """Python is judged by its own parser, which is stricter than the one that we steer by."""
+    if language.name != "Python":
+        return has_grammar(language) and count_errors(text, language) == 0
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True

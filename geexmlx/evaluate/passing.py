@@ -1,0 +1,124 @@
+"""pass@k: how often a model's solutions pass the problems' own tests."""
+
+import math
+import re
+from collections.abc import Callable
+from contextlib import closing
+from statistics import fmean
+from typing import Any
+
+from geexmlx.evaluate.problems import Problem, missing_tool, run_tests
+from geexmlx.model import Model
+from geexmlx.options import OptionKeywords
+from geexmlx.progress import Progress
+from geexmlx.prompts.lexer import State, scan
+
+Solver = Callable[[Problem, int], str]
+"""A problem's solution, given the number of the sample."""
+
+_TOKENS_IN_ALL = 1024
+
+
+def pass_at(k: int, samples: int, passed: int) -> float:
+    """The chance that one of `k` samples passes, estimated without bias from `samples`."""
+    return 1 - math.comb(samples - passed, k) / math.comb(samples, k)
+
+
+def score(
+    problems: list[Problem], solvers: dict[str, Solver], samples: int, progress: Progress
+) -> list[dict[str, Any]]:
+    """A problem whose reference solution fails here lacks a library, and is reported, not scored."""
+    if tool := missing_tool(problems[0].language):
+        return [{"problems": 0, "note": f"not scored: {tool} is not installed"}]
+    passes: dict[str, list[int]] = {name: [] for name in solvers}
+    unrunnable = []
+    for done, problem in enumerate(problems):
+        progress("Solving", done, len(problems))
+        outcomes = {problem.solution: run_tests(problem, problem.solution)}
+        if not outcomes[problem.solution].succeeded:
+            unrunnable.append(problem.name)
+            continue
+        for name, solve in solvers.items():
+            solutions = [solve(problem, sample) for sample in range(samples)]
+            outcomes |= {code: run_tests(problem, code) for code in {*solutions} - outcomes.keys()}
+            passes[name].append(sum(outcomes[code].succeeded for code in solutions))
+    progress("Solving", len(problems), len(problems))
+
+    listed = ", ".join(unrunnable[:8]) + ", …" * (len(unrunnable) > 8)
+    note = f"{len(unrunnable)} not scored, as their reference solutions fail here: {listed}"
+    return [
+        {
+            "pipeline": name,
+            "problems": len(counts),
+            **{
+                f"pass@{k}": fmean(pass_at(k, samples, passed) for passed in counts)
+                for k in sorted({1, 10, 100, samples})
+                if k <= samples and counts
+            },
+            **({"note": note} if unrunnable else {}),
+        }
+        for name, counts in passes.items()
+    ]
+
+
+def reference(problem: Problem, sample: int) -> str:
+    return problem.solution
+
+
+def _is_line_hole(problem: Problem) -> bool:
+    return "LineInfilling" in problem.name
+
+
+def _seeded(options: OptionKeywords, sample: int) -> OptionKeywords:
+    return {**options, "seed": (options.get("seed") or 0) + sample}
+
+
+def with_pipeline(model: Model, options: OptionKeywords) -> Solver:
+    """As an editor would ask, with the cursor on an empty line where whole lines are missing."""
+
+    def solve(problem: Problem, sample: int) -> str:
+        newline = "\n" * _is_line_hole(problem)
+        text = model.complete(
+            problem.prompt,
+            suffix=newline + (problem.suffix or ""),
+            language=problem.language.name,
+            **{"max_tokens": 512, **_seeded(options, sample)},
+        ).text
+        if problem.suffix is not None:
+            return text + newline
+        return f"{text}\n{scan(problem.prompt + text, problem.language, State()).state.closers}"
+
+    return solve
+
+
+def with_bare_model(model: Model, options: OptionKeywords) -> Solver:
+    """HumanEval-X by its authors' rules. A hole gets one line, or the rest of the function."""
+
+    def solve(problem: Problem, sample: int) -> str:
+        is_whole = problem.suffix is None
+        prompt = problem.prompt.strip() if is_whole else problem.prompt
+        room = max(1, _TOKENS_IN_ALL - len(model.tokenizer.encode(prompt)))
+        settings: OptionKeywords = {"max_tokens": room, **_seeded(options, sample)}
+        if not is_whole and "MultiLine" not in problem.name:
+            line = model.complete(prompt, raw=True, **{**settings, "stop": "\n"}).text
+            return line + "\n" * _is_line_hole(problem)
+        text = ""
+        with closing(model.stream(prompt, raw=True, **settings)) as pieces:
+            for piece in pieces:
+                if (end := _end_of_function(text := text + piece, problem)) is not None:
+                    text = text[:end]
+                    break
+        stripped = problem.prompt[len(problem.prompt.rstrip()) :] if is_whole else ""
+        return text.removeprefix(stripped) + "\n}" * (problem.language.name == "Java")
+
+    return solve
+
+
+def _end_of_function(text: str, problem: Problem) -> int | None:
+    if problem.language.name == "Python":
+        found = re.search(r"\n(?=\S)", text)
+        return found.end() if found else None
+    if text.count("}") > text.count("{"):
+        return text.rindex("}") + 1
+    main = re.search(r"\b(?:int|func|fn|public static void) main\b", text)
+    return text.rfind("}", 0, main.start()) + 1 if main else None
