@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from geexmlx.completion import Completion, Stream
 from geexmlx.errors import RequestError
-from geexmlx.options import OptionKeywords, read_options
+from geexmlx.options import CHAT_TOKENS, PROGRAM_TOKENS, SUGGESTION_TOKENS, OptionKeywords, read_options
 from geexmlx.progress import Progress, silent
 from geexmlx.prompter import read_document
 from geexmlx.session import Session
@@ -112,7 +112,7 @@ class Model:
         **options: Unpack[OptionKeywords],
     ) -> Stream:
         """`complete`, piece by piece."""
-        began, settings = self._begin(), read_options(options, max_tokens=128)
+        began, settings = self._begin(), read_options(options, SUGGESTION_TOKENS)
         prompter = self._session.prompter
         if raw:
             task = prompter.raw(prefix, settings)
@@ -135,7 +135,7 @@ class Model:
         self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]
     ) -> Stream:
         """`write`, piece by piece."""
-        began, settings = self._begin(), read_options(options, max_tokens=512)
+        began, settings = self._begin(), read_options(options, PROGRAM_TOKENS)
         task = self._session.prompter.program(request, language, settings)
         return Stream(self._session.answer(task, settings, began))
 
@@ -149,7 +149,7 @@ class Model:
         self, messages: Messages, *, tools: Messages | None = None, **options: Unpack[OptionKeywords]
     ) -> Stream:
         """`chat`, piece by piece."""
-        began, settings = self._begin(), read_options(options, max_tokens=1024)
+        began, settings = self._begin(), read_options(options, CHAT_TOKENS)
         task = self._session.prompter.chat(messages, tools, settings)
         return Stream(self._session.answer(task, settings, began))
 

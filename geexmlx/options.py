@@ -9,6 +9,10 @@ from typing import Protocol, TypedDict
 
 from geexmlx.errors import RequestError
 
+SUGGESTION_TOKENS = 128
+PROGRAM_TOKENS = 512
+CHAT_TOKENS = 1024
+
 
 class Cancellation(Protocol):
     """Such as `threading.Event`."""

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from geexmlx.errors import ContextError, RequestError
-from geexmlx.options import Options
+from geexmlx.options import SUGGESTION_TOKENS, Options
 from geexmlx.prompts.chat import ChatFormat, base_model_error, read_messages
 from geexmlx.prompts.cursor import Cursor
 from geexmlx.prompts.echo import Echo, NextFile, later_echoes
@@ -28,7 +28,7 @@ from geexmlx.prompts.templates import Control, Document, Parts, document_prompt,
 from geexmlx.prompts.tools import Reply, ToolCall
 from geexmlx.sources import Context, StrPath, display_name, read_context
 from geexmlx.store.folder import ModelFolder
-from geexmlx.textfile import read_json, read_text
+from geexmlx.textfile import read_json, read_text, with_lf
 from geexmlx.tokenizer import load_tokenizer
 
 _MAX_CHARACTERS_A_TOKEN = 128
@@ -56,7 +56,7 @@ def read_document(
     if not found and path is not None:
         found = language_of_file(os.fspath(path))
     found = found or language_of_script(prefix)
-    prefix, suffix = _with_lf(prefix.removeprefix("\ufeff")), _with_lf(suffix)
+    prefix, suffix = with_lf(prefix.removeprefix("\ufeff")), with_lf(suffix)
     cursor = Cursor(prefix, suffix, found)
     name = display_name(path) if path is not None else f"untitled{found.files[0] if found else ''}"
     others = read_context(context, path)
@@ -65,11 +65,7 @@ def read_document(
 
 def prompt_budget(prompt_tokens: int, context_length: int, max_tokens: float) -> int:
     """The answer's reserve has a floor, so that warming up builds the same prompt as asking."""
-    return min(prompt_tokens, context_length - int(min(max(max_tokens, 128), context_length // 2)))
-
-
-def _with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return min(prompt_tokens, context_length - int(min(max(max_tokens, SUGGESTION_TOKENS), context_length // 2)))
 
 
 def _require_text(**arguments: object) -> None:
@@ -103,7 +99,7 @@ class Prompter:
     ) -> Task:
         parts = self.document_parts(document, options.max_tokens)
         prompt, is_infill = "".join(parts), self.has_infill
-        stops = [*map(_with_lf, options.stop)]
+        stops = [*map(with_lf, options.stop)]
         is_short = not is_infill and len(prompt) < 2000 and "\n" in document.prefix.strip()
 
         def new_output() -> Output:

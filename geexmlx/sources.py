@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from geexmlx.errors import GeexError, RequestError
 from geexmlx.prompts.context import MAX_FILE_CHARACTERS
 from geexmlx.prompts.languages import Language, language_of_file
-from geexmlx.textfile import read_text
+from geexmlx.textfile import read_text, with_lf
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -134,6 +134,6 @@ def source_files(folder: Path, shuffler: random.Random) -> Iterator[SourceFile]:
         if path.stat().st_size > 1 << 20 or _SECRET.search(path.as_posix()) or _is_ignored(path, top):
             continue
         try:
-            yield SourceFile(path, language, re.sub(r"\r\n?", "\n", read_text(path)))
+            yield SourceFile(path, language, with_lf(read_text(path)))
         except GeexError:
             continue

@@ -49,6 +49,10 @@ def _reads_as_chinese(text: str) -> bool:
     return rare * 2 < foreign or text.startswith("\ufeff")
 
 
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
 def read_text(path: Path) -> str:
     try:
         data = path.read_bytes()

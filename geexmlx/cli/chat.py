@@ -9,7 +9,7 @@ import typer
 from geexmlx.cli.options import Seed, Temperature, TopP, open_session, with_settings
 from geexmlx.cli.terminal import log
 from geexmlx.errors import ContextError
-from geexmlx.options import OptionKeywords, read_options
+from geexmlx.options import CHAT_TOKENS, OptionKeywords, read_options
 from geexmlx.store.settings import Settings
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _HELP = "/clear forgets the conversation, /history prints it, and /exit or Ctrl-
 def chat(
     settings: Settings,
     system: Annotated[str | None, typer.Option(help="Instructions for the whole chat.")] = None,
-    max_tokens: Annotated[int, typer.Option(help="The most to an answer.")] = 1024,
+    max_tokens: Annotated[int, typer.Option(help="The most to an answer.")] = CHAT_TOKENS,
     temperature: Temperature = 0.0,
     top_p: TopP = None,
     seed: Seed = None,

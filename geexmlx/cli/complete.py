@@ -12,7 +12,7 @@ import typer
 from geexmlx.cli.options import Json, Seed, Temperature, TopK, TopP, with_settings
 from geexmlx.cli.terminal import log, print_json, progress_display
 from geexmlx.errors import RequestError
-from geexmlx.options import OptionKeywords, read_options
+from geexmlx.options import SUGGESTION_TOKENS, OptionKeywords, read_options
 from geexmlx.store.settings import Settings
 from geexmlx.textfile import decode_text, read_text
 
@@ -71,7 +71,7 @@ def complete(
     options = OptionKeywords(temperature=temperature, top_p=top_p, top_k=top_k, seed=seed, stop=stop)
     if max_tokens is not None:
         options["max_tokens"] = max_tokens
-    checked = read_options(options, max_tokens=128)  # a mistake should not wait for a download
+    checked = read_options(options, SUGGESTION_TOKENS)  # a mistake should not wait for a download
     if file is None:
         if line or column or context:
             raise RequestError("--line, --column and --context need --file.")

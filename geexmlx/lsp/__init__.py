@@ -1,0 +1,1 @@
+"""`geex lsp`: suggestions in any editor, by the Language Server Protocol."""

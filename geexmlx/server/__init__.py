@@ -1,0 +1,1 @@
+"""`geex serve`: OpenAI's API, llama.cpp's /infill and a page, over one loaded model."""

@@ -1,0 +1,105 @@
+"""The text of the files that the editor has open.
+
+pygls has a store of its own, but it also ends lines at a form feed or U+2028, which LSP does not.
+"""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+from lsprotocol.types import Position, TextDocumentContentChangeEvent
+
+from geexmlx.prompts.languages import Language, language_named, language_of_file
+from geexmlx.sources import Label
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+_CLOSED_KEPT = 8
+_CONTEXT_FILES = 16
+
+
+def width(text: str, encoding: str) -> int:
+    codec, unit = _CODECS[encoding]
+    return len(text.encode(codec, "surrogatepass")) // unit
+
+
+@dataclass
+class Document:
+    uri: str
+    language_id: str
+    text: str
+    encoding: str
+    """Of the columns in positions."""
+    is_open: bool = True
+    was_edited: bool = False
+    _line_starts: list[int] = field(default_factory=lambda: [0], repr=False)
+    """As far as they have been looked for."""
+
+    @property
+    def path(self) -> str:
+        """A buffer that is not a file has only a label."""
+        scheme, _, rest = self.uri.partition(":")
+        path = unquote(re.sub(r"^//[^/]*", "", rest))
+        return path if scheme == "file" and path else Label(PurePosixPath(path).name or "untitled")
+
+    @property
+    def language(self) -> Language | None:
+        return language_named(self.language_id) or language_of_file(self.path)
+
+    def offset(self, position: Position) -> int:
+        """A position past the end of its line, or of the text, means that end."""
+        starts = self._line_starts
+        while len(starts) <= position.line:
+            if not (found := _LINE_END.search(self.text, starts[-1])):
+                return len(self.text)
+            starts.append(found.end())
+        start = starts[position.line]
+        end = _LINE_END.search(self.text, start)
+        line = self.text[start : end.start() if end else None][: position.character]
+        count = len(line)
+        while (excess := width(line[:count], self.encoding) - position.character) > 0:
+            count -= max(1, excess // 4)  # no character is wider than four units
+        return start + count
+
+    def apply(self, change: TextDocumentContentChangeEvent) -> None:
+        span = getattr(change, "range", None)
+        start, end = sorted(map(self.offset, (span.start, span.end))) if span else (0, len(self.text))
+        self.text = self.text[:start] + change.text + self.text[end:]
+        # A line that starts at the edit may have lost its place between a CR and an LF.
+        del self._line_starts[max(1, bisect_left(self._line_starts, start)) :]
+        self.was_edited = True
+
+
+class Documents:
+    """In the order of their last use. A few edited files are remembered after they are closed."""
+
+    def __init__(self) -> None:
+        self._by_uri: dict[str, Document] = {}
+
+    def add(self, document: Document) -> None:
+        self._by_uri.pop(document.uri, None)
+        self._by_uri[document.uri] = document
+
+    def use(self, uri: str) -> Document | None:
+        document = self._by_uri.get(uri)
+        if document is None or not document.is_open:
+            return None
+        self.add(document)
+        return document
+
+    def close(self, uri: str) -> None:
+        if document := self._by_uri.get(uri):
+            document.is_open = False
+        closed = [document for document in self._by_uri.values() if not document.is_open]
+        kept = {document.uri for document in [d for d in closed if d.was_edited][-_CLOSED_KEPT:]}
+        for document in closed:
+            if document.uri not in kept:
+                del self._by_uri[document.uri]
+
+    def others(self, current: Document) -> list[Document]:
+        """The most recent first."""
+        recent = (document for document in reversed(self._by_uri.values()) if document is not current)
+        return list(islice(recent, _CONTEXT_FILES))

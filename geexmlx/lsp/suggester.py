@@ -1,0 +1,205 @@
+"""Gets a suggestion by the quickest way: from one already made, one under way, or the model.
+
+Only one piece of work is ever wanted, so each new one cancels the last.
+"""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import psutil
+
+from geexmlx.completion import Completion
+from geexmlx.errors import GeexError
+from geexmlx.lsp.keeper import Keeper, log
+
+_REMEMBERED = 64
+_COMPARED = 2000  # characters on each side of the cursor
+_OPENERS = (":", "{")
+
+
+@dataclass(frozen=True)
+class Query:
+    """With LF line ends."""
+
+    path: str
+    language: str | None
+    prefix: str
+    suffix: str
+    context: tuple[tuple[str, str], ...] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class _Memory:
+    path: str
+    cursor: int
+    before: str
+    after: str
+    done: Completion
+
+    def remainder(self, query: Query) -> str | None:
+        """What is left of the suggestion, if the user has only been typing it."""
+        start = self.cursor - len(self.before)
+        if query.path != self.path or not self.cursor <= len(query.prefix) <= self.cursor + len(self.done.text):
+            return None
+        if not query.prefix.startswith(self.before, start) or query.suffix[:_COMPARED] != self.after:
+            return None
+        typed, text = query.prefix[self.cursor :], self.done.text
+        may_go_on = typed == text and typed and (self.done.finish_reason != "stop" or text.endswith(_OPENERS))
+        return text[len(typed) :] if text.startswith(typed) and not may_go_on else None
+
+
+@dataclass
+class _Work:
+    query: Query
+    is_awaited: bool
+    """False for work ahead of any request."""
+    cancel: threading.Event
+    task: "asyncio.Task[Completion | str]"
+
+
+class Suggester:
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        self._memories: deque[_Memory] = deque(maxlen=_REMEMBERED)
+        self._work: _Work | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self.last: dict[str, Any] | None = None
+        """The last request, for the status command."""
+
+    def forget(self) -> None:
+        self._memories.clear()
+
+    def supersede(self) -> None:
+        """Ends the request in hand, if any. Work ahead goes on: the edit may be leading to it."""
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+        if self._work and self._work.is_awaited:
+            self.stop()
+
+    def stop(self) -> None:
+        if self._work:
+            self._work.cancel.set()
+        self._work = None
+
+    def decline(self, reason: str) -> None:
+        self.last = {"text": "", "empty_reason": reason}
+
+    async def suggest(self, query: Query, *, invoked: bool) -> str | None:
+        """None if a newer edit or request came first."""
+        self.supersede()
+        began, source = time.perf_counter(), "typed through"
+        if (found := self._recall(query)) is None:
+            source, outcome = "model", await self._wait(query, invoked)
+            if outcome is None:
+                return None
+            if isinstance(outcome, str):
+                self.decline(outcome)
+                return ""
+            found = outcome.text, outcome
+        text, done = found
+        seconds = time.perf_counter() - began
+        self.last = {**done.to_json(), "text": text, "source": source, "seconds": seconds}
+        self._look_ahead(query, text, done)
+        return text
+
+    def warm(self, query: Query) -> None:
+        """Fills the cache for a file, unless a request is in hand."""
+        if self._may_work_ahead() and not (self._work and self._work.is_awaited):
+            self._begin(query, is_awaited=False, max_tokens=0)
+
+    async def _wait(self, query: Query, invoked: bool) -> Completion | str | None:
+        settings = self._keeper.settings
+        self._waiter = superseded = asyncio.get_running_loop().create_future()
+        if not self._keeper.loaded:
+            loading = asyncio.ensure_future(self._keeper.model(insist=invoked))
+            patience = None if invoked else min(settings.timeout, 1)
+            await asyncio.wait([loading, superseded], timeout=patience, return_when="FIRST_COMPLETED")
+            if superseded.done():
+                return None
+            if not self._keeper.loaded:
+                return self._keeper.failure or "the model is still loading"
+
+        floor = 0 if invoked else settings.min_confidence
+        work = self._begin(query, is_awaited=True, max_tokens=settings.max_tokens, floor=floor)
+        try:
+            await asyncio.wait([work.task, superseded], return_when="FIRST_COMPLETED")
+        finally:
+            work.cancel.set()
+            if self._work is work:
+                self._work = None
+        return None if superseded.done() else work.task.result()
+
+    def _begin(self, query: Query, *, is_awaited: bool, max_tokens: int, floor: float = 0) -> _Work:
+        self.stop()
+        cancel = threading.Event()
+        task = asyncio.ensure_future(self._complete(query, cancel, max_tokens, floor))
+        self._work = _Work(query, is_awaited, cancel, task)
+        return self._work
+
+    async def _complete(
+        self, query: Query, cancel: threading.Event, max_tokens: int, floor: float
+    ) -> Completion | str:
+        """The completion, or why there is none."""
+        if (model := await self._keeper.model()) is None or cancel.is_set():
+            return self._keeper.failure or "the request was cancelled"
+        timeout = self._keeper.settings.timeout if max_tokens else None
+
+        def run() -> Completion:
+            return model.stream(
+                query.prefix,
+                language=query.language,
+                suffix=query.suffix,
+                path=query.path,
+                context=query.context,
+                max_tokens=max_tokens,
+                timeout=timeout or None,
+                min_confidence=floor,
+                cancel=cancel,
+            ).result()
+
+        try:
+            done = await asyncio.to_thread(run)
+        except GeexError as error:
+            if not cancel.is_set() and str(error) != (self.last or {}).get("empty_reason"):
+                log.error("%s", error)
+            return str(error)
+        if max_tokens and done.text and done.finish_reason != "cancelled":
+            before, after = query.prefix[-_COMPARED:], query.suffix[:_COMPARED]
+            self._memories.append(_Memory(query.path, len(query.prefix), before, after, done))
+        return done
+
+    def _recall(self, query: Query) -> tuple[str, Completion] | None:
+        for memory in reversed(self._memories):
+            if (text := memory.remainder(query)) is not None:
+                return text, memory.done
+        return None
+
+    def _look_ahead(self, query: Query, text: str, done: Completion) -> None:
+        """While a suggestion is shown, fetches the one for the line after it."""
+        if done.finish_reason == "time" and not text:
+            self.warm(query)  # the prompt was cold, so finish it for the next keystroke
+        if not text or query.suffix.partition("\n")[0].strip():
+            return
+        following = replace(query, prefix=f"{query.prefix}{text}\n")
+        is_under_way = self._work is not None and self._work.query == following
+        if not is_under_way and self._recall(following) is None and self._may_work_ahead():
+            settings = self._keeper.settings
+            floor = settings.min_confidence
+            self._begin(following, is_awaited=False, max_tokens=settings.max_tokens, floor=floor)
+
+    def _may_work_ahead(self) -> bool:
+        return self._keeper.settings.prefetch and not on_battery()
+
+
+def on_battery() -> bool:
+    read: Callable[[], Any] = getattr(psutil, "sensors_battery", lambda: None)
+    try:
+        battery = read()
+    except (OSError, ValueError):
+        return False
+    return battery is not None and battery.power_plugged is False

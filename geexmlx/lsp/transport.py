@@ -1,0 +1,64 @@
+"""Runs the server on standard input and output, and keeps all else off them."""
+
+import asyncio
+import logging
+import os
+import threading
+from contextlib import suppress
+
+from lsprotocol import types as lsp
+from pygls.io_ import StdoutWriter, run_async
+
+from geexmlx.lsp.server import Server
+from geexmlx.store.settings import Settings
+
+
+class _Input(asyncio.StreamReader):
+    async def readline(self) -> bytes:
+        await asyncio.sleep(0)  # a request must see its document before the next edit is applied
+        return await super().readline()
+
+
+class _EditorMessages(logging.Handler):
+    def __init__(self, server: Server) -> None:
+        super().__init__(logging.WARNING)
+        self._server, self._loop = server, asyncio.get_running_loop()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        kind = lsp.MessageType.Error if record.levelno >= logging.ERROR else lsp.MessageType.Warning
+        message = lsp.ShowMessageParams(kind, f"geex: {record.getMessage()}")
+        with suppress(RuntimeError):  # the server has ended
+            self._loop.call_soon_threadsafe(self._server.window_show_message, message)
+
+
+def serve_stdio(settings: Settings) -> int:
+    """Returns the exit status."""
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints now goes to stderr
+    logging.getLogger("pygls").setLevel(logging.CRITICAL)  # its errors quote the documents
+    server = Server(settings)
+    server.protocol.set_writer(StdoutWriter(output))
+    return asyncio.run(_serve(server))
+
+
+async def _serve(server: Server) -> int:
+    reader, loop = _Input(limit=1 << 30), asyncio.get_running_loop()
+
+    def read_input() -> None:
+        with suppress(RuntimeError):
+            with suppress(OSError):
+                while data := os.read(0, 1 << 16):
+                    loop.call_soon_threadsafe(reader.feed_data, data)
+            loop.call_soon_threadsafe(reader.feed_eof)
+
+    logging.getLogger("geexmlx").addHandler(_EditorMessages(server))
+    threading.Thread(target=read_input, daemon=True).start()
+    try:
+        await run_async(threading.Event(), reader, server.protocol, logging.getLogger("pygls"))
+    except asyncio.IncompleteReadError:
+        pass
+    except SystemExit as request:  # pygls's answer to `exit`, or SIGTERM
+        return int(request.code or 0)
+    finally:
+        server.release()
+    return 0

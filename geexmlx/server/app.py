@@ -1,0 +1,118 @@
+"""The routes, and the server's life from binding its port to draining."""
+
+import asyncio
+import logging
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from geexmlx.errors import GeexError
+from geexmlx.server import infill, native, openai
+from geexmlx.server.guard import Access, Guard
+from geexmlx.server.replies import HttpError, error_response, json_response
+from geexmlx.server.turns import RUNNING, Turns
+from geexmlx.session import Session
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 30
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+async def _page(request: Request) -> Response:
+    name, kind = _PAGE[request.scope["path"]]
+    return Response((files(__package__) / "page" / name).read_bytes(), 200, _PAGE_HEADERS, kind)
+
+
+async def _health(request: Request) -> Response:
+    turns: Turns = request.app.state.turns
+    return json_response({"status": "ok", "running": len(turns.running), "waiting": len(turns.waiting)})
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        error = HttpError(error.status_code, "unknown_route", f"{error.detail}. See docs/server.md.")
+    assert isinstance(error, GeexError)
+    return error_response(error)
+
+
+ROUTES = (
+    *(Route(path, _page) for path in _PAGE),
+    Route("/health", _health),
+    Route("/v1/models", openai.models),
+    Route("/v1/models/{name:path}", openai.models),
+    Route("/v1/completions", openai.completions, methods=["POST"]),
+    Route("/v1/chat/completions", openai.chat_completions, methods=["POST"]),
+    Route("/infill", infill.infill, methods=["POST"]),
+    Route("/geex/model", native.describe_model),
+    Route("/geex/complete", native.complete, methods=["POST"]),
+    Route("/geex/write", native.write, methods=["POST"]),
+)
+
+
+def build_app(session: Session, access: Access) -> Starlette:
+    app = Starlette(
+        routes=ROUTES,
+        middleware=[Middleware(Guard, access)],
+        exception_handlers={GeexError: _explain, HTTPException: _explain},
+    )
+    app.state.session, app.state.turns = session, Turns()
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Binds before the model loads, so that a taken port is reported at once."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise GeexError(f"Cannot listen on {host}:{port} ({error}). Try another --port or --host.") from None
+    return listener
+
+
+def build_server(app: Starlette) -> uvicorn.Server:
+    """With no access log: prompts and keys stay out of every log."""
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        access_log=False,
+        log_level="error",
+        proxy_headers=False,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+async def serve(server: uvicorn.Server, listener: socket.socket) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(RUNNING + 2))
+    await server.serve([listener])
+
+
+def run(app: Starlette, listener: socket.socket, name: str) -> None:
+    """Returns after SIGTERM, once the requests in hand are answered."""
+    server = build_server(app)
+    signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises it again after draining
+    listener.listen()
+    host, port = listener.getsockname()[:2]
+    log.info("Serving %s at http://%s:%d", name, f"[{host}]" if ":" in host else host, port)
+    asyncio.run(serve(server, listener))

@@ -1,0 +1,77 @@
+"""Who may use the server. A web page that the user happens to visit must not."""
+
+import hmac
+import ipaddress
+import socket
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from geexmlx.errors import RequestError
+from geexmlx.server.replies import HttpError, error_response
+
+PUBLIC_PATHS = ("/", "/health", "/page.css", "/page.js")
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+@dataclass(frozen=True)
+class Access:
+    api_key: str | None = None
+    names: frozenset[str] = frozenset()
+    is_exposed: bool = False
+
+    @classmethod
+    def for_address(cls, host: str, api_key: str | None, other_names: Iterable[str]) -> Self:
+        is_exposed = not _is_loopback(host)
+        if is_exposed and not api_key:
+            raise RequestError(
+                f"Other machines could reach {host or 'that address'}, so it needs --api-key "
+                "(or GEEX_API_KEY). Or leave --host at 127.0.0.1."
+            )
+        own = (host, socket.gethostname()) if is_exposed else ()
+        return cls(api_key, frozenset(map(str.lower, (*own, *other_names))), is_exposed)
+
+    def check(self, path: str, headers: Headers) -> None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        try:
+            name = "" if "@" in host else urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            name = ""
+        # A page can point a name of its own at this machine, but not an address.
+        if not (_is_loopback(name) or name in self.names or (self.is_exposed and _address(name))):
+            raise HttpError(403, "foreign_host", "Unknown Host. Name it with --allow-host.")
+        if origin is not None and origin.lower() not in (f"http://{host}".lower(), f"https://{host}".lower()):
+            raise HttpError(403, "foreign_origin", "Pages from other sites may not use this server.")
+        if self.api_key and path not in PUBLIC_PATHS:
+            scheme, _, key = headers.get("authorization", "").partition(" ")
+            is_right = hmac.compare_digest(key.strip().encode("latin-1"), self.api_key.encode())
+            if scheme.lower() != "bearer" or not is_right:
+                raise HttpError(401, "invalid_api_key", "Send the server's key as a Bearer token.")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        respond = self._app
+        try:
+            self._access.check(scope["path"], Headers(scope=scope))
+        except HttpError as refusal:
+            respond = error_response(refusal)
+        await respond(scope, receive, send)

@@ -1,0 +1,120 @@
+"""llama.cpp's /infill, as llama.vim and llama.vscode use it. It works for any model."""
+
+import threading
+import time
+from collections import Counter
+from contextlib import closing
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from geexmlx.completion import Completion, Stream
+from geexmlx.model import Model
+from geexmlx.prompts.languages import language_of_file
+from geexmlx.server.job import LONG_TOKENS, Chunks, Job
+from geexmlx.server.parameters import Parameters
+from geexmlx.server.replies import event, read_body, to_json
+from geexmlx.sources import Label
+
+
+class _Extra(BaseModel):
+    text: str
+    filename: str = "snippet"
+
+
+class _Body(Parameters):
+    input_prefix: str
+    input_suffix: str
+    prompt: str = ""
+    input_extra: Annotated[list[_Extra], Field(max_length=256)] = []
+    n_predict: int = 128
+    n_indent: int = 0
+    t_max_predict_ms: float = 0
+    response_fields: list[str] = []
+    language: str | None = None
+
+    def likely_language(self) -> str | None:
+        """The plugins do not name the current file, but its neighbours are usually of its kind."""
+        found = (language_of_file(extra.filename) for extra in reversed(self.input_extra))
+        names = Counter(language.name for language in found if language)
+        return self.language or next((name for name, _ in names.most_common(1)), None)
+
+
+async def infill(request: Request) -> Response:
+    body = await read_body(request, _Body)
+    model = Model(request.app.state.session)
+    tokens = body.n_predict if body.n_predict >= 0 else model.context_length
+
+    def prepare(cancel: threading.Event) -> Chunks:
+        stream = model.stream(
+            body.input_prefix + body.prompt,
+            suffix=body.input_suffix,
+            language=body.likely_language(),
+            context=[(Label(extra.filename), extra.text) for extra in body.input_extra],
+            **body.options(tokens, cancel),
+        )
+        return _chunks(body, stream, cancel, model)
+
+    is_long = tokens > LONG_TOKENS
+    return Job(request, prepare, "text/event-stream" if body.stream else "application/json", is_long=is_long)
+
+
+def _chunks(body: _Body, stream: Stream, cancel: threading.Event, model: Model) -> Chunks:
+    """A suggestion comes a whole line at a time, so stopping it loses no part of one."""
+    text, sent, first_line_at = "", 0, None
+    with closing(stream):
+        for piece in stream:
+            text += piece
+            kept = _within_indent(text, body.n_indent)
+            first_line_at = first_line_at or time.monotonic()
+            is_late = 0 < body.t_max_predict_ms <= 1000 * (time.monotonic() - first_line_at)
+            if is_late or len(kept) < len(text):
+                cancel.set()
+            if body.stream and len(kept) > sent:
+                yield event({"content": kept[sent:], "stop": False})
+                sent = len(kept)
+        reply = _reply(_within_indent(text, body.n_indent)[sent:], stream.result(), model)
+    if body.response_fields:
+        flat = reply | {f"{key}/{k}": v for key, part in reply.items() if isinstance(part, dict) for k, v in part.items()}
+        reply = {name: flat[name] for name in body.response_fields if name in flat}
+    yield event(reply) if body.stream else to_json(reply)
+
+
+def _within_indent(text: str, indent: int) -> str:
+    lines = text.split("\n")
+    for count, line in enumerate(lines[1:], 1):
+        if line.strip() and len(line) - len(line.lstrip()) < indent:
+            return "\n".join(lines[:count]).rstrip()
+    return text
+
+
+def _reply(content: str, done: Completion, model: Model) -> dict[str, Any]:
+    usage = done.usage
+
+    def pace(name: str, tokens: int, seconds: float) -> dict[str, float]:
+        return {
+            f"{name}_n": tokens,
+            f"{name}_ms": 1000 * seconds,
+            f"{name}_per_token_ms": 1000 * seconds / max(tokens, 1),
+            f"{name}_per_second": tokens / seconds if seconds else 0.0,
+        }
+
+    return {
+        "content": content,
+        "model": model.name,
+        "stop": True,
+        "stop_type": "eos" if done.finish_reason in ("stop", "repetition") else "limit",
+        "stopping_word": "",
+        "truncated": False,
+        "tokens_cached": usage.prompt_tokens + usage.completion_tokens,
+        "tokens_evaluated": usage.prompt_tokens,
+        "tokens_predicted": usage.completion_tokens,
+        "generation_settings": {"n_ctx": model.context_length},
+        "timings": {
+            "cache_n": usage.cached_tokens,
+            **pace("prompt", usage.prompt_tokens - usage.cached_tokens, done.timings.prompt_seconds),
+            **pace("predicted", usage.completion_tokens, done.timings.generation_seconds),
+        },
+    }

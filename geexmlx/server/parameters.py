@@ -1,0 +1,52 @@
+"""The sampling fields that OpenAI's and llama.cpp's requests share."""
+
+import threading
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from geexmlx.errors import RequestError
+from geexmlx.options import OptionKeywords
+
+Stop = Annotated[str, Field(max_length=256)]
+
+_NEUTRAL_VALUES: dict[str, tuple[Any, ...]] = {
+    "logprobs": (), "top_logprobs": (0,), "n_probs": (0,), "logit_bias": ({}, []), "best_of": (1,),
+    "presence_penalty": (0,), "frequency_penalty": (0,), "repetition_penalty": (1,),
+    "repeat_penalty": (1,), "dry_multiplier": (0,), "xtc_probability": (0,), "min_p": (0,),
+    "typical_p": (1,), "mirostat": (0,), "min_tokens": (0,), "ignore_eos": (),
+    "grammar": ("",), "json_schema": (), "response_format": ({"type": "text"},), "lora": ([],),
+    "functions": ([],), "function_call": ("none", "auto"), "modalities": (["text"],), "audio": (),
+    "web_search_options": (),
+}  # fmt: skip
+"""Fields that we cannot honour, and the values besides null and false that change nothing."""
+
+
+class Parameters(BaseModel):
+    """Any other unknown field, `model` among them, is ignored."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    seed: int | None = None
+    stop: Stop | Annotated[list[Stop], Field(max_length=64)] | None = None
+    stream: bool | None = None
+    user: str | None = None
+
+    def options(self, max_tokens: int | None, cancel: threading.Event, choice: int = 0) -> OptionKeywords:
+        for name, value in (self.model_extra or {}).items():
+            is_off = value is None or value is False
+            if name in _NEUTRAL_VALUES and not is_off and value not in _NEUTRAL_VALUES[name]:
+                raise RequestError(f"geexmlx cannot honour `{name}`. Leave it out.")
+        stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
+        return OptionKeywords(
+            max_tokens=max_tokens,
+            temperature=self.temperature or 0.0,
+            top_p=self.top_p,
+            top_k=max(self.top_k or 0, 0),  # llama.cpp and vLLM turn it off with -1
+            seed=None if self.seed in (None, -1) else (self.seed or 0) + choice,
+            stop=list(filter(None, stops)),
+            cancel=cancel,
+        )

@@ -1,0 +1,70 @@
+"""Reading requests, and errors in OpenAI's shape."""
+
+import json
+from typing import Any, TypeVar
+
+import pydantic
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from geexmlx.errors import ContextError, GeexError, RequestError
+
+MAX_BODY_BYTES = 8 << 20
+
+Body = TypeVar("Body", bound=pydantic.BaseModel)
+
+
+class HttpError(GeexError):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+def to_json(content: object) -> str:
+    """Compact, or llama.vim discards it; ASCII, so that a lone surrogate cannot fail to encode."""
+    return json.dumps(content, separators=(",", ":"))
+
+
+def json_response(content: object, status: int = 200, **headers: str) -> Response:
+    return Response(to_json(content), status, headers, "application/json")
+
+
+def event(content: object) -> str:
+    return f"data: {to_json(content)}\n\n"
+
+
+def describe(error: GeexError) -> tuple[int, dict[str, Any]]:
+    if isinstance(error, HttpError):
+        status, code = error.status, error.code
+    elif isinstance(error, RequestError):
+        status = 400
+        code = "context_length_exceeded" if isinstance(error, ContextError) else "invalid_value"
+    else:
+        status, code = 503, "model_failed"
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return status, {"error": {"message": str(error), "type": kind, "param": None, "code": code}}
+
+
+def error_response(error: GeexError) -> Response:
+    status, content = describe(error)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(status, {})
+    return json_response(content, status, **headers)
+
+
+async def read_body(request: Request, shape: type[Body]) -> Body:
+    too_large = HttpError(413, "body_too_large", f"A request may have {MAX_BODY_BYTES >> 20} MiB.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    data = bytearray()
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > MAX_BODY_BYTES:
+                raise too_large
+        return shape.model_validate(json.loads(data))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place = next(iter(first["loc"]), "The body")
+        raise RequestError(f"{place}: {first['msg']}.") from None
+    except (ValueError, RecursionError, ClientDisconnect):
+        raise RequestError("The body is not valid JSON.") from None
