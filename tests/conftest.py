@@ -1,0 +1,126 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import checkpoints, reference
+from support.scripted import ScriptedBackend
+
+import geexmlx
+from geexmlx import library, session
+from geexmlx.backends.plan import make_plan
+from geexmlx.convert import convert
+from geexmlx.store.settings import Settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+DOWNLOADS = Path(os.environ.get("GEEX_TEST_HOME", Path(__file__).parent.parent / "build" / "test-home"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test sees the user's own models or settings."""
+    for name in [name for name in os.environ if name.startswith("GEEX_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("GEEX_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    """The publisher's folder for a family, with random weights."""
+
+    @cache
+    def make(family):
+        return checkpoints.write(tmp_path_factory.mktemp(family), family)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def converted(tmp_path_factory, generated):
+    @cache
+    def make(family, bits=4, group_size=64):
+        folder = tmp_path_factory.mktemp("model") / family
+        convert(generated(family), folder, bits=bits, group_size=group_size)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def converted_reference(tmp_path_factory):
+    @cache
+    def make(name, bits):
+        folder, source = tmp_path_factory.mktemp("reference") / name, reference.checkpoint(name)
+        if "lora" in name:
+            convert(reference.checkpoint(name.partition("-")[0]), folder, bits=bits, lora=source)
+        else:
+            convert(source, folder, bits=bits)
+        return folder
+
+    return make
+
+
+@pytest.fixture(params=["cpu", "mlx"])
+def backend(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("mlx_backend")
+
+
+@pytest.fixture(scope="session")
+def mlx_backend(request):
+    """MLX's CPU device, or the GPU that `--gpu` insists on."""
+    if gpu := request.config.getoption("--gpu"):
+        return gpu
+    pytest.importorskip("mlx.core", reason="MLX is not installed")
+    return "mlx-cpu"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", choices=["metal", "cuda"], help="run the MLX tests on this GPU")
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """The folder of a real small model, downloaded once."""
+
+    @cache
+    def pull(name):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("GEEX_HOME", str(DOWNLOADS))
+            try:
+                return library.obtain(library.locate(name)).path
+            except geexmlx.ModelError as error:
+                if os.environ.get("CI"):
+                    raise
+                pytest.skip(f"{name} cannot be downloaded: {error}")
+
+    return pull
+
+
+@pytest.fixture(scope="session")
+def base_model(trained):
+    with geexmlx.load(trained("smollm2-360m"), backend="cpu") as model:
+        yield model
+
+
+@pytest.fixture
+def scripted(converted, monkeypatch):
+    """A model with a real tokenizer and engine, whose backend says what the test tells it to."""
+    sessions = []
+
+    def load(script, family="llama", **overrides):
+        def open_backend(folder, device, resources):
+            plan = make_plan(folder, None, 1 << 40, context=resources.context_length)
+            return ScriptedBackend(folder, script), plan
+
+        monkeypatch.setattr(session, "open_backend", open_backend)
+        settings = Settings(model=str(converted(family)), backend="cpu", **overrides)
+        sessions.append(session.Session(settings))
+        return geexmlx.Model(sessions[-1])
+
+    yield load
+    for opened in sessions:
+        opened.close()

@@ -1,0 +1,1 @@
+"""What the tests compare with, and the stand-ins that they run against."""

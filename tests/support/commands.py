@@ -1,0 +1,30 @@
+"""Runs `geex` as a user would."""
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+
+GEEX = [sys.executable, "-m", "geexmlx"]
+
+
+def geex(*arguments, input=b"", **variables):
+    command = [*GEEX, *map(str, arguments)]
+    done = subprocess.run(command, input=input, capture_output=True, env=os.environ | variables, timeout=240)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+@contextmanager
+def serving(model, *flags):
+    """A real `geex serve`: its process and its address."""
+    command = [*GEEX, "serve", "-m", str(model), "--backend", "cpu", "--port", "0", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            line = process.stderr.readline()
+            assert "http://" in line, line
+            yield process, re.search(r"http://\S+", line)[0]
+        finally:
+            process.terminate()
