@@ -99,7 +99,8 @@ class Cursor:
         if self._orphans_next_line(text, code, added.state):
             return 1 << 20
         endings = [""]
-        opened = added.state.closers[: max(0, len(added.state.brackets) - len(self.state.brackets))]
+        closed = len(added.exits) - bool(self.state.inside)
+        opened = added.state.closers[: len(added.state.brackets) - len(self.state.brackets) + closed]
         if "\n" not in text.strip() and not self.line_after.strip() and code.endswith("{") and opened:
             endings += [f"\n{opened}", f"\n{opened};"]  # the first line of a block that is yet to come
         faults = 1 << 20

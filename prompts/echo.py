@@ -13,7 +13,8 @@ _COMMENT = re.compile(r"\s*(#\s|//|--|;|%|/\*|<!--|\(\*)")
 def strip_echo(prompt: str, output: str) -> str:
     """`output` without the prompt at its start, and up to any later repeat of it."""
     output = output[Echo(prompt).find_start(output, True) :]
-    again = output.find(prompt.strip()) if len(prompt.strip()) >= _MIN_ECHO else -1
+    needle = prompt.strip() + "\n" * prompt.endswith("\n")
+    again = f"{output}\n".find(needle) if len(needle) >= _MIN_ECHO else -1
     return output if again < 0 else output[:again]
 
 
@@ -71,7 +72,7 @@ def later_echoes(prompt: str) -> list[str]:
     first, _, rest = prompt.partition("\n")
     body = (rest if read_tag(first) else prompt).strip()
     openings = {body, body.partition("\n\n")[0]} if _COMMENT.match(body) else {body}
-    return [f"\n{text}" for text in openings if _MIN_ECHO <= len(text) <= 2000]
+    return [f"\n{text}" for text in sorted(openings) if _MIN_ECHO <= len(text) <= 2000]
 
 
 class NextFile:

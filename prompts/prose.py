@@ -51,7 +51,7 @@ def is_prose(line: str) -> bool:
     if any(character.isalpha() and character >= "\u2e80" for character in bare):
         is_statement = re.match(r"\s*[\w.]+ *(?:[-+]?=|\(\S*\)[;:]?$)", bare) or '"' in bare.replace('""', "")
         return not is_statement and words[0] not in _KEYWORDS and not bare.startswith("<")
-    if re.match(r"\s*[\w.\[\]]+ *[-+*/:]?= |\s*[<@\"]", bare) or bare.count('"') % 2:
+    if re.match(r"\s*[\w.\[\]]+ *[-+*/:]?= |\s*[<@\"]|\s*[a-z_]+: \S+$", bare) or bare.count('"') % 2:
         return False
     if re.fullmatch(r"[A-Z]{3,}", words[0]) and words[0] in _UPPER_CASE_STATEMENTS:
         return False

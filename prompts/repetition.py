@@ -23,7 +23,8 @@ def find_repetition(text: str) -> int | None:
 def _length_of_a_loop(unit: str) -> int:
     """How much of `unit`, over and over, is more than anyone writes on purpose."""
     lines = sum(bool(line.strip()) for line in _whole_lines(unit).split("\n"))
-    if not _WORD.search(unit * 2, len(unit)) or len(set(unit)) == 1:
+    word = _WORD.search(unit * (3 + 8 // len(unit)), len(unit))  # the unit may start mid-word
+    if not word or word.start() >= 2 * len(unit) or len(set(unit)) == 1:
         return max(600 if "\n" in unit else 320, 20 * len(unit))
     if "\n" not in unit:
         return max(4 * len(unit), 64 if unit.isascii() else 36)

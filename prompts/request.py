@@ -73,7 +73,10 @@ def _split_tags(lines: list[str], asked: Language | None) -> tuple[list[tuple[st
     for index, line in enumerate(lines):
         marker, name = read_tag(line) or ("", "")
         is_first = not tags and not any(map(str.strip, kept))
-        if name and (marker or (is_first and not (asked and asked.name == "YAML"))):
+        known = asked or (language_named(tags[0][1]) if tags else None)
+        if name and not marker and known and known.name == "YAML":  # there, it is a key
+            return tags, kept + lines[index:]
+        if name:
             name, request = _split_name(name)
             if language_named(name) or is_first:
                 tags.append((line, name))

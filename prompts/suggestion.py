@@ -91,8 +91,9 @@ class Suggestion:
         depth = len(line.after.brackets)
         if depth != self._depth or line.after.inside:
             return depth < self._depth
-        if indent_of(full) < (self._indent or 0):  # `end`, unless it is `} else {`
-            return not line.code.endswith("{")
+        is_continued = line.before.inside or len(line.before.brackets) > self._depth
+        if indent_of(full) < (self._indent or 0) and not is_continued:
+            return not line.code.endswith("{")  # `end`, and not `} else {`
         if self._fills_block or indent_of(full) != self._indent:
             return False
         if self._cursor.is_python:

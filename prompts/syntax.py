@@ -41,11 +41,10 @@ def count_errors(text: str, language: Language) -> int:
 
 
 def _errors_under(root: tree_sitter.Node) -> int:
-    """Each error counts by the lines that it spans: one can swallow the rest of a file."""
     count, suspects = 0, [root] * root.has_error
     while suspects:
         node = suspects.pop()
         inner = [] if node.is_error else [child for child in node.children if child.has_error]
         suspects += inner
-        count += 0 if inner else 1 + node.end_point.row - node.start_point.row
+        count += not inner
     return count

@@ -80,6 +80,7 @@ def mlx_backend(request):
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", choices=["metal", "cuda"], help="run the MLX tests on this GPU")
+    parser.addoption("--cycles", type=int, default=1, help="repeat each test of a clean exit")
 
 
 @pytest.fixture(scope="session")

@@ -122,5 +122,6 @@ class Generation:
         if not banned:
             return mask
         narrowed = np.ones(self._engine.vocab_size, bool) if mask is None else mask.copy()
-        narrowed[banned] = False
+        for token in banned:  # with every other way to spell it
+            narrowed &= ~self._engine.healer.agreeing_with(self._engine.healer.spell(token))
         return narrowed if narrowed.any() else mask

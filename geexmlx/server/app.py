@@ -106,6 +106,8 @@ def build_server(app: Starlette) -> uvicorn.Server:
 async def serve(server: uvicorn.Server, listener: socket.socket) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(RUNNING + 2))
     await server.serve([listener])
+    if unfinished := server.server_state.tasks:  # they stop within a step of being cancelled
+        await asyncio.wait(unfinished, timeout=_DRAIN_SECONDS)
 
 
 def run(app: Starlette, listener: socket.socket, name: str) -> None:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from geexmlx.errors import GeexError
-from geexmlx.server.replies import describe, error_response, event, to_json
+from geexmlx.server.replies import HttpError, describe, error_response, event, to_json
 from geexmlx.server.turns import Turns
 
 Chunks = Generator[str, None, None]
@@ -43,17 +43,24 @@ class Job(Response):
         watching = asyncio.ensure_future(self._stop_on_hang_up(receive, answering))
         try:
             await asyncio.wait([answering])
+        except asyncio.CancelledError:  # the time for draining is up
+            self._stop(answering)
+            await asyncio.wait([answering])
         finally:
             self._cancel.set()
             watching.cancel()
         if not answering.cancelled():
             answering.result()
         elif not self._has_started:
-            await Response(status_code=499)(scope, receive, send)  # to nobody
+            ended = HttpError(503, "shutting_down", "The server is shutting down.")
+            await error_response(ended)(scope, receive, send)  # after a hang-up, to nobody
 
     async def _stop_on_hang_up(self, receive: Receive, answering: asyncio.Future[None]) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
+        self._stop(answering)
+
+    def _stop(self, answering: asyncio.Future[None]) -> None:
         self._cancel.set()
         if not self._has_turn:  # otherwise its thread stops by itself, within one step
             answering.cancel()

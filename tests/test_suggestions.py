@@ -1,0 +1,186 @@
+"""What `complete` and `write` make of a model's text. `‸` is the cursor."""
+
+import threading
+
+import pytest
+from support.scripted import says
+
+import geexmlx
+from geexmlx.prompts import repair
+
+MORE = "\nunrelated = 1\n" + "".join(f"more_{n} = {n}\n" for n in range(40))
+
+
+def suggest(scripted, document, language, continuation, family="llama", **options):
+    prefix, suffix = document.split("‸")
+    model = scripted(says(prefix.replace("\r", "")[-60:], continuation), family)
+    stream = model.stream(prefix, suffix=suffix, language=language, max_tokens=400, **options)
+    assert "".join(stream) == stream.result().text
+    return stream.result()
+
+
+@pytest.mark.parametrize("family", ["llama", "codegeex2", "chatglm2"])
+@pytest.mark.parametrize(
+    ("language", "document", "continuation", "expected"),
+    [
+        # One line.
+        ("python", "total = su‸\n", "m(values)" + MORE, "m(values)"),
+        ("python", "def f():\n    # add ‸\n", "them up\n    return 1" + MORE, "them up"),
+        ("python", 'def f():\n    """Adds.\n\n    ‸\n    """\n', "Twice.\n    More." + MORE, "Twice."),
+        ("python", "call(\n    first,\n    ‸\n)\n", "second,\n    third,\n)" + MORE, "second,"),
+        ("java", "class A { void f() {\n    if (a‸\n}}\n", " > b) {\n        go();" + MORE, " > b) {"),
+        # A block, or one statement where the block goes on.
+        ("python", "def f(x):\n    ‸", "y = x\n\n    return y\n" + MORE, "y = x\n\n    return y"),
+        ("python", "def f(x):‸\n\n\nz = 1\n", "\n    return [\nx,\n]" + MORE, "\n    return [\nx,\n]"),
+        ("python", "def f():\n    ‸", 's = """\nleft\n"""\n    return s' + MORE, 's = """\nleft\n"""\n    return s'),
+        ("python", "def f(x):\n    ‸\n    return x\n", "if x:\n        a()\n    else:\n        b()\n    c()" + MORE, "if x:\n        a()\n    else:\n        b()"),
+        ("python", "def f(x):\n    ‸\n        a()\n", "if x:\n        b()" + MORE, "if x:"),
+        ("python", "import os\n\n‸", "@cache\ndef f():\n    pass\n" + MORE, "@cache\ndef f():\n    pass"),
+        ("go", "package a\nfunc f() int {\n\t‸\n}\n", "x := 1\n\treturn x\n}" + MORE, "x := 1\n\treturn x"),
+        ("rust", "fn f<'a>(x: &'a str) {\n    ‸\n}\n", "a('}');\n    b();\n}" + MORE, "a('}');\n    b();"),
+        ("c", "int f() {\n    ‸", "return 1;\n}" + MORE, "return 1;\n}"),
+        ("c++", "void f() {\n  if (a) {\n    ‸\n  }\n}\n", "b();\n  } else {\n    c();\n  }\n}" + MORE, "b();\n  } else {\n    c();"),
+        ("typescript", "function f(): number {‸}\n", "\n  return 1;\n}" + MORE, "\n  return 1;\n"),
+        ("lua", "function f(x)\n  ‸\nend\n", "y = x\n  return y\nend" + MORE, "y = x\n  return y"),
+        ("ruby", "def f(x)\n  ‸", "x + 1\nend" + MORE, "x + 1\nend"),
+        ("kotlin", "fun f() {\n    ‸\n}\n", "a()\n    b()\n}" + MORE, "a()\n    b()"),
+        # No doubled closer, and no repeat of what follows.
+        ("python", "print(‸)\n", "len(x))" + MORE, "len(x)"),
+        ("python", "print(len(‸)\n", "x))" + MORE, "x)"),
+        ("python", "if ok(‸):\n    pass\n", "a) and b:" + MORE, "a"),
+        ("python", 'name = "‸"\n', 'Ada" + rest' + MORE, "Ada"),
+        ("python", "x = [‸]\n", "1, 2]  # two" + MORE, "1, 2"),
+        ("javascript", "f(‸, 2);\n", "g(1), 3);" + MORE, "g(1)"),
+        ("php", "<?php f(‸);\n", "$a, g($b));" + MORE, "$a, g($b)"),
+        ("python", "x = f(\n    a‸\n)\n", ", b)" + MORE, ", b"),
+        ("python", "def f():\n‸    return x\n", "    x = 1\n    return x" + MORE, "    x = 1\n"),
+        # The file's own indentation and line ends.
+        ("python", "def f(x):\n\t‸", "if x:\n        return 1" + MORE, "if x:\n\t\treturn 1"),
+        ("javascript", "function f() {\n  ‸\n}", "a();\n\tb();\n}" + MORE, "a();\n  b();"),
+        ("python", "def f(x):\r\n    ‸\r\n", "y = x\n    return y" + MORE, "y = x\r\n    return y"),
+        ("python", "s = '排‸'\n", "序🙂'" + MORE, "序🙂"),
+    ],
+)  # fmt: skip
+def test_a_suggestion_fits_its_place(scripted, family, language, document, continuation, expected):
+    done = suggest(scripted, document, language, continuation, family)
+    assert (done.text, done.finish_reason) == (expected, "stop")
+    assert "\r" not in done.prompt
+    assert done.usage.completion_tokens <= len(continuation.removesuffix(MORE).encode()) + 12
+
+
+@pytest.mark.parametrize(
+    ("document", "continuation", "reason"),
+    [
+        ("x = 1‸\n", MORE, "nothing to add"),
+        ("a = 1\n‸\nb = 2\n", "b = 2" + MORE, "next line"),
+        ("total = 1\n‸", "total = 1" + MORE, "line above"),
+        ("x = ‸\ny = 2\n", "= = 3" + MORE, "break the code"),
+        ("def f(x):\n    ‸\n        a()\n", "b()" + MORE, "break the code"),
+        ("print(x‸)\n", ")" + MORE, "after the cursor"),
+        ("x = 1\n‸", "# language: Go\npackage a" + MORE, "another file"),
+    ],
+)
+def test_no_suggestion_comes_with_its_reason(scripted, document, continuation, reason):
+    done = suggest(scripted, document, "python", continuation)
+    assert done.text == "" and reason in done.empty_reason
+
+
+def test_a_fault_elsewhere_does_not_silence_suggestions(scripted):
+    assert suggest(scripted, "def (:\n\nx = le‸\n", "python", "n(y)" + MORE).text == "n(y)"
+
+
+def test_confidence_and_its_floor(scripted):
+    assert suggest(scripted, "x = le‸", "python", "n(y)" + MORE).confidence == pytest.approx(0.905, abs=1e-3)
+    silent = suggest(scripted, "x = le‸", "python", "n(y)" + MORE, min_confidence=0.95)
+    assert silent.text == "" and "confidence" in silent.empty_reason
+
+
+def test_stop_strings_span_tokens_and_are_never_shown(scripted):
+    stream = scripted(says("abc", " the width of the text")).stream("abc", raw=True, stop=["zz", "th of t"])
+    assert "".join(stream) == " the wid" and stream.result().finish_reason == "stop"
+
+
+def test_cancelling_a_block_keeps_its_whole_lines(scripted):
+    cancel, prefix = threading.Event(), "def f(x):\n    "
+    body = "\n    ".join(f"value_{n} = {n}" for n in range(50))
+    stream = scripted(says(prefix, body)).stream(prefix, language="python", cancel=cancel, max_tokens=900)
+    next(stream)
+    cancel.set()
+    assert stream.result().finish_reason == "cancelled"
+    assert body.startswith(stream.result().text + "\n") and len(stream.result().text) < 60
+
+
+def test_an_infill_model_gets_its_own_format(scripted):
+    model = scripted(says("<|fim_middle|>", "g(1)<|file_sep|>junk"), "qwen2")
+    done = model.complete("f(", suffix=")\n", path="src/a.py")
+    assert (done.prompt, done.text) == ("<|fim_prefix|>f(<|fim_suffix|>)\n<|fim_middle|>", "g(1)")
+    done = model.complete("f(", suffix=")\n", path="src/a.py", context={"src/b.py": "def g(x): ..."})
+    assert done.prompt == (
+        "<|repo_name|>src\n<|file_sep|>src/b.py\ndef g(x): ...\n<|file_sep|>src/a.py\n"
+        "<|fim_prefix|>f(<|fim_suffix|>)\n<|fim_middle|>"
+    )
+
+
+def write(scripted, request, language, *continuations, **options):
+    model = scripted(says(repair(request, language), *continuations), "codegeex2")
+    stream = model.stream_write(request, language=language, **options)
+    assert "".join(stream) == stream.result().text
+    return stream.result()
+
+
+SORT = "def bubble_sort(a):\n    swap(a)\n\n    return a\n"
+SWAP = "def swap(a):\n    pass\n"
+CLASS = " Sorter {\n    void sort() {\n    }\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("request_", "language", "continuation", "expected"),
+    [
+        ("bubble sort", "python", f"\n{SORT}\nprint(1){MORE}", SORT),
+        ("bubble sort", "python", f"{SORT}\n# insertion sort\ndef other(a):{MORE}", SORT),
+        ("bubble sort", "python", f"{SORT}\n\n{SWAP}{MORE}", f"{SORT}\n\n{SWAP}"),
+        ("冒泡排序", "python", f"import os\n\n{SWAP}\n{SORT}\ndef other():\n    pass\n{MORE}", f"import os\n\n{SWAP}\n{SORT}"),
+        ("bubble sort", "python", f"{SORT}# language: Go\n{MORE}", SORT),
+        ("bubble sort", "python", f"x = 1\n```\nThat is it.{MORE}", "x = 1\n"),
+        ("bubble sort", "python", f"# language: Python\n# bubble sort\n{SORT}{MORE}", SORT),
+        ("def area(r):", "python", f"\n    return r\n\ndef other():{MORE}", "\n    return r\n"),
+        ("sort", "java", f"{CLASS}\n// more{MORE}", f"public class{CLASS}"),
+        ("sort", "java", f"\n// language: Java\n// sort\n\npublic class{CLASS}{MORE}", f"public class{CLASS}"),
+        ("// sort\n\npublic class", "java", CLASS + MORE, CLASS),
+        ("add two numbers", "c", f"#include <a.h>\n\nint add(int a)\n{{\n  return a;\n}}\n\nint main() {{{MORE}", "#include <a.h>\n\nint add(int a)\n{\n  return a;\n}\n"),
+        ("all the users", "sql", f"SELECT *\nFROM users;\n\n-- all the orders{MORE}", "SELECT *\nFROM users;\n"),
+    ],
+)  # fmt: skip
+def test_write_ends_when_the_code_is_complete(scripted, request_, language, continuation, expected):
+    done = write(scripted, request_, language, continuation)
+    assert (done.text, done.finish_reason) == (expected, "stop")
+
+
+IMPORTS = "import java.util.List;\nimport java.util.Map;\n"
+
+
+def test_a_model_that_loops_on_imports_still_gives_its_class(scripted):
+    typed = "// page through users\npackage app;\n"
+    done = write(scripted, typed, "java", IMPORTS * 30, f"{IMPORTS}class{CLASS}{MORE}")
+    assert (done.text, done.finish_reason) == (f"{IMPORTS}class{CLASS}", "stop")
+
+
+def test_escapes_from_loops_are_bounded(scripted):
+    units = [IMPORTS, "a();\n", "b();\n", "c();\n", "d();\n"]
+    loops = ["".join(units[:n]) + unit * 40 for n, unit in enumerate(units)]
+    done = write(scripted, "// page\npackage app;\n", "java", *loops)
+    assert (done.text, done.finish_reason) == ("".join(units[:4]), "repetition")
+
+
+def test_raw_is_the_bare_model(scripted):
+    done = scripted(says("x =", IMPORTS * 5)).complete("x =", raw=True, language="c", max_tokens=500)
+    assert (done.prompt, done.text) == ("x =", IMPORTS * 5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_tokens": -1}, {"max_tokens": 1.5}, {"temperature": float("nan")}, {"top_p": 2}, {"stop": [""]}, {"seed": "a"}, {"suffix": None}],
+)
+def test_a_bad_option_is_named(scripted, options):
+    with pytest.raises(geexmlx.RequestError, match=next(iter(options))):
+        scripted(says("a", "b")).stream("a", **options)
