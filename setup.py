@@ -15,7 +15,8 @@ setup(
             define_macros=[("Py_LIMITED_API", "0x030b0000")],
             # Without contraction, the compiler cannot round a loop's body and its tail differently.
             extra_compile_args=[
-                "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", "-pthread", "-Wall", "-Wextra",
+                "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", "-pthread", "-Wall",
+                "-Wextra",
             ],
             extra_link_args=["-pthread", "-lm"],
             py_limited_api=True,

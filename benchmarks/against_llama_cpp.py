@@ -59,7 +59,9 @@ def compare(name, arguments):
 
     read, bandwidth = (median(rates) / 1e9 for rates in zip(*shares, strict=True))
     share = median(ours / limit for ours, limit in shares)
-    remarks = [f"{size} decode reads {read:.1f} GB/s, {share:.0%} of {bandwidth:.1f} GB/s measured."]
+    remarks = [
+        f"{size} decode reads {read:.1f} GB/s, {share:.0%} of {bandwidth:.1f} GB/s measured."
+    ]
     if name != FULL_SIZE:
         turns = [(both[0].ask("keystroke"), both[0].ask("decode", count, 1)) for _ in range(3)]
         seconds, steps = median(s for s, _ in turns), median(s * rate for s, rate in turns)
@@ -82,7 +84,12 @@ def main():
     rows = [entry for entries, _ in results for entry in entries]
     (WORK / "against_llama_cpp.json").write_text(json.dumps(rows, indent=1))
     cells = [
-        (f"{r['label']} ({r['unit']})", f"{r['geexmlx']:.3g}", f"{r['llama.cpp']:.3g}", f"{r['ratio']:.2f}×")
+        (
+            f"{r['label']} ({r['unit']})",
+            f"{r['geexmlx']:.3g}",
+            f"{r['llama.cpp']:.3g}",
+            f"{r['ratio']:.2f}×",
+        )
         for r in rows
     ]
     print_table(("", "geexmlx", "llama.cpp", "advantage"), cells)

@@ -8,7 +8,16 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from workspace import CODEGEEX2_CONFIG, FULL_SIZE, WORK, argument_parser, checkpoint, converted, print_table, run_python
+from workspace import (
+    CODEGEEX2_CONFIG,
+    FULL_SIZE,
+    WORK,
+    argument_parser,
+    checkpoint,
+    converted,
+    print_table,
+    run_python,
+)
 
 from geexmlx.convert.synthetic import write_random_checkpoint
 
@@ -24,16 +33,18 @@ RUN = """
 import json, sys, geexmlx
 from geexmlx.evaluate import speed
 path, threads, context, filled, memory = sys.argv[1], *map(int, sys.argv[2:])
-with geexmlx.load(path, backend="cpu", threads=threads, context_length=context, memory=memory or None) as model:
+limits = {"threads": threads, "context_length": context, "memory": memory or None}
+with geexmlx.load(path, backend="cpu", **limits) as model:
     model.complete("def area(r):\\n    ", language="python", max_tokens=4)
     text = list(model.generate(speed.random_prompt(model, filled, 0), max_tokens=8))
-    plan = model._session.plan
-    print(json.dumps([plan.peak_bytes, speed.peak_memory(), plan.streamed_layers, text, speed.decode_rate(model, 8)]))
+    plan, rate = model._session.plan, speed.decode_rate(model, 8)
+    print(json.dumps([plan.peak_bytes, speed.peak_memory(), plan.streamed_layers, text, rate]))
 """
 EVICTED = """
 import json, os, sys, time, geexmlx
 file = os.open(sys.argv[1] + "/model.safetensors", os.O_RDONLY)
-with geexmlx.load(sys.argv[1], backend="cpu", threads=int(sys.argv[2]), memory="2GB", drafting=False) as model:
+limits = {"threads": int(sys.argv[2]), "memory": "2GB", "drafting": False}
+with geexmlx.load(sys.argv[1], backend="cpu", **limits) as model:
     seconds, tokens = [], model.generate([5], max_tokens=5)
     for _ in range(5):
         os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)  # drops all that is not mapped
@@ -49,7 +60,9 @@ def conversion(arguments, *, calibrate):
     source = checkpoint(FULL_SIZE, arguments.tokenizer)
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         if calibrate:
-            write_random_checkpoint(Path(name, "two"), CODEGEEX2_CONFIG | {"num_layers": 2}, "codegeex2", "BF16")
+            write_random_checkpoint(
+                Path(name, "two"), CODEGEEX2_CONFIG | {"num_layers": 2}, "codegeex2", "BF16"
+            )
             source = Path(shutil.copy(source / "tokenizer.model", Path(name, "two"))).parent
         seconds, peak = run_python(CONVERT, source, Path(name, "model"), calibrate)
     what = "Calibrating two layers of" if calibrate else "Converting"
@@ -62,21 +75,38 @@ def prediction(arguments):
     for name, tokens in (*small, (FULL_SIZE, 512)):
         folder = converted(name, arguments.tokenizer)
         planned, peak, *_ = run_python(RUN, folder, arguments.threads, tokens, tokens - 10, 0)
-        rows.append((name, tokens, f"{planned / 1e6:.0f}", f"{peak / 1e6:.0f}", f"{planned / peak - 1:+.1%}"))
+        rows.append(
+            (
+                name,
+                tokens,
+                f"{planned / 1e6:.0f}",
+                f"{peak / 1e6:.0f}",
+                f"{planned / peak - 1:+.1%}",
+            )
+        )
     print_table(("model", "tokens", "predicted MB", "measured MB", "error"), rows)
 
 
 def budget(arguments):
     folder = converted(FULL_SIZE, arguments.tokenizer)
-    whole, within = (run_python(RUN, folder, arguments.threads, 8192, 100, size) for size in (0, 2 * 10**9))
+    whole, within = (
+        run_python(RUN, folder, arguments.threads, 8192, 100, size) for size in (0, 2 * 10**9)
+    )
     rows = [
-        (label, streamed, f"{planned / 1e9:.2f}", f"{peak / 1e9:.2f}", f"{rate:.2f}", text == whole[3])
+        (
+            label,
+            streamed,
+            f"{planned / 1e9:.2f}",
+            f"{peak / 1e9:.2f}",
+            f"{rate:.2f}",
+            text == whole[3],
+        )
         for label, (planned, peak, streamed, text, rate) in (("no budget", whole), ("2GB", within))
     ]
     print_table(("", "layers streamed", "planned GB", "peak GB", "tokens/s", "same text"), rows)
     if hasattr(os, "posix_fadvise"):
         seconds = run_python(EVICTED, folder, arguments.threads)
-        print(f"2GB, with the file evicted from the page cache before each token: {seconds:.2f} s a token")
+        print(f"2GB, evicted from the page cache before each token: {seconds:.2f} s a token")
 
 
 PARTS = {

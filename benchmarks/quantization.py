@@ -84,7 +84,10 @@ def main():
             "geex convert": work / "plain",
             "geex convert --calibrate": work / "calibrated",
         }
-        models = {n: geexmlx.load(p, backend="cpu", threads=arguments.threads) for n, p in variants.items()}
+        models = {
+            n: geexmlx.load(p, backend="cpu", threads=arguments.threads)
+            for n, p in variants.items()
+        }
         losses = {name: [] for name in models}
         for ids in test_windows(models["unquantised"].tokenizer):
             exact = None

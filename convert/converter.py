@@ -166,6 +166,9 @@ def _closing_settings(config: Config, layers: Format, traits: Traits) -> dict[st
     if layers.bits < 16:
         quantization: dict[str, Any] = {"group_size": layers.group_size, "bits": layers.bits}
         for name in (EMBEDDING, config.head):
-            quantization[name] = {"group_size": layers.group_size, "bits": format_of(name, layers).bits}
+            quantization[name] = {
+                "group_size": layers.group_size,
+                "bits": format_of(name, layers).bits,
+            }
         settings["quantization"] = quantization
     return settings | {"geexmlx": traits.to_json()}

@@ -66,11 +66,9 @@ def rms_norm(x: Floats, weight: Floats, config: Config) -> Floats:
 def _rotate(x: Floats, rope: Rope) -> Floats:
     angles = np.outer(np.arange(x.shape[-2]), rope.frequencies)
     cos, sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
-    half = rope.dims // 2
-    if rope.traditional:
-        first, second = np.s_[..., 0 : rope.dims : 2], np.s_[..., 1 : rope.dims : 2]
-    else:
-        first, second = np.s_[..., :half], np.s_[..., half : rope.dims]
+    pairs = np.arange(rope.dims // 2)
+    channels = (2 * pairs, 2 * pairs + 1) if rope.traditional else (pairs, pairs + len(pairs))
+    first, second = ((..., index) for index in channels)
     turned = x.copy()
     turned[first] = x[first] * cos - x[second] * sin
     turned[second] = x[first] * sin + x[second] * cos

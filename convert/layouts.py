@@ -130,7 +130,9 @@ def locate_modules(config: Config, family: str, skipped_rows: int) -> dict[str, 
     layer[names.DOWN] = _whole("mlp.dense_4h_to_h", config.hidden_size)
     for index in range(config.num_hidden_layers):
         for name, origin in layer.items():
-            origins[in_layer(index, name)] = replace(origin, module=f"{stem}.{index}.{origin.module}")
+            origins[in_layer(index, name)] = replace(
+                origin, module=f"{stem}.{index}.{origin.module}"
+            )
     return origins
 
 
@@ -141,7 +143,9 @@ def _whole(module: str, rows: int) -> Origin:
 def _stacked(module: str, config: Config, parts: tuple[str, ...]) -> dict[str, Origin]:
     ends = list(accumulate(config.projections[part][0] for part in parts))
     ranges = map(range, [0, *ends], ends)
-    return {part: Origin(module, ends[-1], (rows,)) for part, rows in zip(parts, ranges, strict=True)}
+    return {
+        part: Origin(module, ends[-1], (rows,)) for part, rows in zip(parts, ranges, strict=True)
+    }
 
 
 def _glm_layer(config: Config) -> dict[str, Origin]:

@@ -47,7 +47,9 @@ class Adapter:
 def read_adapter(folder: Path) -> Adapter:
     path = folder / "adapter_config.json"
     if not path.exists():
-        raise ModelError(f"{folder} has no adapter_config.json. Give --lora a PEFT adapter's folder.")
+        raise ModelError(
+            f"{folder} has no adapter_config.json. Give --lora a PEFT adapter's folder."
+        )
     fields = Fields(read_json(path), str(path))
     fields.require(
         peft_type="LORA", use_dora=False, fan_in_fan_out=False, lora_bias=False, use_qalora=False,

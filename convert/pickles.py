@@ -61,7 +61,15 @@ def read_pickled(path: Path) -> dict[str, Tensor]:
         return {name: item for name, item in content.items() if isinstance(item, Tensor)}
     except zipfile.BadZipFile:
         raise damaged(path, "it is cut short, or is not a PyTorch file") from None
-    except (ValueError, LookupError, TypeError, AttributeError, OSError, RuntimeError, struct.error):
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OSError,
+        RuntimeError,
+        struct.error,
+    ):
         raise damaged(path, "it does not hold a dictionary of tensors") from None
 
 

@@ -32,7 +32,9 @@ class Quantized:
     biases: Floats
 
     def packed(self, bits: int) -> NDArray[np.uint8]:
-        return self.codes if bits == 8 else self.codes[:, 0::2] | self.codes[:, 1::2] << 4
+        if bits == 8:
+            return self.codes
+        return self.codes[:, 0::2] | self.codes[:, 1::2] << np.uint8(4)
 
     def values(self) -> Floats:
         grouped = self.codes.reshape(*self.scales.shape, -1)
@@ -67,4 +69,6 @@ def from_symmetric(codes: NDArray[np.int8], scales: Floats, bits: int, format: F
     """The publisher's signed `bits`-bit codes with one scale a row, with no second rounding."""
     offset = 1 << (bits - 1)
     repeated = np.repeat(scales, codes.shape[1] // format.group_size, axis=1)
-    return Quantized((codes.astype(np.int16) + offset).astype(np.uint8), repeated, -offset * repeated)
+    return Quantized(
+        (codes.astype(np.int16) + offset).astype(np.uint8), repeated, -offset * repeated
+    )

@@ -49,7 +49,9 @@ def _glm_family(folder: Path, fields: Fields) -> str:
             f"{folder} could be ChatGLM2 or ChatGLM3, which read `rope_ratio` differently. "
             "Run `geex convert` with --family chatglm2 or --family chatglm3."
         )
-    log.warning("Taking %s for ChatGLM2. If it is ChatGLM3, convert with --family chatglm3.", folder)
+    log.warning(
+        "Taking %s for ChatGLM2. If it is ChatGLM3, convert with --family chatglm3.", folder
+    )
     return "chatglm2"
 
 

@@ -43,7 +43,9 @@ def read_vocabulary(folder: Path, config: Fields, family: str) -> Vocabulary:
 
     rules = FAMILIES[family]
     for name in {*rules.prefix, *rules.suffix} - controls.keys():
-        raise ModelError(f"The tokenizer in {folder} lacks {name}. Use the files of a {family} model.")
+        raise ModelError(
+            f"The tokenizer in {folder} lacks {name}. Use the files of a {family} model."
+        )
     prefix = tuple(controls[name] for name in rules.prefix)
     if family == "llama" and _adds_start_token(folder, settings):
         prefix = config.ids("bos_token_id") or (controls.get("<s>", 1),)
@@ -148,8 +150,13 @@ def _glm4(path: Path, settings: Fields) -> tuple[dict[str, bytes], dict[str, int
         raise damaged(path, "it is not a list of tokens and ranks") from None
     controls = _added_tokens(settings)
     description: dict[str, Any] = {"tokenizer_class": "PreTrainedTokenizerFast"}
-    description |= {key: settings.raw[key] for key in ("eos_token", "chat_template") if key in settings}
-    files = {"tokenizer.json": bpe_json(ranks, controls), "tokenizer_config.json": _json_bytes(description)}
+    description |= {
+        key: settings.raw[key] for key in ("eos_token", "chat_template") if key in settings
+    }
+    files = {
+        "tokenizer.json": bpe_json(ranks, controls),
+        "tokenizer_config.json": _json_bytes(description),
+    }
     return files, controls
 
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "BackendError", "Completion", "ContextError", "GeexError", "Model", "ModelError", "RequestError",
+    "BackendError", "Completion", "ContextError", "GeexError", "Model", "ModelError",
+    "RequestError",
     "Stream", "Timings", "ToolCall", "Usage", "load",
 ]  # fmt: skip
 

@@ -50,7 +50,9 @@ class Answer:
         """Returns to before the token that began the text at `offset`, if none of it was shown."""
         text, certain = self.output.text, self.output.certain
         first_word = len(text) - len(text[offset:].lstrip())
-        steps = (n for n, e in enumerate(self._entries) if e.end > first_word and e.start >= certain)
+        steps = (
+            n for n, e in enumerate(self._entries) if e.end > first_word and e.start >= certain
+        )
         if (count := next(steps, None)) is None:
             return False
         kept = self._entries[:count]

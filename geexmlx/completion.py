@@ -44,7 +44,7 @@ class Completion:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        nested = {
+        nested: dict[str, Any] = {
             "usage": Usage(**content["usage"]),
             "timings": Timings(**content["timings"]),
             "tool_calls": tuple(ToolCall(**call) for call in content["tool_calls"]),

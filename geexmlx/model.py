@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from geexmlx.completion import Completion, Stream
 from geexmlx.errors import RequestError
-from geexmlx.options import CHAT_TOKENS, PROGRAM_TOKENS, SUGGESTION_TOKENS, OptionKeywords, read_options
+from geexmlx.options import (
+    CHAT_TOKENS,
+    PROGRAM_TOKENS,
+    SUGGESTION_TOKENS,
+    OptionKeywords,
+    read_options,
+)
 from geexmlx.progress import Progress, silent
 from geexmlx.prompter import read_document
 from geexmlx.session import Session
@@ -54,9 +60,9 @@ def load(
 class Model:
     """Made by `load`. Any thread may call it; concurrent requests take turns.
 
-    Requests take these options: `max_tokens`, `temperature` (0 is greedy), `top_p`, `top_k`, `seed`,
-    `stop` (strings that end the text), `timeout` (seconds), `cancel` (a `threading.Event`) and
-    `min_confidence` (below which the text is withheld).
+    Requests take these options: `max_tokens`, `temperature` (0 is greedy), `top_p`, `top_k`,
+    `seed`, `stop` (strings that end the text), `timeout` (seconds), `cancel` (a `threading.Event`)
+    and `min_confidence` (below which the text is withheld).
     """
 
     def __init__(self, session: Session) -> None:
@@ -140,13 +146,21 @@ class Model:
         return Stream(self._session.answer(task, settings, began))
 
     def chat(
-        self, messages: Messages, *, tools: Messages | None = None, **options: Unpack[OptionKeywords]
+        self,
+        messages: Messages,
+        *,
+        tools: Messages | None = None,
+        **options: Unpack[OptionKeywords],
     ) -> Completion:
         """The assistant's next turn. Messages and tools are in OpenAI's shape."""
         return self.stream_chat(messages, tools=tools, **options).result()
 
     def stream_chat(
-        self, messages: Messages, *, tools: Messages | None = None, **options: Unpack[OptionKeywords]
+        self,
+        messages: Messages,
+        *,
+        tools: Messages | None = None,
+        **options: Unpack[OptionKeywords],
     ) -> Stream:
         """`chat`, piece by piece."""
         began, settings = self._begin(), read_options(options, CHAT_TOKENS)

@@ -5,7 +5,7 @@ import numbers
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from geexmlx.errors import RequestError
 
@@ -46,20 +46,22 @@ class Options:
 
 
 def read_options(given: OptionKeywords, max_tokens: int | None) -> Options:
-    """`max_tokens` is the default for this kind of request. None means until the context is full."""
+    """`max_tokens` is the default for this kind of request. None fills the context."""
     for unknown in given.keys() - OptionKeywords.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown!r}")
-    values = {"max_tokens": max_tokens, **given}
+    values: dict[str, Any] = {"max_tokens": max_tokens, **given}
 
     def number(name: str, default: float, high: float = math.inf, *, whole: bool = False) -> float:
         value = values.get(name)
         if value is None:
             return default
-        kind = numbers.Integral if whole else numbers.Real
-        if isinstance(value, bool) or not isinstance(value, kind) or not 0 <= value <= high:  # type: ignore[operator]
+        is_number = isinstance(value, numbers.Integral if whole else numbers.Real)
+        if isinstance(value, bool) or not is_number or not 0 <= value <= high:
             limits = "of 0 or more" if high == math.inf else f"from 0 to {high:g}"
-            raise RequestError(f"{name} must be a {'whole ' * whole}number {limits}, not {value!r}.")
-        return float(min(value, 1e18))  # type: ignore[call-overload]
+            raise RequestError(
+                f"{name} must be a {'whole ' * whole}number {limits}, not {value!r}."
+            )
+        return float(min(value, 1e18))
 
     seed, stop = given.get("seed"), given.get("stop") or ()
     if seed is not None and not isinstance(seed, numbers.Integral):

@@ -27,14 +27,20 @@ def preview_prompt(document: Document, settings: Settings, max_tokens: float) ->
     if location.folder.exists():
         folder = library.open_model(location.folder)
         context = folder.config.context_length(settings.context_length)
-        return "".join(Prompter(folder, context, settings.prompt_tokens).document_parts(document, max_tokens))
+        return "".join(
+            Prompter(folder, context, settings.prompt_tokens).document_parts(document, max_tokens)
+        )
 
     family = location.family
     if location.checkpoint:
         family = recognise_family(location.checkpoint, read_config(location.checkpoint))
-    budget = prompt_budget(settings.prompt_tokens, settings.context_length or DEFAULT_CONTEXT, max_tokens)
+    budget = prompt_budget(
+        settings.prompt_tokens, settings.context_length or DEFAULT_CONTEXT, max_tokens
+    )
     if len(document.prefix) > budget or document.others:
-        log.info("%s is not converted yet, so where the prompt is cut is an estimate.", location.name)
+        log.info(
+            "%s is not converted yet, so where the prompt is cut is an estimate.", location.name
+        )
     controls = INFILL_CONTROLS.get(family or "", ())
     return "".join(document_prompt(document, controls, budget, lambda text: len(text) // 3))
 
@@ -51,7 +57,9 @@ def planned_folder(location: library.Location) -> ModelFolder:
     elif entry:
         family, settings = entry.family, entry.sizes
     else:
-        raise ModelError(f"It is not stored yet. Run `geex models pull {location.name}` for a plan.")
+        raise ModelError(
+            f"It is not stored yet. Run `geex models pull {location.name}` for a plan."
+        )
     config = parse_config(Fields(settings, location.name))
     layout = lay_out(config, Format(4, 64, "F16"))
     tensors = {name: Tensor(Path(), 0, dtype, shape) for name, (dtype, shape) in layout.items()}

@@ -65,7 +65,10 @@ def read_document(
 
 def prompt_budget(prompt_tokens: int, context_length: int, max_tokens: float) -> int:
     """The answer's reserve has a floor, so that warming up builds the same prompt as asking."""
-    return min(prompt_tokens, context_length - int(min(max(max_tokens, SUGGESTION_TOKENS), context_length // 2)))
+    return min(
+        prompt_tokens,
+        context_length - int(min(max(max_tokens, SUGGESTION_TOKENS), context_length // 2)),
+    )
 
 
 def _require_text(**arguments: object) -> None:
@@ -106,7 +109,9 @@ class Prompter:
             return Output(
                 [
                     StopStrings(stops + (later_echoes(prompt) if is_short else [])),
-                    NextFile(fences=not cursor.state.inside and "```" not in document.prefix[-4000:]),
+                    NextFile(
+                        fences=not cursor.state.inside and "```" not in document.prefix[-4000:]
+                    ),
                     Loops(),
                     Suggestion(cursor, saw_suffix=is_infill),
                 ],
@@ -131,7 +136,9 @@ class Prompter:
                     Loops(),
                     Program(request),
                 ],
-                lambda text: text and request.lead_in + (text.lstrip("\n") if starts_line else text),
+                lambda text: (
+                    text and request.lead_in + (text.lstrip("\n") if starts_line else text)
+                ),
                 Echo(request.prompt).find_start,
             )
 
@@ -179,8 +186,12 @@ class Prompter:
         ids = [*traits.prefix_ids] * wrap
         for part in parts:
             if isinstance(part, Control) and part not in self._controls:
-                raise RequestError(f"This model has no {part} token, so it cannot take that prompt.")
-            ids += [self._controls[part]] if isinstance(part, Control) else self.tokenizer.encode(part)
+                raise RequestError(
+                    f"This model has no {part} token, so it cannot take that prompt."
+                )
+            ids += (
+                [self._controls[part]] if isinstance(part, Control) else self.tokenizer.encode(part)
+            )
         ids += traits.suffix_ids * wrap
         self._require_room(len(ids))
         return ids or [*traits.stop_ids[:1]] or [0]  # the end of one text is the start of the next
@@ -216,10 +227,16 @@ def _read_chat_format(folder: Path, family: str, controls: Iterable[str]) -> Cha
     file = folder / "chat_template.jinja"
     template = read_text(file) if file.exists() else settings.get("chat_template")
     if isinstance(template, list):
-        named = {entry.get("name"): entry.get("template") for entry in template if isinstance(entry, dict)}
+        named = {
+            entry.get("name"): entry.get("template")
+            for entry in template
+            if isinstance(entry, dict)
+        }
         template = named.get("default")
     variables = {}
     for key in ("bos_token", "eos_token"):
         token = settings.get(key) or ""
         variables[key] = str(token.get("content", "") if isinstance(token, dict) else token)
-    return ChatFormat(family, list(controls), template if isinstance(template, str) else None, variables)
+    return ChatFormat(
+        family, list(controls), template if isinstance(template, str) else None, variables
+    )

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from geexmlx.model import Model
 
 _CONNECT_SECONDS = 10
-_CANCELLED = Completion("", "cancelled", "", Usage(0, 0, 0), 0, "the request was cancelled", (), Timings(0, 0))
+_CANCELLED = Completion(
+    "", "cancelled", "", Usage(0, 0, 0), 0, "the request was cancelled", (), Timings(0, 0)
+)
 
 
 def load_or_connect(settings: Settings, progress: Progress) -> "Model | RemoteModel":
@@ -37,11 +39,15 @@ class RemoteModel:
     def __init__(self, url: str, api_key: str | None) -> None:
         try:
             self._url = urlsplit(url if "://" in url else f"http://{url}")
-            is_valid = self._url.scheme in ("http", "https") and self._url.hostname and self._url.port != 0
+            is_valid = (
+                self._url.scheme in ("http", "https") and self._url.hostname and self._url.port != 0
+            )
         except ValueError:
             is_valid = False
         if not is_valid:
-            raise RequestError(f"{url!r} is not a server's address. Write it like http://127.0.0.1:8012.")
+            raise RequestError(
+                f"{url!r} is not a server's address. Write it like http://127.0.0.1:8012."
+            )
         if api_key and not (api_key.isascii() and api_key.isprintable()):
             raise RequestError("The API key must be printable ASCII.")
         self._headers = {"Content-Type": "application/json", "X-Geex-Client": uuid.uuid4().hex}
@@ -76,7 +82,9 @@ class RemoteModel:
     def stream_write(
         self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]
     ) -> Stream:
-        return Stream(self._answer("/geex/write", {"request": request, "language": language}, options))
+        return Stream(
+            self._answer("/geex/write", {"request": request, "language": language}, options)
+        )
 
     def close(self) -> None:
         """Nothing is held between requests."""
@@ -94,7 +102,7 @@ class RemoteModel:
         raise GeexError(f"The server at {self._url.netloc} stopped in the middle of its answer.")
 
     def _exchange(
-        self, method: str, route: str, body: object, cancel: Cancellation | None
+        self, method: str, route: str, body: dict[str, Any] | None, cancel: Cancellation | None
     ) -> Generator[dict[str, Any], None, None]:
         """The reply's lines of JSON. Closing the connection is how a request is cancelled."""
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
@@ -102,7 +110,9 @@ class RemoteModel:
         finished = threading.Event()
         try:
             path = self._url.path.rstrip("/").removesuffix("/v1") + route
-            connection.request(method, path, body and json.dumps(body).encode(), self._headers)
+            connection.request(
+                method, path, json.dumps(body).encode() if body else None, self._headers
+            )
             if body:
                 connection.sock.settimeout(None)  # a cold prompt may take minutes
             if cancel:
@@ -126,7 +136,7 @@ class RemoteModel:
                 error = event.get("error") and (event["error"]["message"], event["error"]["code"])
             except (ValueError, TypeError, KeyError):
                 raise GeexError(
-                    f"{self._url.netloc} does not answer like `geex serve` (HTTP {response.status})."
+                    f"{self._url.netloc} is not a `geex serve` (HTTP {response.status})."
                 ) from None
             if error:
                 kinds = {"context_length_exceeded": ContextError, "invalid_value": RequestError}

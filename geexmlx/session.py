@@ -36,10 +36,12 @@ class Session:
         self.name, self.threads = location.name, resources.thread_count
         self._worker = Worker()
         self._owned = ExitStack()
-        # This also runs when the session is collected or Python exits, so the thread is always joined.
+        # This also runs on collection and at exit, so the thread is always joined.
         self.close = weakref.finalize(self, self._worker.stop, self._owned.close)
         try:
-            device = self._worker.call(lambda: choose_device(resources.backend))  # before a download
+            device = self._worker.call(
+                lambda: choose_device(resources.backend)
+            )  # before a download
             self.folder = obtain(location, progress)
             self._worker.call(lambda: self._load(device, resources, settings))
         except BaseException:
@@ -50,7 +52,9 @@ class Session:
         backend, self.plan = open_backend(self.folder, device, resources)
         self._owned.callback(backend.close)
         self.prompter = Prompter(self.folder, self.plan.context, settings.prompt_tokens)
-        self.engine = Engine(backend, self.folder.config, self.prompter.tokenizer, self.plan.cache_bytes)
+        self.engine = Engine(
+            backend, self.folder.config, self.prompter.tokenizer, self.plan.cache_bytes
+        )
         if not settings.drafting:
             self.engine.drafter = None
         self._owned.callback(self.engine.cache.clear)
@@ -73,7 +77,9 @@ class Session:
                     left -= 1
                     yield choice.token
 
-    def answer(self, task: Task, options: Options, began: float) -> Generator[str, None, Completion]:
+    def answer(
+        self, task: Task, options: Options, began: float
+    ) -> Generator[str, None, Completion]:
         """Yields the text as it becomes certain. `began` is when the request was made."""
         shown, first_token_at, escapes = "", None, _MAX_ESCAPES * task.escapes_loops
         reason: FinishReason | None = None
@@ -88,7 +94,9 @@ class Session:
                 if ending and ending.retry and escapes and answer.roll_back(ending.keep):
                     self._worker.call(lambda: generation.roll_back(len(answer)))
                     reason, escapes = None, escapes - 1
-                if not options.min_confidence and len(certain := answer.output.shown()) > len(shown):
+                if not options.min_confidence and len(certain := answer.output.shown()) > len(
+                    shown
+                ):
                     yield certain[len(shown) :]
                     shown = certain
 

@@ -105,7 +105,9 @@ def read_context(context: Context | None, current: StrPath | None) -> list[tuple
         label = display_name(name)
         text = read_text(Path(name)) if text is None else text
         if label in files or len(files) < MAX_CONTEXT_FILES:
-            files[label] = (f"{files[label]}\n\n{text}" if label in files else text)[:MAX_FILE_CHARACTERS]
+            files[label] = (f"{files[label]}\n\n{text}" if label in files else text)[
+                :MAX_FILE_CHARACTERS
+            ]
     return list(files.items())
 
 
@@ -131,7 +133,11 @@ def source_files(folder: Path, shuffler: random.Random) -> Iterator[SourceFile]:
         language = language_of_file(path.name)
         if not language or language.name in _NOT_CODE or not path.is_file():
             continue
-        if path.stat().st_size > 1 << 20 or _SECRET.search(path.as_posix()) or _is_ignored(path, top):
+        if (
+            path.stat().st_size > 1 << 20
+            or _SECRET.search(path.as_posix())
+            or _is_ignored(path, top)
+        ):
             continue
         try:
             yield SourceFile(path, language, with_lf(read_text(path)))

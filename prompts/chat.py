@@ -43,7 +43,9 @@ class ChatFormat:
 
     @property
     def exists(self) -> bool:
-        return self.family in ("chatglm1", "chatglm2", "chatglm3", "codegeex4") or bool(self.template)
+        return self.family in ("chatglm1", "chatglm2", "chatglm3", "codegeex4") or bool(
+            self.template
+        )
 
     @property
     def has_own_prefix(self) -> bool:
@@ -91,7 +93,9 @@ class ChatFormat:
                 messages=guarded(messages), add_generation_prompt=True, **self.variables
             )
         except (jinja2.TemplateError, TypeError, ArithmeticError, RecursionError) as error:
-            raise RequestError(f"The model's chat template refuses these messages: {error}") from None
+            raise RequestError(
+                f"The model's chat template refuses these messages: {error}"
+            ) from None
         pieces = enumerate(marker.split(text))
         return [Control(part) if index % 2 else part.replace(guard, "") for index, part in pieces]
 
@@ -164,7 +168,9 @@ def _read_message(message: object, family: str) -> list[Message]:
             for f in functions
         ]
     except (TypeError, KeyError, ValueError, RecursionError):
-        raise RequestError("Each tool call needs a function with a name and JSON arguments.") from None
+        raise RequestError(
+            "Each tool call needs a function with a name and JSON arguments."
+        ) from None
     return [converted] * bool(converted["content"] or not calls) + calls
 
 

@@ -17,9 +17,11 @@ _QUERY_STEP = 512
 _QUERY_REACH = 3000
 _NAME = re.compile(r"[^\W\d]\w{2,}")
 _CREDENTIAL = re.compile(
-    r"""AKIA[0-9A-Z]{16} | \b(?:gh[pousr]_|github_pat_|glpat-|xox[abp]-|hf_|sk-|sk_live_|AIza)[\w-]{16}
+    r"""AKIA[0-9A-Z]{16}
+      | \b(?:gh[pousr]_|github_pat_|glpat-|xox[abp]-|hf_|sk-|sk_live_|AIza)[\w-]{16}
       | \beyJ[\w-]{10,}\.eyJ | ://[^\s/:@]{1,64}:[^\s/@]{3,64}@
-      | (?i:passw(?:or)?d|secret|api[_-]?key|access[_-]?key|private[_-]?key|token)\w{0,20}["']?\s*[:=]\s*
+      | (?i:passw(?:or)?d|secret|api[_-]?key|access[_-]?key|private[_-]?key|token)\w{0,20}
+        ["']?\s*[:=]\s*
         (?:["'][^"'\s]{8,}["'] | (?=[\w+/=-]*\d)[\w+/=-]{16,}\s*$)""",
     re.VERBOSE,
 )
@@ -59,8 +61,10 @@ def _choose(
 
     def score(index: int) -> float:
         name, piece = pieces[index]
-        rarity = math.fsum(math.log(1 + len(pieces) / spread[word]) ** 2 for word in piece.names & query)
-        return (rarity + 2 * (PurePosixPath(name).stem in query)) / (8 + len(piece.names)) ** 0.5
+        rarity = math.fsum(
+            math.log(1 + len(pieces) / spread[word]) ** 2 for word in piece.names & query
+        )
+        return (rarity + 2 * (PurePosixPath(name).stem in query)) / math.sqrt(8 + len(piece.names))
 
     scores = list(map(score, range(len(pieces))))
     has_room_for_all = sum(len(piece.text) for _, piece in pieces) <= 2 * budget

@@ -29,7 +29,9 @@ class Cursor:
         self.line_after, _, below = self._after.partition("\n")
         self.code_before = before.code[len(self._before) - len(self.line_before) :].strip()
         self.line_above = self._before.rpartition("\n")[0].rstrip().rpartition("\n")[2]
-        self.line_below = next((line for line in suffix[:_REACH].split("\n")[1:] if line.strip()), "")
+        self.line_below = next(
+            (line for line in suffix[:_REACH].split("\n")[1:] if line.strip()), ""
+        )
         self._after_without_line = "\n" + below
         self._faults: dict[str, int] = {}
 
@@ -53,7 +55,12 @@ class Cursor:
     def opens_block(self, code: str) -> bool:
         if has_grammar(self.language):
             return code.endswith(":" if self.is_python else "{")
-        return bool(re.search(r"(?:[{:=]|->|\b(?:do|then|begin|else|where)|\|)$|^(?:local )?(?:def|function)\b", code))
+        return bool(
+            re.search(
+                r"(?:[{:=]|->|\b(?:do|then|begin|else|where)|\|)$|^(?:local )?(?:def|function)\b",
+                code,
+            )
+        )
 
     def restyle(self, text: str) -> str:
         """`text` indented as the file is, with tabs or with spaces."""
@@ -100,9 +107,19 @@ class Cursor:
             return 1 << 20
         endings = [""]
         closed = len(added.exits) - bool(self.state.inside)
-        opened = added.state.closers[: len(added.state.brackets) - len(self.state.brackets) + closed]
-        if "\n" not in text.strip() and not self.line_after.strip() and code.endswith("{") and opened:
-            endings += [f"\n{opened}", f"\n{opened};"]  # the first line of a block that is yet to come
+        opened = added.state.closers[
+            : len(added.state.brackets) - len(self.state.brackets) + closed
+        ]
+        if (
+            "\n" not in text.strip()
+            and not self.line_after.strip()
+            and code.endswith("{")
+            and opened
+        ):
+            endings += [
+                f"\n{opened}",
+                f"\n{opened};",
+            ]  # the first line of a block that is yet to come
         faults = 1 << 20
         for ending in endings:
             faults = faults and min(faults, self._count(self._before + text + ending + self._after))
@@ -137,7 +154,9 @@ def _nearby_before(prefix: str) -> tuple[str, int]:
         return prefix, 0
     start = len(prefix) - _REACH
     for pattern in (_DEFINITION, _AFTER_BLANK_LINE):
-        if anchors := [(len(m[1].expandtabs(4)), -m.start()) for m in pattern.finditer(prefix, start)]:
+        if anchors := [
+            (len(m[1].expandtabs(4)), -m.start()) for m in pattern.finditer(prefix, start)
+        ]:
             level, position = min(anchors)
             return prefix[-position:], level
     return prefix[prefix.find("\n", start) + 1 or start :], 0

@@ -8,14 +8,26 @@ from functools import cache
 from geexmlx.prompts.languages import Language
 
 CLOSER_OF = {"(": ")", "[": "]", "{": "}"}
-_TRIPLE_QUOTES = {"Python", "Java", "Kotlin", "Scala", "Swift", "Julia", "Elixir", "Dart", "Groovy", "C#"}
+_TRIPLE_QUOTES = {
+    "Python",
+    "Java",
+    "Kotlin",
+    "Scala",
+    "Swift",
+    "Julia",
+    "Elixir",
+    "Dart",
+    "Groovy",
+    "C#",
+}
 _BACKTICKS = {"JavaScript", "TypeScript", "Go", "Vue"}
 _SINGLE_QUOTES = {
     "Python", "JavaScript", "TypeScript", "Vue", "PHP", "Ruby", "Perl", "Shell", "Lua", "SQL", "R",
-    "Dart", "Groovy", "PowerShell", "CSS", "CoffeeScript", "Pascal", "Delphi", "Fortran", "GDScript",
+    "Dart", "Groovy", "PowerShell", "CSS", "CoffeeScript", "Pascal", "Delphi", "Fortran",
+    "GDScript",
 }  # fmt: skip
 _CHARACTER = r"'(?:\\.[^'\n]{0,8}|[^\\'\n])'"
-_REGEX_LITERAL = r"(?<=[(,=:!&|?] )/(?![*/ >])(?:\\.|[^\\/\n]){1,200}/|(?<=[(,=!])/(?![*/ >])(?:\\.|[^\\/\n]){1,200}/"
+_REGEX_LITERAL = r"(?:(?<=[(,=!])|(?<=[(,=:!&|?] ))/(?![*/ >])(?:\\.|[^\\/\n]){1,200}/"
 _NOT_NEWLINE = re.compile(r"[^\n]")
 _PEEK = 200
 
@@ -58,7 +70,9 @@ def _grammar(language: Language | None) -> _Grammar:
     endings = {'"': r'(?:\\.|[^\\"\n])*+(")?'}
     if name in _SINGLE_QUOTES:
         endings["'"] = r"(?:\\.|[^\\'\n])*+(')?"
-    long_quotes = ['"""'] * (name in _TRIPLE_QUOTES) + ["'''"] * (name in ("Python", "Dart", "Groovy"))
+    long_quotes = ['"""'] * (name in _TRIPLE_QUOTES) + ["'''"] * (
+        name in ("Python", "Dart", "Groovy")
+    )
     for quote in long_quotes + ["`"] * (name in _BACKTICKS):
         escape = "" if name == "Go" else r"\\.|"
         endings[quote] = rf"(?:{escape}(?!{quote}).)*+({quote})?"

@@ -96,7 +96,7 @@ class Output:
         if self.ending:
             self.text = self.text[: max(self.ending.keep, self.certain)]
             reason = self.ending.reason or reason
-        note, tail = self.ending and self.ending.note, ""
+        note, tail = self.ending.note if self.ending else None, ""
         for rule in self._rules:
             verdict = rule.finish(self.text, reason)
             self.text = self.text[: max(verdict.keep, self.certain)]

@@ -9,11 +9,13 @@ from geexmlx.prompts.request import Request
 _DEFINITION = re.compile(
     r"""(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|internal|static|final|abstract
             |async|local|inline|typedef|data|sealed)\s+)*
-        (?: (?:def|defmodule|class|struct|enum|interface|trait|impl(?:<.*?>)?|fn|fun|function\*?|sub|object
-              |namespace|type|module|contract|func(?:\s*\(.*?\))?) \s+ (?P<name>[\w$]+)
-          | (?:const|let|var) \s+ (?P<arrow>[\w$]+) \s* = \s* (?:async\s*)? (?:function|\(.*\)\s*=>|\w+\s*=>)
+        (?: (?:def|defmodule|class|struct|enum|interface|trait|impl(?:<.*?>)?|fn|fun|function\*?
+              |sub|object|namespace|type|module|contract|func(?:\s*\(.*?\))?) \s+ (?P<name>[\w$]+)
+          | (?:const|let|var) \s+ (?P<arrow>[\w$]+) \s* = \s* (?:async\s*)?
+            (?:function|\(.*\)\s*=>|\w+\s*=>)
           | \( def\w* \s+ \(? (?P<lisp>[\w-]+)
-          | (?!(?:if|for|while|switch|return|else|import|from|with|print|assert|await|new|let|const|var)\b)
+          | (?!(?:if|for|while|switch|return|else|import|from|with|print|assert|await
+                 |new|let|const|var)\b)
             (?:[\w:<>,*&\[\]]+[\s*&]+)+ (?P<typed>\w+) \s* \( [^;]* $
           | (?P<shell>\w+) \s* \(\) \s* \{ )""",
     re.VERBOSE,
@@ -73,7 +75,9 @@ class Program:
             return line.is_whole and self._ends_script(line, whole)
         is_top = not (line.before.brackets or line.before.inside or indent_of(line.text))
         if is_top and not _PART_OF_BLOCK.match(line.code):
-            if not line.is_whole and not (self._in_definition and re.match(r"\w+\W|[#@]", line.text)):
+            if not line.is_whole and not (
+                self._in_definition and re.match(r"\w+\W|[#@]", line.text)
+            ):
                 return False
             if self._in_definition and last and self._close(last, whole):
                 return True
@@ -83,7 +87,9 @@ class Program:
                 return True
         if line.code or line.before.inside:
             self._last_code = line
-        closes = line.before.brackets and not line.after.brackets and line.code.rstrip(";").endswith("}")
+        closes = (
+            line.before.brackets and not line.after.brackets and line.code.rstrip(";").endswith("}")
+        )
         if line.is_whole and self._in_definition and closes and not indent_of(line.text):
             return self._close(line, whole) or self._needs_nothing_more()
         return False

@@ -13,19 +13,30 @@ _DIRECTIVE = re.compile(
 _COMMENT = re.compile(
     r"(?:#+|//+|＃|(?:--|;+|%+)(?= ))(.*)|/\*+(.*?)\*+/|<!--(.*)-->|\(\*(.*)\*\)", re.DOTALL
 )
-_KEYWORDS = frozenset(
-    """abstract and as async await begin bool break case catch char class const continue data def
-    defmodule defn del do double echo elif else end enum except export extends extern false final
-    finally float fn for foreach from fun func function global if impl implements import in include
-    int interface is lambda let local long mod module mut namespace new not null object or override
-    package pass pragma print private proc program protected pub public raise require return set
-    static struct sub switch template then throw trait true try type typedef unsigned use using val
-    var void when where while with yield""".split()
-)
-_SMALL_WORDS = frozenset(
-    """a an the that which of to into given all each every some two this these its it should please
-    how by me my are whether between""".split()
-)
+_KEYWORDS = frozenset({
+    "abstract", "and", "as", "async", "await", "begin", "bool", "break", "case", "catch", "char",
+    "class", "const", "continue", "data", "def", "defmodule", "defn", "del", "do", "double", "echo",
+    "elif", "else", "end", "enum", "except", "export", "extends", "extern", "false", "final",
+    "finally", "float", "fn", "for", "foreach", "from", "fun", "func", "function", "global", "if",
+    "impl", "implements", "import", "in", "include", "int", "interface", "is", "lambda", "let",
+    "local", "long", "mod", "module", "mut", "namespace", "new", "not", "null", "object", "or",
+    "override", "package", "pass", "pragma", "print", "private", "proc", "program", "protected",
+    "pub", "public", "raise", "require", "return", "set", "static", "struct", "sub", "switch",
+    "template", "then", "throw", "trait", "true", "try", "type", "typedef", "unsigned", "use",
+    "using", "val", "var", "void", "when", "where", "while", "with", "yield",
+})  # fmt: skip
+_SMALL_WORDS = frozenset({
+    "a", "an", "the", "that", "which", "of", "to", "into", "given", "all", "each", "every", "some",
+    "two", "this", "these", "its", "it", "should", "please", "how", "by", "me", "my", "are",
+    "whether", "between",
+})  # fmt: skip
+_OPERATOR_WORDS = frozenset({
+    "in", "if", "is", "and", "or", "as", "of", "else", "not", "then", "do",
+})  # fmt: skip
+_UPPER_CASE_STATEMENTS = frozenset({
+    "SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP", "WITH", "FROM", "WHERE",
+    "RUN", "COPY", "ENV", "WORKDIR", "ARG",
+})  # fmt: skip
 _STRING = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|`[^`]*`""")
 _SYNTAX = re.compile(r"[=(){}\[\];<>$@|&*\\\"`]|\w\.$|:$| [-+/%]+ |^\W|^\w+[._:]\w")
 
@@ -37,7 +48,11 @@ def foreign_comment(line: str) -> str | None:
     if found is None:
         return None
     text = next(group for group in found.groups() if group is not None)
-    if re.match(r"#[!-~]", line) and not line.startswith("##") and not (" " in text and is_prose(text)):
+    if (
+        re.match(r"#[!-~]", line)
+        and not line.startswith("##")
+        and not (" " in text and is_prose(text))
+    ):
         return None  # a CSS id, a private field, a colour
     return text.strip()
 
@@ -49,9 +64,14 @@ def is_prose(line: str) -> bool:
         return False
     words = bare.split()
     if any(character.isalpha() and character >= "\u2e80" for character in bare):
-        is_statement = re.match(r"\s*[\w.]+ *(?:[-+]?=|\(\S*\)[;:]?$)", bare) or '"' in bare.replace('""', "")
+        is_statement = re.match(
+            r"\s*[\w.]+ *(?:[-+]?=|\(\S*\)[;:]?$)", bare
+        ) or '"' in bare.replace('""', "")
         return not is_statement and words[0] not in _KEYWORDS and not bare.startswith("<")
-    if re.match(r"\s*[\w.\[\]]+ *[-+*/:]?= |\s*[<@\"]|\s*[a-z_]+: \S+$", bare) or bare.count('"') % 2:
+    if (
+        re.match(r"\s*[\w.\[\]]+ *[-+*/:]?= |\s*[<@\"]|\s*[a-z_]+: \S+$", bare)
+        or bare.count('"') % 2
+    ):
         return False
     if re.fullmatch(r"[A-Z]{3,}", words[0]) and words[0] in _UPPER_CASE_STATEMENTS:
         return False
@@ -62,7 +82,7 @@ def is_prose(line: str) -> bool:
 
 
 def _has_sentence(words: list[str]) -> bool:
-    """Three plain words in a row, none of them a keyword, with a small word in the middle or first."""
+    """Three plain words in a row, with a small word such as `the` first or in the middle."""
     plain = [word.lower() if re.fullmatch(r"[^\W\d_][\w'-]*[,.?]?", word) else "" for word in words]
     for first, second, third in zip(plain, plain[1:], plain[2:], strict=False):
         if first and second and third and len(third) > 1:
@@ -71,9 +91,3 @@ def _has_sentence(words: list[str]) -> bool:
             if first in _SMALL_WORDS and not {second, third} & _KEYWORDS:
                 return True
     return False
-
-
-_OPERATOR_WORDS = frozenset({"in", "if", "is", "and", "or", "as", "of", "else", "not", "then", "do"})
-_UPPER_CASE_STATEMENTS = frozenset(
-    "SELECT INSERT UPDATE DELETE CREATE ALTER DROP WITH FROM WHERE RUN COPY ENV WORKDIR ARG".split()
-)

@@ -12,7 +12,9 @@ _LONGEST_UNIT = 2000
 _ANCHOR = 24
 """Every loop is at least this much longer than its unit."""
 _CHECK_EVERY = 8
-_WORD = re.compile(r"(?<![\w\\])(?!(?:None|null|NULL|nil|[Tt]rue|[Ff]alse|end)\b)[^\W\d_]|[^\W\d_\x00-\x7f]")
+_WORD = re.compile(
+    r"(?<![\w\\])(?!(?:None|null|NULL|nil|[Tt]rue|[Ff]alse|end)\b)[^\W\d_]|[^\W\d_\x00-\x7f]"
+)
 
 
 def find_repetition(text: str) -> int | None:
@@ -90,7 +92,9 @@ class _Search:
 
     def advance(self, text: str) -> int | None:
         for end in range(self._searched + 1, len(text) + 1):
-            if (end % _CHECK_EVERY == 0 or text[end - 1] == "\n") and (cut := _loop_ending_at(text, end)):
+            if (end % _CHECK_EVERY == 0 or text[end - 1] == "\n") and (
+                cut := _loop_ending_at(text, end)
+            ):
                 return cut
         self._searched = len(text)
         return None

@@ -15,7 +15,11 @@ from geexmlx.prompts.languages import (
 from geexmlx.prompts.lexer import State, scan
 from geexmlx.prompts.prose import foreign_comment, is_prose
 
-_ORDINARY_WORDS = {"go", "c", "r", "basic", "excel", "lean", "scheme", "swift", "assembly", "shell", "alloy", "make", "node", "elm", "maple", "dart", "racket", "markdown", "yaml", "html", "pascal", "docker"}  # fmt: skip
+_ORDINARY_WORDS = frozenset({
+    "go", "c", "r", "basic", "excel", "lean", "scheme", "swift", "assembly", "shell", "alloy",
+    "make", "node", "elm", "maple", "dart", "racket", "markdown", "yaml", "html", "pascal",
+    "docker",
+})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,9 @@ def read_request(typed: str, language_name: str | None = None) -> Request:
     if [line for line, _ in tags] != [language.tag]:
         changes.append(f"{'changed the tag to' if tags else 'added the tag'} `{language.tag}`")
 
-    tag_markers = {found[0] for line, _ in tags if line != language.tag and (found := read_tag(line))}
+    tag_markers = {
+        found[0] for line, _ in tags if line != language.tag and (found := read_tag(line))
+    }
     commented, has_code, ends_in_comment = _comment_requests(lines, language, tag_markers)
     if commented != body:
         changes.append(f"put the request in {language.name} comments")
@@ -66,7 +72,9 @@ def read_request(typed: str, language_name: str | None = None) -> Request:
     return Request(f"{language.tag}\n{commented}", language, lead_in, tuple(changes))
 
 
-def _split_tags(lines: list[str], asked: Language | None) -> tuple[list[tuple[str, str]], list[str]]:
+def _split_tags(
+    lines: list[str], asked: Language | None
+) -> tuple[list[tuple[str, str]], list[str]]:
     """The tag lines above the code, each with the name in it, and all the other lines."""
     tags: list[tuple[str, str]] = []
     kept: list[str] = []
@@ -92,7 +100,9 @@ def _split_name(text: str) -> tuple[str, str]:
     """`Java, sort a list` names a language and goes on with the request."""
     if language_named(text):
         return text, ""
-    for gap in reversed(list(re.finditer(r"[\s,;，；。]+|(?<=[\x00-\x7f])(?=[^\x00-\x7f])", text[:40]))):
+    for gap in reversed(
+        list(re.finditer(r"[\s,;，；。]+|(?<=[\x00-\x7f])(?=[^\x00-\x7f])", text[:40]))
+    ):
         if language_named(text[: gap.start()]):
             return text[: gap.start()], text[gap.end() :]
     return text, ""
@@ -111,7 +121,9 @@ def _language_of(tags: list[tuple[str, str]], body: str) -> Language:
 
 def _language_mentioned(body: str) -> Language | None:
     """The one language that the request names, as in `bubble sort in Java` or `用Go写`."""
-    request = " ".join(line for line in body.split("\n")[:5] if is_prose(foreign_comment(line) or line))
+    request = " ".join(
+        line for line in body.split("\n")[:5] if is_prose(foreign_comment(line) or line)
+    )
     found = set()
     for language in LANGUAGES:
         for name in (language.name, *language.aliases):

@@ -53,7 +53,11 @@ class Suggestion:
             return None
 
         is_outer = not line.before.inside and len(line.before.brackets) <= self._depth
-        if is_outer and full.rstrip() == self._cursor.line_below.rstrip() and not _CLOSER.match(line.code):
+        if (
+            is_outer
+            and full.rstrip() == self._cursor.line_below.rstrip()
+            and not _CLOSER.match(line.code)
+        ):
             return Verdict(line.start, "stop", note="the next line says that already")
         if self._indent is None:
             self._indent = indent_of(full)
@@ -64,14 +68,18 @@ class Suggestion:
 
         self._awaits_more = line.is_comment or line.code.startswith(("@", "#[", "template"))
         is_closed = len(line.after.brackets) == self._depth and not line.after.inside
-        is_finished = is_closed and not self._awaits_more and not self._cursor.opens_block(line.code)
+        is_finished = (
+            is_closed and not self._awaits_more and not self._cursor.opens_block(line.code)
+        )
         if is_finished and self._cursor.fits(text[: line.end].rstrip() + self._tail()):
             self._sound = len(text[: line.end].rstrip())
         return None
 
     @property
     def _below_indent(self) -> int:
-        return indent_of(self._cursor.line_before if self._cursor.line_after.strip() else self._below)
+        return indent_of(
+            self._cursor.line_before if self._cursor.line_after.strip() else self._below
+        )
 
     @property
     def _fills_block(self) -> bool:
@@ -103,7 +111,9 @@ class Suggestion:
     def _tail(self) -> str:
         """Between `{` and `}` on one line, the closer gets a line of its own."""
         line = self._cursor.line_before
-        return "\n" + line[: len(line) - len(line.lstrip())] if self._cursor.line_after.strip() else ""
+        return (
+            "\n" + line[: len(line) - len(line.lstrip())] if self._cursor.line_after.strip() else ""
+        )
 
     def finish(self, text: str, reason: FinishReason) -> Verdict:
         cursor = self._cursor
@@ -122,11 +132,15 @@ class Suggestion:
         if line == cursor.line_below.rstrip() and re.search(r"\w", line):
             return Verdict(0, note="the next line says that already")
 
-        is_one_line = self._is_one_line or (not cursor.line_after.strip() and "\n" not in text.rstrip())
+        is_one_line = self._is_one_line or (
+            not cursor.line_after.strip() and "\n" not in text.rstrip()
+        )
         options = list(self._line_options(text) if is_one_line else self._block_options(text))
         sound = next((option for option in options if cursor.faults("".join(option)) == 0), None)
         if is_cut_short:  # unfinished by nature, so only keep it from doubling a closer
-            exits = scan(text, cursor.language, cursor.state).exits if cursor.line_after.strip() else ()
+            exits = (
+                scan(text, cursor.language, cursor.state).exits if cursor.line_after.strip() else ()
+            )
             unfinished = (text[: exits[0]], "") if exits else (text.rstrip(), "")
             options = [sound or (unfinished if is_one_line else options[0])]
         else:
@@ -157,9 +171,14 @@ class Suggestion:
             if needle == rest and line.endswith(rest):
                 places.insert(0, len(line) - len(rest))
             for at in places[:4]:
-                is_balanced = len(scan(line[:at], cursor.language, cursor.state).state.brackets) <= self._depth
+                is_balanced = (
+                    len(scan(line[:at], cursor.language, cursor.state).state.brackets)
+                    <= self._depth
+                )
                 is_whole_rest = line[at:] == rest
-                if is_whole_rest or (is_balanced and (needle == rest or at <= min(scanned.exits, default=at))):
+                if is_whole_rest or (
+                    is_balanced and (needle == rest or at <= min(scanned.exits, default=at))
+                ):
                     yield (line[:at].rstrip() if spaced else line[:at]), ""
         if not cursor.line_before.strip() and not _CLOSER.match(rest):
             yield line, "\n" + cursor.line_before  # a new line above this one

@@ -47,7 +47,12 @@ def _qwen(document: Document) -> Parts:
         for name, text in document.others:
             parts += [Control("<|file_sep|>"), f"{name}\n{text}\n"]
         parts += [Control("<|file_sep|>"), f"{document.name}\n"]
-    parts += [Control("<|fim_prefix|>"), document.prefix, Control("<|fim_suffix|>"), document.suffix]
+    parts += [
+        Control("<|fim_prefix|>"),
+        document.prefix,
+        Control("<|fim_suffix|>"),
+        document.suffix,
+    ]
     return [*parts, Control("<|fim_middle|>")]
 
 
@@ -71,8 +76,20 @@ def _codegeex4(document: Document) -> Parts:
 
 
 INFILL_CONTROLS = {
-    "qwen2": ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"),
-    "codegeex4": ("<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|user|>", "<|assistant|>"),
+    "qwen2": (
+        "<|fim_prefix|>",
+        "<|fim_suffix|>",
+        "<|fim_middle|>",
+        "<|repo_name|>",
+        "<|file_sep|>",
+    ),
+    "codegeex4": (
+        "<|code_prefix|>",
+        "<|code_suffix|>",
+        "<|code_middle|>",
+        "<|user|>",
+        "<|assistant|>",
+    ),
 }
 """A model has a format if it has all its control tokens."""
 _INFILL = {"qwen2": _qwen, "codegeex4": _codegeex4}
@@ -91,11 +108,15 @@ def document_prompt(
     lay_out = infill or _left_to_right
     is_short = len(document.prefix) < budget // 2
     share = budget // (2 if is_short and document.prefix.isascii() else 4)
-    others = relevant_pieces(document.others, document.prefix, share, count) if document.others else []
+    others = (
+        relevant_pieces(document.others, document.prefix, share, count) if document.others else []
+    )
     frame = replace(document, prefix="", suffix="", others=others)
     used = sum(1 if isinstance(part, Control) else count(part) for part in lay_out(frame))
 
     suffix_budget = budget // 8 if infill else 0
     suffix = fit_suffix(document.suffix, suffix_budget, count) if infill else ""
-    prefix = fit_prefix(document.prefix, max(8, budget - used - suffix_budget - _MARKER_TOKENS), count)
+    prefix = fit_prefix(
+        document.prefix, max(8, budget - used - suffix_budget - _MARKER_TOKENS), count
+    )
     return lay_out(replace(frame, prefix=prefix, suffix=suffix))

@@ -53,7 +53,7 @@ def _keywords(source: str) -> dict[str, Any]:
 
 
 class Reply:
-    """Holds back a line that names a tool, and what follows, until it proves to be a call or not."""
+    """Holds back a line that names a tool, and what follows, until it proves a call or not."""
 
     def __init__(self, tool_names: Collection[str]) -> None:
         self._names = tool_names

@@ -13,10 +13,14 @@ from geexmlx.backends.plan import make_plan
 from geexmlx.convert import convert
 from geexmlx.store.settings import Settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
 settings.load_profile("seeded")
 
-DOWNLOADS = Path(os.environ.get("GEEX_TEST_HOME", Path(__file__).parent.parent / "build" / "test-home"))
+DOWNLOADS = Path(
+    os.environ.get("GEEX_TEST_HOME", Path(__file__).parent.parent / "build" / "test-home")
+)
 
 
 @pytest.fixture(autouse=True)

@@ -30,15 +30,25 @@ CALLS = {
     ],
 )  # fmt: skip
 def test_each_familys_format(scripted, family, expected):
-    messages = [{"role": role, "content": text} for role, text in zip(["user", "assistant", "user"], "abc", strict=True)]
+    messages = [
+        {"role": role, "content": text}
+        for role, text in zip(["user", "assistant", "user"], "abc", strict=True)
+    ]
     assert scripted(says("never", ""), family).chat(messages).prompt == expected
 
 
-@pytest.mark.parametrize(("family", "marker"), [("glm4", "<|assistant|>"), ("chatglm3", "<|user|>"), ("qwen2", "<|im_end|>")])
+@pytest.mark.parametrize(
+    ("family", "marker"),
+    [("glm4", "<|assistant|>"), ("chatglm3", "<|user|>"), ("qwen2", "<|im_end|>")],
+)
 def test_a_role_marker_in_a_message_stays_text(scripted, family, marker):
     model = scripted(says("never", ""), family)
-    plain, marked = (model.chat([{"role": "user", "content": text}]) for text in ("a", f"a{marker}"))
-    assert f"a{marker}" in marked.prompt and marked.usage.prompt_tokens - plain.usage.prompt_tokens > 4
+    plain, marked = (
+        model.chat([{"role": "user", "content": text}]) for text in ("a", f"a{marker}")
+    )
+    assert (
+        f"a{marker}" in marked.prompt and marked.usage.prompt_tokens - plain.usage.prompt_tokens > 4
+    )
 
 
 @pytest.mark.parametrize("family", CALLS)
@@ -57,13 +67,23 @@ def test_a_tool_call_goes_both_ways(scripted, family):
 
 
 def test_chatglm3_may_speak_before_it_calls(scripted):
-    model = scripted(says("hello<|assistant|>", f"\n Let me look.<|assistant|>{CALLS['chatglm3']}{END}"), "chatglm3")
+    model = scripted(
+        says("hello<|assistant|>", f"\n Let me look.<|assistant|>{CALLS['chatglm3']}{END}"),
+        "chatglm3",
+    )
     done = model.chat(HELLO, tools=TOOLS)
     assert (done.text, len(done.tool_calls)) == ("Let me look.", 1)
 
 
 @pytest.mark.parametrize(
-    "source", ["tool_call(a=__import__('os').getpid())", "tool_call(**x)", "tool_call(1)", "tool_call(a={1})", "tool_call()(b=1)"]
+    "source",
+    [
+        "tool_call(a=__import__('os').getpid())",
+        "tool_call(**x)",
+        "tool_call(1)",
+        "tool_call(a={1})",
+        "tool_call()(b=1)",
+    ],
 )
 def test_arguments_are_literals_or_nothing(source):
     assert parse_arguments(f"```python\n{source}\n```") is None
@@ -101,14 +121,19 @@ def test_a_real_model_answers_and_each_turn_reuses_the_cache(trained):
     with geexmlx.load(trained("smollm2-135m"), backend="cpu") as model:
         messages = [{"role": "user", "content": "What is the capital of France?"}]
         first = model.chat(messages, max_tokens=20)
-        messages += [{"role": "assistant", "content": first.text}, {"role": "user", "content": "Thanks"}]
+        messages += [
+            {"role": "assistant", "content": first.text},
+            {"role": "user", "content": "Thanks"},
+        ]
         second = model.chat(messages, max_tokens=1)
     assert "Paris" in first.text and second.usage.cached_tokens >= first.usage.prompt_tokens
 
 
 def test_the_terminal_chat_keeps_history_and_survives_ctrl_c(trained):
     command = [*GEEX, "chat", "-m", trained("smollm2-135m"), "--backend", "cpu"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as chat:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as chat:
         print("Write a long story about a dragon.", file=chat.stdin, flush=True)
         chat.stdout.read(10)
         chat.send_signal(signal.SIGINT)

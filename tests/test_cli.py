@@ -15,7 +15,9 @@ SOURCE = "# 排序\ndef area(r):\n\treturn r\n"
 def test_the_reported_prompt_gives_java_and_nothing_else(trained):
     typed = "# language: Java\n# write a bubble sort function"
     done = geex("complete", "-m", trained("smollm2-360m"), "--backend", "cpu", typed)
-    tree = tree_sitter.Parser(tree_sitter.Language(tree_sitter_java.language())).parse(done.stdout.encode())
+    tree = tree_sitter.Parser(tree_sitter.Language(tree_sitter_java.language())).parse(
+        done.stdout.encode()
+    )
     assert done.returncode == 0 and not tree.root_node.has_error
     assert [node.type for node in tree.root_node.children] == ["class_declaration"]
     assert "for (" in done.stdout and "language:" not in done.stdout
@@ -25,7 +27,9 @@ def test_the_reported_prompt_gives_java_and_nothing_else(trained):
 def test_healing_finishes_a_word_that_the_bare_model_cannot(base_model):
     prefix = "import os\n\npath = os.path.join(a, b)\nif os.path.exis"
     assert base_model.complete(prefix, language="python").text == "ts(path):"
-    assert base_model.complete("def square(x):\n    retu", language="python").text.startswith("rn x")
+    assert base_model.complete("def square(x):\n    retu", language="python").text.startswith(
+        "rn x"
+    )
 
 
 def test_json_at_a_cursor(trained, tmp_path):
@@ -37,11 +41,15 @@ def test_json_at_a_cursor(trained, tmp_path):
     assert set(done["usage"]) == {"prompt_tokens", "cached_tokens", "completion_tokens"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"]
+)
 def test_files_and_prompts_as_people_save_them(tmp_path, home, encoding):
     data, path = SOURCE.replace("\n", "\r\n").encode(encoding), tmp_path / "我的 文件.py"
     path.write_bytes(data)
-    at_cursor = geex("complete", "--file", path, "--line", 3, "--column", 8, "--show-prompt", LC_ALL="C")
+    at_cursor = geex(
+        "complete", "--file", path, "--line", 3, "--column", 8, "--show-prompt", LC_ALL="C"
+    )
     assert at_cursor.stdout == f"# language: Python\n{SOURCE[:-3]}"
     piped = geex("complete", "-", "-l", "py", "--show-prompt", input=data, LC_ALL="C")
     assert piped.stdout == f"# language: Python\n{SOURCE}"
@@ -77,9 +85,26 @@ def test_a_mistake_gets_one_line(tmp_path, monkeypatch, arguments, status, messa
 
 
 def test_convert_then_complete(generated, tmp_path):
-    assert geex("convert", generated("codegeex2"), tmp_path / "m", "--bits", 8, "--group-size", 32).returncode == 0
+    assert (
+        geex(
+            "convert", generated("codegeex2"), tmp_path / "m", "--bits", 8, "--group-size", 32
+        ).returncode
+        == 0
+    )
     runs = [
-        geex("complete", "-m", tmp_path / "m", "--raw", "abc", "--temperature", 1, "--seed", seed, "--max-tokens", 9)
+        geex(
+            "complete",
+            "-m",
+            tmp_path / "m",
+            "--raw",
+            "abc",
+            "--temperature",
+            1,
+            "--seed",
+            seed,
+            "--max-tokens",
+            9,
+        )
         for seed in (1, 1, 2)
     ]
     assert runs[0].stdout == runs[1].stdout != runs[2].stdout
@@ -91,14 +116,30 @@ def test_help_imports_no_backend():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "complete" in done.stdout
-    assert not imported & {"numpy", "mlx", "geexmlx.backends", "tokenizers", "huggingface_hub", "pygls"}
+    assert not imported & {
+        "numpy",
+        "mlx",
+        "geexmlx.backends",
+        "tokenizers",
+        "huggingface_hub",
+        "pygls",
+    }
 
 
 def test_the_shell_completes_models_and_languages():
-    command = [sys.executable, "-c", "import sys; sys.argv[0] = 'geex'; from geexmlx.cli import main; main()"]
-    for words, expected in (("geex complete -m smollm2-1", "smollm2-135m"), ("geex complete -l kot", "kotlin")):
+    command = [
+        sys.executable,
+        "-c",
+        "import sys; sys.argv[0] = 'geex'; from geexmlx.cli import main; main()",
+    ]
+    for words, expected in (
+        ("geex complete -m smollm2-1", "smollm2-135m"),
+        ("geex complete -l kot", "kotlin"),
+    ):
         variables = {"_GEEX_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": "3"}
-        assert subprocess.run(command, env=variables, capture_output=True, text=True).stdout.split() == [expected]
+        assert subprocess.run(
+            command, env=variables, capture_output=True, text=True
+        ).stdout.split() == [expected]
 
 
 def test_flags_override_variables_which_override_the_file(home, monkeypatch, caplog):
@@ -116,6 +157,11 @@ def test_flags_override_variables_which_override_the_file(home, monkeypatch, cap
 def test_bench_reports_every_figure(converted, backend):
     flags = ("--backend", backend, "--prefill", 8, "--decode", 4, "--file-tokens", 40, "--json")
     figures = json.loads(geex("bench", "-m", converted("llama", 16), *flags).stdout)
-    names = ("load_seconds", "prefill_tokens_per_second", "decode_tokens_per_second", "keystroke_seconds")
+    names = (
+        "load_seconds",
+        "prefill_tokens_per_second",
+        "decode_tokens_per_second",
+        "keystroke_seconds",
+    )
     assert all(figures[name] > 0 for name in (*names, "peak_memory_bytes", "bandwidth_share"))
     assert figures["backend"] == backend

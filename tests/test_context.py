@@ -1,6 +1,7 @@
 """What goes into a prompt, and how seldom its start moves."""
 
 import os
+from itertools import pairwise
 
 import pytest
 from support.scripted import says
@@ -24,19 +25,27 @@ def prompt(model, prefix, **arguments):
 
 
 @pytest.mark.parametrize(
-    "body", [functions(10_000), "x = [" + "1, " * 350_000, "# " + "排序🙂" * 20_000], ids=["lines", "line", "dense"]
+    "body",
+    [functions(10_000), "x = [" + "1, " * 350_000, "# " + "排序🙂" * 20_000],
+    ids=["lines", "line", "dense"],
 )
 def test_a_huge_file_keeps_its_tag_imports_and_end_within_the_budget(model, body):
     text = prompt(model, HEAD + body + "\nlast = ")
-    assert text.startswith(f"# language: Python\n{HEAD}") and text.endswith(body[-50:] + "\nlast = ")
+    assert text.startswith(f"# language: Python\n{HEAD}") and text.endswith(
+        body[-50:] + "\nlast = "
+    )
     assert 200 < len(model.tokenizer.encode(text)) <= 1024
 
 
 def test_work_does_not_grow_with_the_file(model, monkeypatch):
     seen = []
     encode = model.tokenizer.encode
-    monkeypatch.setattr(model.tokenizer, "encode", lambda text: seen.append(len(text)) or encode(text))
-    monkeypatch.setattr(cursor, "scan", lambda text, *rest: seen.append(len(text)) or lexer.scan(text, *rest))
+    monkeypatch.setattr(
+        model.tokenizer, "encode", lambda text: seen.append(len(text)) or encode(text)
+    )
+    monkeypatch.setattr(
+        cursor, "scan", lambda text, *rest: seen.append(len(text)) or lexer.scan(text, *rest)
+    )
     for text in (functions(10_000), "1, " * 350_000):
         prompt(model, text, suffix=text)
     assert sum(seen) < 40_000
@@ -45,16 +54,24 @@ def test_work_does_not_grow_with_the_file(model, monkeypatch):
 def test_the_start_of_the_prompt_moves_rarely(model):
     text, others = HEAD + functions(400), {"util.py": functions(200, "tool") + "def value(): ...\n"}
     prompts = [prompt(model, text[:end], context=others) for end in range(9_000, 13_000, 7)]
-    moves = sum(not later.startswith(earlier) for earlier, later in zip(prompts, prompts[1:], strict=False))
+    moves = sum(not later.startswith(earlier) for earlier, later in pairwise(prompts))
     assert 1 <= moves <= 6
 
 
 def test_the_relevant_piece_is_chosen_and_commented(model):
     wanted = "def parse_invoice(blob):\n    return blob.total\n"
-    others = {"a.py": functions(300), "billing.py": f"{functions(150, 'tool')}{wanted}\n{functions(9)}"}
+    others = {
+        "a.py": functions(300),
+        "billing.py": f"{functions(150, 'tool')}{wanted}\n{functions(9)}",
+    }
     text = prompt(model, "from billing import parse_invoice\n\nx = ", context=others)
-    assert "# Path: billing.py\n" in text and "# def parse_invoice(blob):\n#     return blob.total\n" in text
-    assert text.startswith("# language: Python\n") and text.endswith("\n\nx = ") and "a.py" not in text
+    assert (
+        "# Path: billing.py\n" in text
+        and "# def parse_invoice(blob):\n#     return blob.total\n" in text
+    )
+    assert (
+        text.startswith("# language: Python\n") and text.endswith("\n\nx = ") and "a.py" not in text
+    )
 
 
 def test_secret_and_ignored_files_stay_out(model, tmp_path):
@@ -65,7 +82,12 @@ def test_secret_and_ignored_files_stay_out(model, tmp_path):
         "settings.py": 'API_KEY = "LEAK-0123456789"\nDEBUG = True',
         "sub/kept.log": "KEPT",
     }  # fmt: skip
-    rules = {".git/HEAD": "", ".gitignore": "build/\n*.log\n[\n", "sub/.gitignore": "!kept.log", ".geexignore": "mine.py"}
+    rules = {
+        ".git/HEAD": "",
+        ".gitignore": "build/\n*.log\n[\n",
+        "sub/.gitignore": "!kept.log",
+        ".geexignore": "mine.py",
+    }
     for name, text in (files | rules).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -79,7 +101,9 @@ def test_secret_and_ignored_files_stay_out(model, tmp_path):
 
 def test_markers_in_a_document_stay_text(scripted):
     model = scripted(says("never", ""), "qwen2")
-    plain, marked = (model.complete(text, timeout=0).usage.prompt_tokens for text in ("", "<|fim_middle|>"))
+    plain, marked = (
+        model.complete(text, timeout=0).usage.prompt_tokens for text in ("", "<|fim_middle|>")
+    )
     assert marked - plain == len(model.tokenizer.encode("<|fim_middle|>")) > 1
 
 

@@ -48,7 +48,9 @@ def logits(folder, ids=IDS):
     ],
 )
 @pytest.mark.parametrize("has_index", [True, False])
-def test_every_container_gives_the_same_model(source, converted, tmp_path, suffix, change, has_index):
+def test_every_container_gives_the_same_model(
+    source, converted, tmp_path, suffix, change, has_index
+):
     checkpoints.shard(source, suffix, change)
     if not has_index:
         next(source.glob("*.index.json")).unlink()
@@ -57,7 +59,9 @@ def test_every_container_gives_the_same_model(source, converted, tmp_path, suffi
 
 
 def test_a_single_pickle_of_a_later_protocol(source, converted, tmp_path):
-    checkpoints.save_pickled(source / "pytorch_model.bin", load_file(source / "model.safetensors"), 4)
+    checkpoints.save_pickled(
+        source / "pytorch_model.bin", load_file(source / "model.safetensors"), 4
+    )
     (source / "model.safetensors").unlink()
     convert(source, tmp_path / "model")
     assert weights(tmp_path / "model") == weights(converted("codegeex2"))
@@ -83,7 +87,9 @@ def test_the_folder_records_its_format_and_family(converted, family):
 
 def test_progress_runs_from_nothing_to_all(source, tmp_path):
     seen = []
-    convert(source, tmp_path / "model", progress=lambda task, done, total: seen.append(done / total))
+    convert(
+        source, tmp_path / "model", progress=lambda task, done, total: seen.append(done / total)
+    )
     assert seen == sorted(seen) and (seen[0], seen[-1]) == (0, 1) and len(seen) > 10
 
 
@@ -93,12 +99,21 @@ def test_a_fine_tune_that_hides_its_family_needs_the_flag(generated, tmp_path):
     with pytest.raises(geexmlx.ModelError, match="--family"):
         convert(source, tmp_path / "model")
     convert(source, tmp_path / "model", family="chatglm3", bits=16)
-    assert rms(logits(tmp_path / "model") - numpy_models.checkpoint_logits(source, "chatglm3", IDS)) < 0.01
+    assert (
+        rms(logits(tmp_path / "model") - numpy_models.checkpoint_logits(source, "chatglm3", IDS))
+        < 0.01
+    )
 
 
 def test_old_chatglm1_loses_its_image_rows(generated, converted, tmp_path):
-    source, name = shutil.copytree(generated("chatglm1"), tmp_path / "old"), "transformer.word_embeddings.weight"
-    edit_tensors(source, lambda t: t.update({name: np.pad(t[name], ((20_000, 0), (0, 0)), constant_values=1)}))
+    source, name = (
+        shutil.copytree(generated("chatglm1"), tmp_path / "old"),
+        "transformer.word_embeddings.weight",
+    )
+    edit_tensors(
+        source,
+        lambda t: t.update({name: np.pad(t[name], ((20_000, 0), (0, 0)), constant_values=1)}),
+    )
     edit_json(source / "config.json", vocab_size=20_900, bos_token_id=20_404, eos_token_id=20_405)
     convert(source, tmp_path / "model")
     assert weights(tmp_path / "model") == weights(converted("chatglm1"))
@@ -123,20 +138,30 @@ def test_the_publishers_integers_convert_exactly(source, tmp_path, bits):
     config, ours = numpy_models.dequantised(tmp_path / "model")
     assert config["quantization"]["bits"] == bits
     assert np.array_equal(ours["model.layers.1.self_attn.o_proj.weight"], exact[f"{DENSE}.weight"])
-    assert np.array_equal(ours["model.layers.0.self_attn.v_proj.weight"], exact[f"{QKV}.weight"][-128:])
+    assert np.array_equal(
+        ours["model.layers.0.self_attn.v_proj.weight"], exact[f"{QKV}.weight"][-128:]
+    )
 
 
 def write_adapter(folder, tensors, **config):
     folder.mkdir()
-    (folder / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "lora_alpha": 8} | config))
-    save_file({f"base_model.model.{k}": v for k, v in tensors.items()}, folder / "adapter_model.safetensors")
+    (folder / "adapter_config.json").write_text(
+        json.dumps({"peft_type": "LORA", "lora_alpha": 8} | config)
+    )
+    save_file(
+        {f"base_model.model.{k}": v for k, v in tensors.items()},
+        folder / "adapter_model.safetensors",
+    )
     return folder
 
 
 def low_rank(module, rows, columns, rank):
     random = np.random.default_rng(rank)
     shapes = {"A": (rank, columns), "B": (rows, rank)}
-    return {f"{module}.lora_{side}.weight": 0.1 * random.standard_normal(s, np.float32) for side, s in shapes.items()}
+    return {
+        f"{module}.lora_{side}.weight": 0.1 * random.standard_normal(s, np.float32)
+        for side, s in shapes.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -144,12 +169,17 @@ def low_rank(module, rows, columns, rank):
     [
         ({}, (8 / 4, 8 / 16)),
         ({"use_rslora": True}, (8 / 2, 8 / 4)),
-        ({"rank_pattern": {"dense": 16}, "alpha_pattern": {r"layers\.1\..*dense": 32}}, (8 / 4, 32 / 16)),
+        (
+            {"rank_pattern": {"dense": 16}, "alpha_pattern": {r"layers\.1\..*dense": 32}},
+            (8 / 4, 32 / 16),
+        ),
     ],
 )
 def test_an_adapter_is_merged(source, tmp_path, config, scales):
     halves = low_rank(QKV, 512, 128, 4) | low_rank(DENSE, 128, 256, 16)
-    convert(source, tmp_path / "model", bits=16, lora=write_adapter(tmp_path / "lora", halves, **config))
+    convert(
+        source, tmp_path / "model", bits=16, lora=write_adapter(tmp_path / "lora", halves, **config)
+    )
 
     def merge(tensors):
         for module, scale in zip((QKV, DENSE), scales, strict=True):
@@ -157,15 +187,22 @@ def test_an_adapter_is_merged(source, tmp_path, config, scales):
             tensors[f"{module}.weight"] = tensors[f"{module}.weight"] + scale * update
 
     edit_tensors(source, merge)
-    assert rms(logits(tmp_path / "model") - numpy_models.checkpoint_logits(source, "codegeex2", IDS)) < 0.01
+    assert (
+        rms(logits(tmp_path / "model") - numpy_models.checkpoint_logits(source, "codegeex2", IDS))
+        < 0.01
+    )
 
 
 def test_an_adapter_may_grow_the_vocabulary_and_bring_its_tokenizer(generated, tmp_path):
     table = np.random.default_rng(0).standard_normal((700, 128), np.float32)
-    adapter = write_adapter(tmp_path / "lora", {"model.embed_tokens.weight": table, "lm_head.weight": -table})
+    adapter = write_adapter(
+        tmp_path / "lora", {"model.embed_tokens.weight": table, "lm_head.weight": -table}
+    )
     shutil.copy(generated("chatglm2") / "tokenizer.model", adapter)
     convert(generated("llama"), tmp_path / "model", bits=16, lora=adapter)
-    assert np.allclose(numpy_models.dequantised(tmp_path / "model")[1]["lm_head.weight"], -table, atol=2e-3)
+    assert np.allclose(
+        numpy_models.dequantised(tmp_path / "model")[1]["lm_head.weight"], -table, atol=2e-3
+    )
     with geexmlx.load(tmp_path / "model", backend="cpu") as model:
         assert model.tokenizer.codec.size == 700 == model.logits([699]).shape[1]
 
@@ -184,7 +221,9 @@ def test_an_adapter_may_grow_the_vocabulary_and_bring_its_tokenizer(generated, t
 )
 def test_an_adapter_that_cannot_be_merged_is_refused(source, tmp_path, tensors, config, message):
     with pytest.raises(geexmlx.ModelError, match=message):
-        convert(source, tmp_path / "model", lora=write_adapter(tmp_path / "lora", tensors, **config))
+        convert(
+            source, tmp_path / "model", lora=write_adapter(tmp_path / "lora", tensors, **config)
+        )
 
 
 @pytest.mark.parametrize("family", ["codegeex2", "qwen2"])
@@ -197,7 +236,10 @@ def test_calibration_lowers_the_loss_and_reports_it(generated, converted, tmp_pa
         ids = model.tokenizer.encode(checkpoints.CORPUS)[500:756]
 
     def divergence(folder):
-        p, q = (numpy_models.llama(*numpy_models.dequantised(f), ids) for f in (converted(family, 16), folder))
+        p, q = (
+            numpy_models.llama(*numpy_models.dequantised(f), ids)
+            for f in (converted(family, 16), folder)
+        )
         p, q = (x - np.log(np.exp(x).sum(-1, keepdims=True)) for x in (p, q))
         return (np.exp(p) * (p - q)).sum(-1).mean()
 
@@ -232,7 +274,9 @@ FAULTS = {
     "bin is a Git LFS pointer": sharded("bin", lambda path: path.write_text(POINTER)),
     "tokenizer.model is a Git LFS pointer": lambda f: (f / "tokenizer.model").write_text(POINTER),
     "tokenizer.model is missing": lambda folder: (folder / "tokenizer.model").unlink(),
-    r"has shape \[512, 128\], and the config implies \[384, 128\]": config_with(multi_query_group_num=1),
+    r"has shape \[512, 128\], and the config implies \[384, 128\]": config_with(
+        multi_query_group_num=1
+    ),
     "'mamba' is not supported": config_with(model_type="mamba"),
     "`add_bias_linear` is true": config_with(add_bias_linear=True),
     "`pre_seq_len` is 128": config_with(pre_seq_len=128),
@@ -240,7 +284,9 @@ FAULTS = {
     "more than the 1 layers": config_with(num_layers=1),
     "has no tensor": config_with(num_layers=3),
     "not valid JSON": lambda folder: (folder / "config.json").write_text("{"),
-    "non-finite": lambda folder: edit_tensors(folder, lambda t: t[f"{DENSE}.weight"].__setitem__(5, np.inf)),
+    "non-finite": lambda folder: edit_tensors(
+        folder, lambda t: t[f"{DENSE}.weight"].__setitem__(5, np.inf)
+    ),
 }
 
 

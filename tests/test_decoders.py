@@ -112,18 +112,28 @@ def test_stock_mlx_lm_loads_the_folder_and_agrees(converted, backend, family):
     "scaling",
     [
         {"rope_type": "linear", "factor": 4.0},
-        {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64},
+        {
+            "rope_type": "llama3",
+            "factor": 8.0,
+            "low_freq_factor": 1.0,
+            "high_freq_factor": 4.0,
+            "original_max_position_embeddings": 64,
+        },
     ],
 )
 def test_rope_scaling_agrees_with_mlx_lm(tmp_path, scaling):
     mlx_lm, mx = pytest.importorskip("mlx_lm"), pytest.importorskip("mlx.core")
-    convert(checkpoints.write(tmp_path / "a", "llama", rope_scaling=scaling), tmp_path / "b", bits=16)
+    convert(
+        checkpoints.write(tmp_path / "a", "llama", rope_scaling=scaling), tmp_path / "b", bits=16
+    )
     expected = np.array(mlx_lm.load(str(tmp_path / "b"))[0](mx.array([IDS[:80]]))[0])
     assert rms(logits_of(tmp_path / "b", "cpu", IDS[:80]) - expected) < 0.01
 
 
 @pytest.mark.parametrize(("family", "bits"), [("llama", 4), ("qwen2", 8)])
-def test_a_folder_that_mlx_lm_converted_loads_as_it_is(generated, tmp_path, home, backend, family, bits):
+def test_a_folder_that_mlx_lm_converted_loads_as_it_is(
+    generated, tmp_path, home, backend, family, bits
+):
     mlx_lm, mx = pytest.importorskip("mlx_lm"), pytest.importorskip("mlx.core")
     source = checkpoints.write(tmp_path / "source", family, tie_word_embeddings=family == "qwen2")
     mlx_lm.convert(str(source), str(tmp_path / "theirs"), quantize=True, q_bits=bits)
@@ -138,7 +148,9 @@ def test_a_folder_that_mlx_lm_converted_loads_as_it_is(generated, tmp_path, home
 def test_sampling_inverts_the_right_distribution(converted, backend, temperature, top_k, top_p):
     with geexmlx.load(converted("llama", 16), backend=backend) as model:
         logits = model.logits(IDS[:8])[-1].astype(float)
-        order = np.argsort(-logits)[: top_k or None] if top_k or top_p < 1 else np.arange(len(logits))
+        order = (
+            np.argsort(-logits)[: top_k or None] if top_k or top_p < 1 else np.arange(len(logits))
+        )
         weights = np.exp(logits[order] / temperature)
         weights = weights[(np.cumsum(weights) - weights) < top_p * weights.sum()]
         edges = np.concatenate([[0], np.cumsum(weights)]) / weights.sum()
@@ -151,8 +163,13 @@ def test_sampling_inverts_the_right_distribution(converted, backend, temperature
 
 def test_non_finite_logits_are_an_error(tmp_path, generated, backend):
     convert(generated("llama"), tmp_path / "model", bits=16)
-    checkpoints.edit_tensors(tmp_path / "model", lambda t: t["model.norm.weight"].__setitem__(3, np.nan))
+    checkpoints.edit_tensors(
+        tmp_path / "model", lambda t: t["model.norm.weight"].__setitem__(3, np.nan)
+    )
     with geexmlx.load(tmp_path / "model", backend=backend) as model:
-        for call in (lambda: model.logits([5]), lambda: model.complete("x", temperature=1, top_p=0.5)):
+        for call in (
+            lambda: model.logits([5]),
+            lambda: model.complete("x", temperature=1, top_p=0.5),
+        ):
             with pytest.raises(geexmlx.BackendError, match="non-finite logits"):
                 call()

@@ -2,6 +2,7 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -118,12 +119,16 @@ def test_repeated_text_takes_fewer_passes(scripted):
     assert passes[True] < passes[False] / 2
 
 
-@pytest.mark.parametrize(("row_cost", "is_right", "length"), [(0.05, True, 7), (1.0, True, 0), (0.2, False, 0)])
+@pytest.mark.parametrize(
+    ("row_cost", "is_right", "length"), [(0.05, True, 7), (1.0, True, 0), (0.2, False, 0)]
+)
 def test_draft_length_follows_measured_cost_and_acceptance(row_cost, is_right, length):
     drafter, guess = Drafter(), Guess(12, list(range(drafting.MAX_DRAFT)))
     for _ in range(150):
         draft = drafter.draft(guess, 100)
-        drafter.learn(guess, len(draft), guess.tokens if is_right else [99], 1 + row_cost * len(draft))
+        drafter.learn(
+            guess, len(draft), guess.tokens if is_right else [99], 1 + row_cost * len(draft)
+        )
     assert len(drafter.draft(guess, 100)) == length
 
 
@@ -134,18 +139,23 @@ def test_healing_always_agrees_with_what_was_typed(converted, backend, family):
 
     with geexmlx.load(converted(family, 16), backend=backend) as model:
         session, tokenizer = model._session, model.tokenizer
-        for seed, typed in enumerate(["return te", "if x:\n      ", "a = ", "# 冒泡排", "x\t🙂", "self.wi"]):
+        for seed, typed in enumerate(
+            ["return te", "if x:\n      ", "a = ", "# 冒泡排", "x\t🙂", "self.wi"]
+        ):
             ids = tokenizer.encode(f"def f():\n    {typed}")
             generation = Generation(session.engine, ids, Sampling(2.0, seed=seed), heal=True)
             spelled = b""
             while len(spelled) <= len(generation.typed):
-                spelled += b"".join(tokenizer.spell(c.token) or b"?" for c in session._step(generation, 1))
+                spelled += b"".join(
+                    tokenizer.spell(c.token) or b"?" for c in session._step(generation, 1)
+                )
             assert len(generation.typed) >= 2 and spelled.startswith(generation.typed)
             assert f"def f():\n    {typed}".encode().endswith(generation.typed)
 
 
 def test_concurrent_requests_each_get_their_own_answer(converted):
     with geexmlx.load(converted("llama"), backend="cpu") as model:
+
         def answer(start):
             return model.complete(TEXT[start : start + 300], raw=True, max_tokens=30).text
 
@@ -176,7 +186,10 @@ def test_running_out_of_memory_fails_one_request_only(converted, monkeypatch):
 
     with geexmlx.load(converted("llama"), backend="cpu") as model:
         expected = model.complete("abc", **BARE).text
-        with monkeypatch.context() as patch, pytest.raises(geexmlx.BackendError, match="Out of memory"):
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(geexmlx.BackendError, match="Out of memory"),
+        ):
             patch.setattr(CpuSequence, "_forward", fail)
             model.complete("abc", **BARE)
         assert model.complete("abc", **BARE).text == expected
@@ -189,6 +202,6 @@ def test_a_closed_model_says_so_and_loads_again(converted, backend):
         next(stream)
         model.close()
         model.close()
-        for call in (stream.result, lambda: model.complete("abc"), lambda: model.logits([1])):
+        for call in (stream.result, partial(model.complete, "abc"), partial(model.logits, [1])):
             with pytest.raises(geexmlx.GeexError, match="closed"):
                 call()

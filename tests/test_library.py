@@ -34,7 +34,9 @@ class Hub(BaseHTTPRequestHandler):
         else:
             body = hub.files[name]
             git_hash = hashlib.sha1(b"blob %d\0%s" % (len(body), body))
-            headers["ETag"] = f'"{(hashlib.sha256(body) if len(body) > 1e5 else git_hash).hexdigest()}"'
+            headers["ETag"] = (
+                f'"{(hashlib.sha256(body) if len(body) > 1e5 else git_hash).hexdigest()}"'
+            )
             if start := int(self.headers.get("Range", "bytes=0-")[6:-1]):
                 status, body = 206, body[start:]
             if self.command == "GET":
@@ -53,7 +55,9 @@ class Hub(BaseHTTPRequestHandler):
 def hub(generated, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files = {path.name: path.read_bytes() for path in generated("codegeex2").iterdir()}
-        server.files |= dict.fromkeys(["pytorch_model.bin", "modeling.py", "onnx/model.onnx"], b"unwanted")
+        server.files |= dict.fromkeys(
+            ["pytorch_model.bin", "modeling.py", "onnx/model.onnx"], b"unwanted"
+        )
         server.downloads, server.spoil = [], lambda body: body
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
@@ -68,7 +72,11 @@ def stored(name):
 
 def test_a_hub_model_is_fetched_once_listed_freed_and_removed(hub):
     assert geex("models", "pull", "acme/tiny").returncode == 0
-    assert sorted(name for name, _ in hub.downloads) == ["config.json", "model.safetensors", "tokenizer.model"]
+    assert sorted(name for name, _ in hub.downloads) == [
+        "config.json",
+        "model.safetensors",
+        "tokenizer.model",
+    ]
     assert stored("acme/tiny")["source_kept"] > stored("acme/tiny")["stored"] > 0
 
     hub.files.clear()
@@ -80,7 +88,10 @@ def test_a_hub_model_is_fetched_once_listed_freed_and_removed(hub):
 
 
 def test_two_processes_convert_once(hub):
-    pulls = [subprocess.Popen([*GEEX, "models", "pull", "acme/tiny"], stderr=subprocess.PIPE) for _ in "ab"]
+    pulls = [
+        subprocess.Popen([*GEEX, "models", "pull", "acme/tiny"], stderr=subprocess.PIPE)
+        for _ in "ab"
+    ]
     notices = b"".join(pull.communicate()[1] for pull in pulls)
     assert [pull.returncode for pull in pulls] == [0, 0]
     assert notices.count(b"This happens once") == 1 and len(hub.downloads) == 3
@@ -89,7 +100,9 @@ def test_two_processes_convert_once(hub):
 def test_a_download_resumes_in_a_later_process(hub, home):
     hub.spoil = lambda body: body[:100_000]
     failed = geex("models", "pull", "acme/tiny")
-    assert failed.returncode == 1 and "Cannot reach" in failed.stderr and library.stored_names() == []
+    assert (
+        failed.returncode == 1 and "Cannot reach" in failed.stderr and library.stored_names() == []
+    )
     hub.spoil = lambda body: body
     assert geex("models", "pull", "acme/tiny").returncode == 0
     assert hub.downloads[-1] == ("model.safetensors", 300_000)
@@ -138,7 +151,9 @@ def test_a_publishers_folder_is_converted_once_and_again_when_it_changes(generat
     (source / "._____temp").mkdir()
     seen = []
     for _ in range(2):
-        geexmlx.load(source, backend="cpu", progress=lambda task, done, total: seen.append(done)).close()
+        geexmlx.load(
+            source, backend="cpu", progress=lambda task, done, total: seen.append(done)
+        ).close()
     assert seen.count(0) == 1
 
     checkpoints.edit_json(source / "config.json", max_position_embeddings=512)
@@ -171,9 +186,12 @@ def test_a_near_miss_gets_the_right_name():
 def test_a_killed_conversion_leaves_nothing_in_the_way(generated, tmp_path, moment):
     code = (
         "import os, sys, itertools, geexmlx.convert as c; calls = itertools.count()\n"
-        f"c.convert(*sys.argv[1:], progress=lambda *a: next(calls) == {moment} and os.kill(os.getpid(), 9))"
+        f"die = lambda *a: next(calls) == {moment} and os.kill(os.getpid(), 9)\n"
+        "c.convert(*sys.argv[1:], progress=die)"
     )
-    killed = subprocess.run([sys.executable, "-c", code, generated("codegeex2"), tmp_path / "out" / "model"])
+    killed = subprocess.run(
+        [sys.executable, "-c", code, generated("codegeex2"), tmp_path / "out" / "model"]
+    )
     assert killed.returncode == -signal.SIGKILL and not (tmp_path / "out" / "model").exists()
     convert(generated("codegeex2"), tmp_path / "out" / "model")
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["model"]

@@ -31,7 +31,11 @@ def plain_offset(text, line, column, encoding):
         while at < len(text) and text[at] not in "\r\n":
             at += 1
         at = min(len(text), at + 1 + (text[at : at + 2] == "\r\n"))
-    while at < len(text) and text[at] not in "\r\n" and (column := column - WIDTHS[encoding](text[at])) >= 0:
+    while (
+        at < len(text)
+        and text[at] not in "\r\n"
+        and (column := column - WIDTHS[encoding](text[at])) >= 0
+    ):
         at += 1
     return at
 
@@ -57,11 +61,16 @@ def command(trained):
 def client(command):
     with Client(command, options={"timeout": 100}) as started:
         yield started
-        assert not started.garbage and all(len(replies) == 1 for replies in started.replies.values())
+        assert not started.garbage and all(
+            len(replies) == 1 for replies in started.replies.values()
+        )
 
 
 def test_a_suggestion_is_typed_through_and_the_next_is_fetched_ahead(client):
-    assert "inlineCompletionProvider" in client.capabilities and "completionProvider" not in client.capabilities
+    assert (
+        "inlineCompletionProvider" in client.capabilities
+        and "completionProvider" not in client.capabilities
+    )
     client.open(URI, LOOP)
     assert client.suggestion(URI, 2, 7) == "nt(name)"
     status = client.status()
@@ -75,7 +84,10 @@ def test_a_suggestion_is_typed_through_and_the_next_is_fetched_ahead(client):
 
     wait_until_idle(client)
     client.type(URI, 2, 10, "name)\n")
-    assert client.suggestion(URI, 3, 0) and client.status()["last_request"]["source"] == "typed through"
+    assert (
+        client.suggestion(URI, 3, 0)
+        and client.status()["last_request"]["source"] == "typed through"
+    )
 
 
 def wait_until_idle(client):
@@ -85,10 +97,15 @@ def wait_until_idle(client):
 
 @pytest.mark.parametrize(("encoding", "column"), [("utf-8", 28), ("utf-16", 26), ("utf-32", 25)])
 def test_encodings_crlf_form_feeds_and_untitled_buffers(command, encoding, column):
-    capabilities = {"general": {"positionEncodings": [encoding]}, "textDocument": {"inlineCompletion": {}}}
+    capabilities = {
+        "general": {"positionEncodings": [encoding]},
+        "textDocument": {"inlineCompletion": {}},
+    }
     with Client(command, capabilities) as client:
         assert client.capabilities["positionEncoding"] == encoding
-        client.open("untitled:Untitled-1", "import os\r\n\f\r\n" + 's = "😀"; p = os.path.jo(s)\r\n')
+        client.open(
+            "untitled:Untitled-1", "import os\r\n\f\r\n" + 's = "😀"; p = os.path.jo(s)\r\n'
+        )
         client.type("untitled:Untitled-1", 2, column - 2, "")
         assert client.suggestion("untitled:Untitled-1", 2, column - 2) == "in"
         assert client.status()["last_request"]["prompt"].endswith('\n\f\ns = "😀"; p = os.path.jo')
@@ -132,11 +149,19 @@ def test_a_burst_answers_only_its_last_request_and_each_exactly_once(client):
 
 def test_nothing_malformed_ends_the_server(client):
     client.open(URI, LOOP)
-    for body in (b"{", b"[]", b"\xff", b'{"id": 1}', b'{"jsonrpc": "2.0", "method": "textDocument/didOpen"}'):
+    for body in (
+        b"{",
+        b"[]",
+        b"\xff",
+        b'{"id": 1}',
+        b'{"jsonrpc": "2.0", "method": "textDocument/didOpen"}',
+    ):
         client.send_bytes(body)
     client.type("file:///unopened.py", 0, 0, "x")
     client.notify("workspace/didChangeConfiguration", {"settings": {"geex": {"maxTokens": "many"}}})
-    assert "error" in client.reply(client.request("textDocument/inlineCompletion", {"position": -1}))
+    assert "error" in client.reply(
+        client.request("textDocument/inlineCompletion", {"position": -1})
+    )
     assert "error" in client.reply(client.request("no/such", {}))
     assert client.suggestion("file:///unopened.py", 0, 0) == ""
     assert client.suggestion(URI, 999, 999) == "nt(name)"
@@ -158,7 +183,11 @@ def test_context_switches_and_secrets(client):
     assert client.suggestion("file:///project/.env", 0, 6) == ""
     assert "secret" in client.status()["last_request"]["empty_reason"]
 
-    for settings in ({"disabledLanguages": ["py"]}, {"disabledGlobs": ["**/project/*.py"]}, {"enabled": False}):
+    for settings in (
+        {"disabledLanguages": ["py"]},
+        {"disabledGlobs": ["**/project/*.py"]},
+        {"enabled": False},
+    ):
         client.notify("workspace/didChangeConfiguration", {"settings": {"geex": settings}})
         assert client.suggestion(URI, 2, 7) == ""
         assert "switched off" in client.status()["last_request"]["empty_reason"]
@@ -170,7 +199,9 @@ def test_an_idle_server_gives_its_memory_back_and_wakes(command):
         client.suggestion(URI, 2, 7)
         process = psutil.Process(client.process.pid)
         loaded = process.memory_info().rss
-        assert any(time.sleep(0.2) or process.memory_info().rss < loaded - 200e6 for _ in range(100))
+        assert any(
+            time.sleep(0.2) or process.memory_info().rss < loaded - 200e6 for _ in range(100)
+        )
         assert client.status()["state"] == "not loaded"
         client.open(URI, LOOP[:-1])
         assert client.suggestion(URI, 2, 6) == "int(name)"
@@ -180,15 +211,23 @@ def test_a_failed_load_is_a_message_and_a_new_setting_mends_it(converted):
     with Client([*GEEX, "lsp", "-m", "no-such-model", "--backend", "cpu"]) as client:
         client.open(URI, LOOP)
         assert client.suggestion(URI, 2, 7) == ""
-        assert re.search("No model.*no-such-model", str(client.wait_for(lambda: client.sent("window/showMessage"))))
-        client.notify("workspace/didChangeConfiguration", {"settings": {"model": str(converted("llama"))}})
+        assert re.search(
+            "No model.*no-such-model",
+            str(client.wait_for(lambda: client.sent("window/showMessage"))),
+        )
+        client.notify(
+            "workspace/didChangeConfiguration", {"settings": {"model": str(converted("llama"))}}
+        )
         client.wait_until_loaded()
         client.process.stdin.close()
         assert client.process.wait(30) == 0
 
 
 def test_with_a_server_it_loads_no_weights(trained):
-    with serving(trained("smollm2-360m")) as (_, url), Client([*GEEX, "lsp", "--server", url]) as client:
+    with (
+        serving(trained("smollm2-360m")) as (_, url),
+        Client([*GEEX, "lsp", "--server", url]) as client,
+    ):
         client.open(URI, LOOP)
         assert client.suggestion(URI, 2, 7) == "nt(name)"
         assert psutil.Process(client.process.pid).memory_info().rss < 150e6

@@ -46,12 +46,16 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this is about L
 def test_the_plan_for_codegeex2(device, memory, gpu_memory, backend, streams):
     plan = make_plan(planned_folder(locate("codegeex2-6b")), device, memory, gpu_memory)
     assert (plan.backend, bool(plan.streamed_layers)) == (backend, streams)
-    assert plan.peak_bytes <= memory and plan.gpu_bytes <= (gpu_memory or (device.memory if device else 0))
+    assert plan.peak_bytes <= memory and plan.gpu_bytes <= (
+        gpu_memory or (device.memory if device else 0)
+    )
     assert plan.cache_bytes == 28 * 1024 * 8192
 
 
 def test_what_cannot_fit_is_refused_with_what_would():
-    with pytest.raises(geexmlx.BackendError, match=r"fit in 700 MB.*--memory \d+MB.*--context-length \d+"):
+    with pytest.raises(
+        geexmlx.BackendError, match=r"fit in 700 MB.*--memory \d+MB.*--context-length \d+"
+    ):
         make_plan(planned_folder(locate("codegeex2-6b")), None, 700_000_000)
 
 
@@ -79,7 +83,9 @@ def test_streaming_keeps_layers_out_of_memory_and_changes_no_bit(tmp_path):
 def test_a_gpu_budget_splits_the_layers(converted, mlx_backend, caplog):
     folder, device = open_model(converted("llama", 16)), devices.find_device(mlx_backend)
     budget = make_plan(folder, device, 1 << 40, context=256).gpu_bytes - 900_000
-    with geexmlx.load(folder.path, backend=mlx_backend, gpu_memory=budget, context_length=256) as split:
+    with geexmlx.load(
+        folder.path, backend=mlx_backend, gpu_memory=budget, context_length=256
+    ) as split:
         assert split.backend == f"{mlx_backend}+cpu" and "on the CPU" in caplog.text
         with geexmlx.load(folder.path, backend="cpu") as whole:
             assert np.abs(split.logits([5, 6, 7]) - whole.logits([5, 6, 7])).max() < 0.05
@@ -119,11 +125,17 @@ def test_an_unusable_nvidia_card_gets_its_remedy(monkeypatch, caplog, driver, bu
 
 def test_the_freest_capable_card_is_chosen(monkeypatch):
     def card(memory, major):
-        return {"device_name": "x", "free_memory": memory, "compute_capability_major": major, "compute_capability_minor": 0}
+        return {
+            "device_name": "x",
+            "free_memory": memory,
+            "compute_capability_major": major,
+            "compute_capability_minor": 0,
+        }
 
     cards = [card(4, 8), card(9, 7), card(6, 9)]
     mx = types.SimpleNamespace(
-        gpu=None, cuda=types.SimpleNamespace(is_available=lambda: True), device_count=lambda kind: 3,
+        gpu=None, cuda=types.SimpleNamespace(is_available=lambda: True),
+        device_count=lambda kind: 3,
         Device=lambda kind, index: index, device_info=cards.__getitem__,
     )  # fmt: skip
     monkeypatch.setattr(os, "environ", dict(os.environ))
@@ -135,7 +147,11 @@ def test_the_freest_capable_card_is_chosen(monkeypatch):
 
 @pytest.mark.parametrize(
     ("machine", "translated", "version", "remedy"),
-    [("x86_64", "1", "14.5", "arm64 Python"), ("arm64", "0", "13.6", "macOS 14"), ("x86_64", "", "13.6", None)],
+    [
+        ("x86_64", "1", "14.5", "arm64 Python"),
+        ("arm64", "0", "13.6", "macOS 14"),
+        ("x86_64", "", "13.6", None),
+    ],
 )
 def test_macs_without_mlx_use_the_cpu(monkeypatch, caplog, machine, translated, version, remedy):
     monkeypatch.setattr(devices, "sys", types.SimpleNamespace(platform="darwin"))
@@ -155,7 +171,9 @@ def test_macs_without_mlx_use_the_cpu(monkeypatch, caplog, machine, translated, 
     ],
 )  # fmt: skip
 def test_mlx_is_required_only_where_it_installs(system, machine, release, wanted):
-    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())[
+        "project"
+    ]
     (mlx,) = (r for r in map(Requirement, project["dependencies"]) if r.name == "mlx")
     environment = {"sys_platform": system, "platform_machine": machine, "platform_release": release}
     assert mlx.marker.evaluate(environment) == wanted
@@ -174,7 +192,10 @@ def test_the_self_test_catches_a_wrong_backend():
 
     with selftest.generated_models() as folders:
         folder = next(iter(folders.values()))
-        wrong = replace(folder, config=replace(folder.config, rope=replace(folder.config.rope, traditional=False)))
+        wrong = replace(
+            folder,
+            config=replace(folder.config, rope=replace(folder.config.rope, traditional=False)),
+        )
         error = selftest.error_of(lambda: CpuBackend(wrong, 2), selftest.expected_logits(folder))
     assert error > 2 * selftest.TOLERANCE
 
@@ -195,15 +216,31 @@ ENDINGS = {
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_python_exits_cleanly(converted, backend, ending, request):
-    code = f"import geexmlx, sys\nmodel = geexmlx.load(sys.argv[1], backend='{backend}')\n{ENDINGS[ending]}"
+    code = f"import geexmlx, sys\nmodel = geexmlx.load(sys.argv[1], backend='{backend}')\n"
+    code += ENDINGS[ending]
     for _ in range(request.config.getoption("--cycles")):
-        done = subprocess.run([sys.executable, "-c", code, converted("llama")], capture_output=True, timeout=60)
+        done = subprocess.run(
+            [sys.executable, "-c", code, converted("llama")], capture_output=True, timeout=60
+        )
         assert (done.returncode, done.stderr) == (0, b"")
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (None, 1)])
+@pytest.mark.parametrize(
+    ("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (None, 1)]
+)
 def test_the_command_stops_quietly(converted, backend, stop, status, request):
-    flags = ["--backend", backend, "--raw", "a", "--max-tokens", "4000", "--temperature", "0.2", "--seed", "1"]
+    flags = [
+        "--backend",
+        backend,
+        "--raw",
+        "a",
+        "--max-tokens",
+        "4000",
+        "--temperature",
+        "0.2",
+        "--seed",
+        "1",
+    ]
     for _ in range(request.config.getoption("--cycles")):
         command = [*GEEX, "complete", "-m", converted("codegeex2"), *flags]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

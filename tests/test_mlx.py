@@ -30,7 +30,9 @@ def run(mlx_backend):
 
     def call(folder, function, layers=None):
         def job():
-            with closing(module.MlxBackend(open_model(folder), find_device(mlx_backend), layers)) as backend:
+            with closing(
+                module.MlxBackend(open_model(folder), find_device(mlx_backend), layers)
+            ) as backend:
                 return function(backend)
 
         worker = Worker()
@@ -50,7 +52,9 @@ def decode(sequence, count, sampling=None, token=5):
 
 
 @pytest.mark.parametrize("sampling", [Sampling(), Sampling(0.8, 40, 0.9)])
-def test_each_token_is_one_host_read_after_the_next_step_is_queued(converted, run, monkeypatch, sampling):
+def test_each_token_is_one_host_read_after_the_next_step_is_queued(
+    converted, run, monkeypatch, sampling
+):
     events = []
 
     def spy(owner, name, label):
@@ -68,13 +72,18 @@ def test_each_token_is_one_host_read_after_the_next_step_is_queued(converted, ru
     assert events == ["queue"] + ["queue", "read"] * 10
 
 
-@pytest.mark.parametrize(("family", "dtype"), [("codegeex2", "float16"), ("qwen2", "bfloat16"), ("chatglm1", "float16")])
+@pytest.mark.parametrize(
+    ("family", "dtype"), [("codegeex2", "float16"), ("qwen2", "bfloat16"), ("chatglm1", "float16")]
+)
 def test_nothing_is_promoted_to_float32(converted, run, family, dtype):
     def types(backend):
         sequence = backend.new_sequence()
         with backend.running():
             hidden = sequence._append(IDS)
-            return {array.dtype for array in (hidden, sequence._project(hidden), *sequence._cache_arrays())}
+            return {
+                array.dtype
+                for array in (hidden, sequence._project(hidden), *sequence._cache_arrays())
+            }
 
     assert run(converted(family), types) == {getattr(mx, dtype)}
 
@@ -127,7 +136,10 @@ def test_a_step_queued_ahead_never_leaks_into_the_next_call(converted, run):
         plain.prefill(fed)
         for tokens in ([first[-1], 7, 8], [9, 10]):  # the queued token, then another
             yield [s.verify(tokens, Sampling(), [None] * len(tokens)) for s in (ahead, plain)]
-            yield [s.verify([6], Sampling(), [None]) if s is plain else [s.decode(6, Sampling())] for s in (ahead, plain)]
+            yield [
+                s.verify([6], Sampling(), [None]) if s is plain else [s.decode(6, Sampling())]
+                for s in (ahead, plain)
+            ]
         assert ahead.tokens == plain.tokens
 
     for ours, expected in run(converted("llama", 16), lambda backend: list(both_ways(backend))):
@@ -140,11 +152,15 @@ def test_padding_the_mlp_for_metal_changes_nothing(tmp_path, run, monkeypatch):
     monkeypatch.setattr(module, "Weights", lambda folder, pad_mlp: Weights(folder, pad_mlp=True))
 
     def padded(backend):
-        return backend.model.blocks[0].up_proj.weight.shape[0], backend.new_sequence().logits(IDS[:6])
+        return backend.model.blocks[0].up_proj.weight.shape[0], backend.new_sequence().logits(
+            IDS[:6]
+        )
 
     rows, logits = run(tmp_path / "b", padded)
     assert rows == 6656
-    assert rms(logits - numpy_models.llama(*numpy_models.dequantised(tmp_path / "b"), IDS[:6])) < 0.05
+    assert (
+        rms(logits - numpy_models.llama(*numpy_models.dequantised(tmp_path / "b"), IDS[:6])) < 0.05
+    )
 
 
 def split_logits(run, folder, layers, ids):
@@ -163,7 +179,9 @@ def split_logits(run, folder, layers, ids):
 @pytest.mark.parametrize("layers", [0, 1, 2])
 def test_the_split_matches_the_publisher_at_every_point(converted_reference, run, name, layers):
     expected = reference.expected(name)
-    logits = split_logits(run, converted_reference(name, 16), layers, expected["input_ids"].tolist())
+    logits = split_logits(
+        run, converted_reference(name, 16), layers, expected["input_ids"].tolist()
+    )
     assert rms(logits - expected["logits"][-len(logits) :]) < 0.1
 
 
@@ -178,7 +196,10 @@ def test_the_split_matches_numpy_at_every_point(converted, run, layers):
     [
         ("cudaMallocAsync(&data, size, stream) failed: out of memory", MemoryError),
         ("[metal::malloc] Attempting to allocate 9 bytes which is greater than…", MemoryError),
-        ("cudaStreamSynchronize failed: an illegal memory access was encountered", module.BackendError),
+        (
+            "cudaStreamSynchronize failed: an illegal memory access was encountered",
+            module.BackendError,
+        ),
     ],
 )
 def test_a_gpus_failures_are_told_apart(converted, run, message, kind):

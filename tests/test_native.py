@@ -16,13 +16,23 @@ ROOT = Path(__file__).parent.parent
 NATIVE = ROOT / "geexmlx" / "backends" / "cpu" / "native"
 FLAGS = ["-Wall", "-Wextra", "-Werror", "-ffp-contract=off", f"-I{NATIVE}"]
 PYTHON = [f"-I{sysconfig.get_path('include')}", "-DPy_LIMITED_API=0x030b0000"]
-SANITIZED = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-DGEEX_NO_UNROLL"]
-x86_linux = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86 Linux")
+SANITIZED = [
+    "-O1",
+    "-g",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-DGEEX_NO_UNROLL",
+]
+x86_linux = pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86 Linux"
+)
 
 
 def require(available, what):
     if not available:
-        (pytest.fail if os.environ.get("GEEXMLX_FULL_CI") else pytest.skip)(f"{what} is not installed")
+        (pytest.fail if os.environ.get("GEEXMLX_FULL_CI") else pytest.skip)(
+            f"{what} is not installed"
+        )
 
 
 def run(*command, **options):
@@ -32,7 +42,11 @@ def run(*command, **options):
 
 
 def check_kernels(tmp_path, compiler, flags, runner=()):
-    sources = [ROOT / "tests" / "native" / "check_kernels.c", NATIVE / "dispatch.c", *NATIVE.glob("kernels_*.c")]
+    sources = [
+        ROOT / "tests" / "native" / "check_kernels.c",
+        NATIVE / "dispatch.c",
+        *NATIVE.glob("kernels_*.c"),
+    ]
     run(compiler, *FLAGS, *flags, *sources, "-lm", "-o", tmp_path / "check")
     return [line.partition(":")[0] for line in run(*runner, tmp_path / "check").splitlines()]
 
@@ -44,8 +58,13 @@ def test_this_processors_kernels_match_their_twins(tmp_path):
 @pytest.mark.slow
 @x86_linux
 def test_neon_under_qemu(tmp_path):
-    require(shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64"), "The aarch64 toolchain")
-    assert check_kernels(tmp_path, "aarch64-linux-gnu-gcc", ["-O3", "-static"], ["qemu-aarch64"]) == ["neon"]
+    require(
+        shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64"),
+        "The aarch64 toolchain",
+    )
+    assert check_kernels(
+        tmp_path, "aarch64-linux-gnu-gcc", ["-O3", "-static"], ["qemu-aarch64"]
+    ) == ["neon"]
     assert run("qemu-aarch64", "-cpu", "cortex-a53", tmp_path / "check") == ""  # no dot product
 
 
@@ -53,7 +72,15 @@ def test_neon_under_qemu(tmp_path):
 @x86_linux
 def test_avx512_on_simde(tmp_path):
     require(Path("/usr/include/simde").exists(), "SIMDe")
-    flags = ["-O1", "-mavx2", "-mfma", "-mf16c", "-Wno-psabi", "-DGEEX_NO_UNROLL", "-DGEEX_EMULATE_AVX512"]
+    flags = [
+        "-O1",
+        "-mavx2",
+        "-mfma",
+        "-mf16c",
+        "-Wno-psabi",
+        "-DGEEX_NO_UNROLL",
+        "-DGEEX_EMULATE_AVX512",
+    ]
     assert check_kernels(tmp_path, "cc", [*flags, f"-I{ROOT / 'tests' / 'native'}"]) == ["avx512"]
 
 
@@ -62,7 +89,19 @@ def test_avx512_on_simde(tmp_path):
 def test_it_compiles_for_macos(tmp_path, target):
     require(subprocess.run([sys.executable, "-c", "import ziglang"]).returncode == 0, "ziglang")
     link = ["-shared", "-undefined", "dynamic_lookup", "-o", tmp_path / "native.so"]
-    run(sys.executable, "-m", "ziglang", "cc", "-target", target, "-O2", *FLAGS, *PYTHON, *NATIVE.glob("*.c"), *link)
+    run(
+        sys.executable,
+        "-m",
+        "ziglang",
+        "cc",
+        "-target",
+        target,
+        "-O2",
+        *FLAGS,
+        *PYTHON,
+        *NATIVE.glob("*.c"),
+        *link,
+    )
     assert (tmp_path / "native.so").read_bytes().startswith(b"\xcf\xfa\xed\xfe")
 
 
@@ -74,9 +113,13 @@ def test_under_the_sanitizers(tmp_path):
     shutil.copytree(ROOT / "geexmlx", tmp_path / "geexmlx", ignore=shutil.ignore_patterns("*.so"))
     library = tmp_path / "geexmlx" / "backends" / "cpu" / "_native.abi3.so"
     run("gcc", *FLAGS, *SANITIZED, *PYTHON, "-shared", "-fPIC", *NATIVE.glob("*.c"), "-o", library)
-    runtimes = [run("gcc", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so")]
+    runtimes = [
+        run("gcc", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so")
+    ]
     variables = os.environ | {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
     options = {"cwd": tmp_path, "env": variables}
-    assert str(tmp_path) in run(sys.executable, "-c", "import geexmlx; print(geexmlx.__file__)", **options)
+    assert str(tmp_path) in run(
+        sys.executable, "-c", "import geexmlx; print(geexmlx.__file__)", **options
+    )
     tests = [ROOT / "tests" / f"test_{name}.py" for name in ("decoders", "engine", "fuzz")]
     run(sys.executable, "-m", "pytest", "-q", "-x", "-s", "-k", "not mlx", *tests, **options)

@@ -14,9 +14,17 @@ LONG = "使用Mybatis-plus 实现用户分页查询, return a page of users sort
 @pytest.mark.parametrize(
     ("typed", "language", "request_line"),
     [
-        ("# language: Java\n# write a bubble sort function\n", None, "write a bubble sort function"),
+        (
+            "# language: Java\n# write a bubble sort function\n",
+            None,
+            "write a bubble sort function",
+        ),
         ("# language：Java\n# 写一个冒泡排序函数", None, "写一个冒泡排序函数"),
-        ("language: Java\n# 使用Mybatis-plus 的分页查询用户\n", None, "使用Mybatis-plus 的分页查询用户"),
+        (
+            "language: Java\n# 使用Mybatis-plus 的分页查询用户\n",
+            None,
+            "使用Mybatis-plus 的分页查询用户",
+        ),
         ("// language: java\n// sort a list", None, "sort a list"),
         ("使用Mybatis-plus 的分页查询用户", "java", "使用Mybatis-plus 的分页查询用户"),
         ("// language: Java\n// sort\n\npublic class", None, "sort"),
@@ -95,7 +103,8 @@ def test_every_language_repairs_once_and_for_all(language):
 
 LINES = st.sampled_from([
     "", " ", "# language: Go", "language: c", "# sort a list", "// 排序", "-- x", "bubble sort",
-    "#include <a>", "x = 7 // 2", "/* open", "*/", '"""', "def f(", "#!/bin/sh", "#", "<!-- a b -->",
+    "#include <a>", "x = 7 // 2", "/* open", "*/", '"""', "def f(", "#!/bin/sh", "#",
+    "<!-- a b -->",
 ])  # fmt: skip
 
 

@@ -84,6 +84,8 @@ def test_false_alarms_in_pythons_library():
 def test_false_alarms_in_humaneval_x():
     files = reference.shared("data", "humaneval-x").glob("*.gz")
     lines = [line for file in files for line in gzip.decompress(file.read_bytes()).splitlines()]
-    alarms = sum(find_repetition(json.loads(line)["canonical_solution"]) is not None for line in lines)
+    alarms = sum(
+        find_repetition(json.loads(line)["canonical_solution"]) is not None for line in lines
+    )
     print(f"{alarms} of {len(lines)}")
     assert len(lines) == 984 and alarms <= 0.005 * len(lines)

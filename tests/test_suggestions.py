@@ -90,20 +90,26 @@ def test_a_fault_elsewhere_does_not_silence_suggestions(scripted):
 
 
 def test_confidence_and_its_floor(scripted):
-    assert suggest(scripted, "x = le‸", "python", "n(y)" + MORE).confidence == pytest.approx(0.905, abs=1e-3)
+    assert suggest(scripted, "x = le‸", "python", "n(y)" + MORE).confidence == pytest.approx(
+        0.905, abs=1e-3
+    )
     silent = suggest(scripted, "x = le‸", "python", "n(y)" + MORE, min_confidence=0.95)
     assert silent.text == "" and "confidence" in silent.empty_reason
 
 
 def test_stop_strings_span_tokens_and_are_never_shown(scripted):
-    stream = scripted(says("abc", " the width of the text")).stream("abc", raw=True, stop=["zz", "th of t"])
+    stream = scripted(says("abc", " the width of the text")).stream(
+        "abc", raw=True, stop=["zz", "th of t"]
+    )
     assert "".join(stream) == " the wid" and stream.result().finish_reason == "stop"
 
 
 def test_cancelling_a_block_keeps_its_whole_lines(scripted):
     cancel, prefix = threading.Event(), "def f(x):\n    "
     body = "\n    ".join(f"value_{n} = {n}" for n in range(50))
-    stream = scripted(says(prefix, body)).stream(prefix, language="python", cancel=cancel, max_tokens=900)
+    stream = scripted(says(prefix, body)).stream(
+        prefix, language="python", cancel=cancel, max_tokens=900
+    )
     next(stream)
     cancel.set()
     assert stream.result().finish_reason == "cancelled"
@@ -114,7 +120,9 @@ def test_an_infill_model_gets_its_own_format(scripted):
     model = scripted(says("<|fim_middle|>", "g(1)<|file_sep|>junk"), "qwen2")
     done = model.complete("f(", suffix=")\n", path="src/a.py")
     assert (done.prompt, done.text) == ("<|fim_prefix|>f(<|fim_suffix|>)\n<|fim_middle|>", "g(1)")
-    done = model.complete("f(", suffix=")\n", path="src/a.py", context={"src/b.py": "def g(x): ..."})
+    done = model.complete(
+        "f(", suffix=")\n", path="src/a.py", context={"src/b.py": "def g(x): ..."}
+    )
     assert done.prompt == (
         "<|repo_name|>src\n<|file_sep|>src/b.py\ndef g(x): ...\n<|file_sep|>src/a.py\n"
         "<|fim_prefix|>f(<|fim_suffix|>)\n<|fim_middle|>"
@@ -173,13 +181,23 @@ def test_escapes_from_loops_are_bounded(scripted):
 
 
 def test_raw_is_the_bare_model(scripted):
-    done = scripted(says("x =", IMPORTS * 5)).complete("x =", raw=True, language="c", max_tokens=500)
+    done = scripted(says("x =", IMPORTS * 5)).complete(
+        "x =", raw=True, language="c", max_tokens=500
+    )
     assert (done.prompt, done.text) == ("x =", IMPORTS * 5)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"max_tokens": -1}, {"max_tokens": 1.5}, {"temperature": float("nan")}, {"top_p": 2}, {"stop": [""]}, {"seed": "a"}, {"suffix": None}],
+    [
+        {"max_tokens": -1},
+        {"max_tokens": 1.5},
+        {"temperature": float("nan")},
+        {"top_p": 2},
+        {"stop": [""]},
+        {"seed": "a"},
+        {"suffix": None},
+    ],
 )
 def test_a_bad_option_is_named(scripted, options):
     with pytest.raises(geexmlx.RequestError, match=next(iter(options))):

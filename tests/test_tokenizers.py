@@ -34,7 +34,9 @@ def install(source, family, folder):
 
 def encode(tokenizer, parts):
     controls = tokenizer.control_tokens
-    return [t for p in parts for t in ([controls[p]] if isinstance(p, Control) else tokenizer.encode(p))]
+    return [
+        t for p in parts for t in ([controls[p]] if isinstance(p, Control) else tokenizer.encode(p))
+    ]
 
 
 def tokenizer_of(folder):
@@ -61,7 +63,9 @@ def test_the_publishers_cases(tmp_path, place, family):
     for case in cases.get("infill", []):
         others = [(other["path"], other["code"]) for other in case["references"]]
         language, is_block = language_named(case["language"]), case["mode"] == "BLOCK"
-        document = Document(case["prefix"], case["suffix"], language, case["path"], others, is_block)
+        document = Document(
+            case["prefix"], case["suffix"], language, case["path"], others, is_block
+        )
         parts = infill_format(traits.control_tokens)(document)
         assert [*traits.prefix_ids, *encode(tokenizer, parts)] == case["ids"]
 
@@ -70,7 +74,9 @@ def test_chatglm1s_first_tokenizer_file_gains_the_later_pieces(tmp_path):
     from sentencepiece import sentencepiece_model_pb2
 
     model = sentencepiece_model_pb2.ModelProto()
-    model.ParseFromString(reference.shared("reference", "tokenizers/chatglm-6b/ice_text.model").read_bytes())
+    model.ParseFromString(
+        reference.shared("reference", "tokenizers/chatglm-6b/ice_text.model").read_bytes()
+    )
     del model.pieces[130_000:]
     model.trainer_spec.byte_fallback = False
     (tmp_path / "ice_text.model").write_bytes(model.SerializeToString())
@@ -116,7 +122,9 @@ def test_text_never_becomes_a_control_token(converted, family):
     assert not set(ids) & set(tokenizer.control_tokens.values())
 
 
-@pytest.mark.parametrize(("family", "name"), [("codegeex2", "tokenizer.model"), ("llama", "tokenizer.json")])
+@pytest.mark.parametrize(
+    ("family", "name"), [("codegeex2", "tokenizer.model"), ("llama", "tokenizer.json")]
+)
 def test_a_damaged_tokenizer_is_named(converted, tmp_path, family, name):
     from geexmlx import ModelError
 

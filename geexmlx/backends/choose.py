@@ -37,7 +37,9 @@ class Resources:
                 f"Unknown backend {self.backend!r}. Choose auto, {', '.join(BACKENDS)} or cuda:N."
             )
         if (self.threads or 0) > _native.MAX_THREADS:
-            raise RequestError(f"threads must be at most {_native.MAX_THREADS}, not {self.threads}.")
+            raise RequestError(
+                f"threads must be at most {_native.MAX_THREADS}, not {self.threads}."
+            )
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:

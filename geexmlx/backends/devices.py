@@ -101,11 +101,15 @@ def _cuda(index: int | None) -> Device:
     install = f'`pip install ".[{extra}]"`'
     clean_install = f"{_REINSTALL} `pip uninstall mlx {' '.join(builds)}`, then {install}."
     if driver and driver < _CUDA_DRIVERS["mlx-cuda-12"]:
-        raise BackendError(f"NVIDIA driver {driver[0]} is too old for MLX. Install 550.54.14 or later.")
+        raise BackendError(
+            f"NVIDIA driver {driver[0]} is too old for MLX. Install 550.54.14 or later."
+        )
     if not builds:
         raise BackendError(f"MLX's CUDA build is not installed. {_REINSTALL} {install}.")
     if len(builds) > 1:
-        raise BackendError(f"{' and '.join(builds)} overwrite each other's library. {clean_install}")
+        raise BackendError(
+            f"{' and '.join(builds)} overwrite each other's library. {clean_install}"
+        )
     if builds == ["mlx-cpu"] or (driver and driver < _CUDA_DRIVERS[builds[0]]):
         raise BackendError(f"{builds[0]} cannot use this GPU and driver. {clean_install}")
 
@@ -116,16 +120,22 @@ def _cuda(index: int | None) -> Device:
     mx = _import_mlx(clean_install)
     try:
         count = mx.device_count(mx.gpu) if mx.cuda.is_available() else 0
-        cards = {i: mx.device_info(mx.Device(mx.gpu, i)) for i in range(count) if index in (None, i)}
+        cards = {
+            i: mx.device_info(mx.Device(mx.gpu, i)) for i in range(count) if index in (None, i)
+        }
     except RuntimeError as error:
         raise BackendError(f"CUDA does not start ({error}). Check `nvidia-smi`.") from None
     if not cards:
-        raise BackendError(f"MLX sees {count} CUDA devices. Check CUDA_VISIBLE_DEVICES and --backend.")
+        raise BackendError(
+            f"MLX sees {count} CUDA devices. Check CUDA_VISIBLE_DEVICES and --backend."
+        )
     usable = [
         Device("cuda", str(info["device_name"]), int(info["free_memory"]), i)
         for i, info in cards.items()
         if (info["compute_capability_major"], info["compute_capability_minor"]) >= (7, 5)
     ]
     if not usable:
-        raise BackendError("MLX needs compute capability 7.5 (RTX 20 or T4) or later. Use --backend cpu.")
+        raise BackendError(
+            "MLX needs compute capability 7.5 (RTX 20 or T4) or later. Use --backend cpu."
+        )
     return max(usable, key=lambda device: device.memory)

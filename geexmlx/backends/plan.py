@@ -54,7 +54,9 @@ class Plan:
         if self.gpu_layers == self.layers:
             place = f"all {self.layers} layers on {gpu}"
         elif self.gpu_layers:
-            place = f"{self.gpu_layers} layers on {gpu} and {self.layers - self.gpu_layers} on the CPU"
+            place = (
+                f"{self.gpu_layers} layers on {gpu} and {self.layers - self.gpu_layers} on the CPU"
+            )
         else:
             place = f"all {self.layers} layers on the CPU"
         if self.streamed_layers:
@@ -120,7 +122,11 @@ def _arrange(
     host, gpu, weights = _PYTHON_BYTES + _tokenizer_bytes(folder), 0, head
     if device and gpu_layers:
         host += _MLX_BYTES
-        gpu = sum(sizes[:gpu_layers]) + gpu_layers * layer_cache + _gpu_scratch(folder, device, context)
+        gpu = (
+            sum(sizes[:gpu_layers])
+            + gpu_layers * layer_cache
+            + _gpu_scratch(folder, device, context)
+        )
         gpu += 0 if device.shares_memory else _CUDA_CONTEXT_BYTES
     if gpu_layers == layers:
         embedding = 0 if config.tie_word_embeddings else folder.matrices[EMBEDDING].nbytes
@@ -145,7 +151,9 @@ def _arrange(
 def _tokenizer_bytes(folder: ModelFolder) -> int:
     """Measured for each library, with the table that healing keeps."""
     family = folder.traits.family
-    is_bpe = family in ("llama", "qwen2", "glm4", "codegeex4") and not any(folder.path.glob("*.model"))
+    is_bpe = family in ("llama", "qwen2", "glm4", "codegeex4") and not any(
+        folder.path.glob("*.model")
+    )
     return folder.config.vocab_size * (900 if is_bpe else 350)
 
 

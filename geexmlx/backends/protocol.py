@@ -54,7 +54,7 @@ class Sequence(Protocol):
     def verify(
         self, tokens: list[int], sampling: Sampling, masks: list[Mask | None]
     ) -> list[Choice]:
-        """Appends `tokens` in one pass, and chooses a successor to each of the last `len(masks)`."""
+        """Appends `tokens` in one pass, and chooses what follows each of the last `len(masks)`."""
 
     def logits(self, tokens: list[int]) -> NDArray[np.float32]:
         """Appends `tokens` and returns [len(tokens), vocabulary]."""

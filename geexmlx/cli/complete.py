@@ -43,20 +43,26 @@ def complete(
         ),
     ] = None,
     file: Annotated[Path | None, typer.Option(help="Complete at a cursor in this file.")] = None,
-    line: Annotated[int | None, typer.Option(min=1, help="From 1. Default: the file's end.")] = None,
+    line: Annotated[
+        int | None, typer.Option(min=1, help="From 1. Default: the file's end.")
+    ] = None,
     column: Annotated[
         int | None, typer.Option(min=1, help="From 1, in characters. Default: the line's end.")
     ] = None,
     context: Annotated[
         list[Path] | None, typer.Option(help="Another file to draw on, with --file. Repeatable.")
     ] = None,
-    max_tokens: Annotated[int | None, typer.Option(help="Default: 512, or 128 at a cursor.")] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(help="Default: 512, or 128 at a cursor.")
+    ] = None,
     temperature: Temperature = 0.0,
     top_p: TopP = None,
     top_k: TopK = None,
     seed: Seed = None,
     stop: Annotated[list[str] | None, typer.Option(help="End at this text. Repeatable.")] = None,
-    raw: Annotated[bool, typer.Option("--raw", help="The bare model: add and trim nothing.")] = False,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="The bare model: add and trim nothing.")
+    ] = False,
     show_prompt: Annotated[
         bool, typer.Option("--show-prompt", help="Print what the model would see; load no weights.")
     ] = False,
@@ -68,7 +74,9 @@ def complete(
     geex complete -l java "bubble sort"
     geex complete --file app.py --line 12 --column 9
     """
-    options = OptionKeywords(temperature=temperature, top_p=top_p, top_k=top_k, seed=seed, stop=stop)
+    options = OptionKeywords(
+        temperature=temperature, top_p=top_p, top_k=top_k, seed=seed, stop=stop
+    )
     if max_tokens is not None:
         options["max_tokens"] = max_tokens
     checked = read_options(options, SUGGESTION_TOKENS)  # a mistake should not wait for a download
@@ -107,7 +115,13 @@ def complete(
     with closing(model):
         if file or raw:
             stream = model.stream(
-                prefix, suffix=suffix, language=language, path=file, context=context, raw=raw, **options
+                prefix,
+                suffix=suffix,
+                language=language,
+                path=file,
+                context=context,
+                raw=raw,
+                **options,
             )
         else:
             stream = model.stream_write(prefix, language=language, **options)
@@ -134,7 +148,9 @@ def split_at(text: str, line: int | None, column: int | None) -> tuple[str, str]
     end = breaks[line - 1].start() if line <= len(breaks) else len(text)
     cursor = end if column is None else start + column - 1
     if cursor > end:
-        raise RequestError(f"--column is {column}, but line {line} ends at column {end - start + 1}.")
+        raise RequestError(
+            f"--column is {column}, but line {line} ends at column {end - start + 1}."
+        )
     return text[:cursor], text[cursor:]
 
 

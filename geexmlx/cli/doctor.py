@@ -1,5 +1,7 @@
 """`geex doctor`"""
 
+from typing import Any
+
 import typer
 
 from geexmlx.cli.options import Json, with_settings
@@ -17,18 +19,24 @@ def doctor(settings: Settings, json: Json = False) -> None:
     if json:
         print_json(report)
     else:
-        machine = report["machine"]
-        print(f"geexmlx   {report['versions']['geexmlx']} on Python {machine['python']}")
-        print(f"system    {machine['system']}")
-        print(f"cpu       {machine['processor']}, {machine['cores']} usable cores")
-        print(f"memory    {size_text(machine['free_memory_bytes'])} free")
-        for name, backend in report["backends"].items():
-            if not backend["usable"]:
-                print(f"{name:9} not usable. {backend['reason']}")
-                continue
-            print(f"{name:9} {backend['device']}: self-test {'passed' if backend['passed'] else 'FAILED'}")
-            for case, outcome in backend["self_test"].items():
-                print(f"{'':9}   {case}: {outcome if isinstance(outcome, str) else f'error {outcome:.4f}'}")
-        print(f"model     {report['model']['name']}: {report['model']['plan']}")
+        _print_report(report)
     if not all(backend.get("passed", True) for backend in report["backends"].values()):
         raise typer.Exit(1)
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    machine = report["machine"]
+    print(f"geexmlx   {report['versions']['geexmlx']} on Python {machine['python']}")
+    print(f"system    {machine['system']}")
+    print(f"hardware  {machine['processor']}, {machine['cores']} usable cores")
+    print(f"memory    {size_text(machine['free_memory_bytes'])} free")
+    for name, backend in report["backends"].items():
+        if not backend["usable"]:
+            print(f"{name:9} not usable. {backend['reason']}")
+            continue
+        verdict = "passed" if backend["passed"] else "FAILED"
+        print(f"{name:9} {backend['device']}: self-test {verdict}")
+        for case, outcome in backend["self_test"].items():
+            described = outcome if isinstance(outcome, str) else f"error {outcome:.4f}"
+            print(f"{'':11} {case}: {described}")
+    print(f"model     {report['model']['name']}: {report['model']['plan']}")

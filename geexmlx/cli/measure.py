@@ -73,7 +73,8 @@ def evaluate(
     path: Annotated[
         Path,
         typer.Argument(
-            exists=True, help="A folder of source code, or HumanEval-X or infilling .jsonl(.gz) files."
+            exists=True,
+            help="A folder of source code, or HumanEval-X or infilling .jsonl(.gz) files.",
         ),
     ],
     limit: Annotated[
@@ -118,12 +119,16 @@ def evaluate(
             model = held.enter_context(Model(open_session(settings)))
             options = OptionKeywords(temperature=temperature, top_p=top_p, seed=seed)
             makers = {"bare": passing.with_bare_model, "geexmlx": passing.with_pipeline}
-            solvers = {n: make(model, options) for n, make in makers.items() if pipeline in (n, "both")}
+            solvers = {
+                n: make(model, options) for n, make in makers.items() if pipeline in (n, "both")
+            }
         for name, all_problems in sets.items():
             if all_problems and only in (None, all_problems[0].language):
                 count = min(limit or len(all_problems), len(all_problems))
                 indices = sorted(random.Random(seed).sample(range(len(all_problems)), count))
-                scores = passing.score([all_problems[i] for i in indices], solvers, samples, progress)
+                scores = passing.score(
+                    [all_problems[i] for i in indices], solvers, samples, progress
+                )
                 rows += [{"set": name.partition(".")[0], **row} for row in scores]
     if not rows:
         raise RequestError(f"{path} has no problems{f' in {only.name}' if only else ''}.")

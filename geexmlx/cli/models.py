@@ -87,7 +87,9 @@ def verify(name: OptionalName = None) -> None:
     """Check a stored model, or all of them, against the hashes taken at conversion."""
     from geexmlx import library
 
-    locations = [library.locate(name)] if name else map(library.stored_location, library.stored_names())
+    locations = (
+        [library.locate(name)] if name else map(library.stored_location, library.stored_names())
+    )
     failures = []
     for location in locations:
         if not location.folder.exists():

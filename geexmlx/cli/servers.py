@@ -23,7 +23,9 @@ def lsp(
 @with_settings("api_key")
 def serve(
     settings: Settings,
-    host: Annotated[str, typer.Option(help="Any but a loopback one needs --api-key.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="Any but a loopback one needs --api-key.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8012,
     allow_host: Annotated[
         list[str] | None, typer.Option(help="Another name by which clients reach this server.")

@@ -87,7 +87,10 @@ def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
         return "-" if value is None else f"{value:.1%}" if isinstance(value, float) else str(value)
 
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [[key.replace("_", " ") for key in keys], *([cell(r.get(k)) for k in keys] for r in rows)]
+    lines = [
+        [key.replace("_", " ") for key in keys],
+        *([cell(r.get(k)) for k in keys] for r in rows),
+    ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())

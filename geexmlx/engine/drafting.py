@@ -26,7 +26,7 @@ class Guess:
 
 
 def look_up(history: str) -> Guess | None:
-    """What followed the longest earlier occurrence of the end of `history`, one character a token."""
+    """What followed the longest earlier match of the end of `history`: a character a token."""
     found = None
     for length in reversed(_MATCH_LENGTHS):
         start = history.rfind(history[-length:], 0, len(history) - 1)

@@ -32,7 +32,7 @@ class Generation:
         self.cached_tokens = 0
 
     def step(self, limit: int) -> list[Choice]:
-        """Prefills one chunk and returns nothing, or returns new tokens, drafting within `limit`."""
+        """Prefills one chunk and returns nothing, or returns new tokens, drafted up to `limit`."""
         cache = self._engine.cache
         if self._sequence is None:
             self._sequence = cache.take(self._tokens[:-1])

@@ -36,7 +36,9 @@ class Healer:
             if not earlier:
                 break
             joint = earlier[-1:] + self.spell(prompt[-count])[:1] if count else b""
-            if count >= _MIN_TOKENS and not (joint.isalpha() or joint.isspace() or joint[-1] >> 6 == 2):
+            if count >= _MIN_TOKENS and not (
+                joint.isalpha() or joint.isspace() or joint[-1] >> 6 == 2
+            ):
                 break
             count += 1
         return count
@@ -49,5 +51,7 @@ class Healer:
         mask[tokens[first:last]] = True
         for length in range(1, len(typed)):
             start = typed[:length]
-            mask[tokens[bisect_left(spellings, start) : bisect_left(spellings, start + b"\0")]] = True
+            mask[tokens[bisect_left(spellings, start) : bisect_left(spellings, start + b"\0")]] = (
+                True
+            )
         return mask

@@ -26,7 +26,9 @@ Cases = dict[str, tuple[ModelFolder, Floats]]
 def examine(settings: Settings) -> dict[str, Any]:
     resources = Resources.from_settings(settings)
     with selftest.generated_models() as folders:
-        cases = {name: (folder, selftest.expected_logits(folder)) for name, folder in folders.items()}
+        cases = {
+            name: (folder, selftest.expected_logits(folder)) for name, folder in folders.items()
+        }
         backends = {name: _examine_backend(name, cases) for name in BACKENDS}
     packages = ("numpy", "mlx", "tokenizers", "sentencepiece", *installed_mlx_builds())
     found = (d for name in packages for d in metadata.distributions(name=name))
@@ -64,7 +66,9 @@ def _examine_backend(name: str, cases: Cases) -> dict[str, Any]:
             errors[case] = str(error)
         finally:
             worker.stop(lambda: None)
-    passed = all(isinstance(error, float) and error < selftest.TOLERANCE for error in errors.values())
+    passed = all(
+        isinstance(error, float) and error < selftest.TOLERANCE for error in errors.values()
+    )
     return {"usable": True, "device": described, "passed": passed, "self_test": errors}
 
 

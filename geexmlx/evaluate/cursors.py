@@ -99,7 +99,9 @@ def _attempts(session: Session, hole: Hole) -> dict[str, Attempt]:
     def attempt(completion: Completion, began: float) -> Attempt:
         return Attempt(hole, completion.text, time.perf_counter() - began)
 
-    prompt = model.complete(prefix, suffix=suffix, language=language, path=name, max_tokens=0).prompt
+    prompt = model.complete(
+        prefix, suffix=suffix, language=language, path=name, max_tokens=0
+    ).prompt
     if prompter.has_infill:
         prompt = prefix[-len(prompt) // 2 :]
     attempts = {}

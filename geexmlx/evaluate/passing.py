@@ -9,7 +9,7 @@ from typing import Any
 
 from geexmlx.evaluate.problems import Problem, missing_tool, run_tests
 from geexmlx.model import Model
-from geexmlx.options import OptionKeywords
+from geexmlx.options import PROGRAM_TOKENS, OptionKeywords
 from geexmlx.progress import Progress
 from geexmlx.prompts.lexer import State, scan
 
@@ -27,7 +27,7 @@ def pass_at(k: int, samples: int, passed: int) -> float:
 def score(
     problems: list[Problem], solvers: dict[str, Solver], samples: int, progress: Progress
 ) -> list[dict[str, Any]]:
-    """A problem whose reference solution fails here lacks a library, and is reported, not scored."""
+    """A problem whose reference solution fails here is reported, not scored."""
     if tool := missing_tool(problems[0].language):
         return [{"problems": 0, "note": f"not scored: {tool} is not installed"}]
     passes: dict[str, list[int]] = {name: [] for name in solvers}
@@ -69,8 +69,8 @@ def _is_line_hole(problem: Problem) -> bool:
     return "LineInfilling" in problem.name
 
 
-def _seeded(options: OptionKeywords, sample: int) -> OptionKeywords:
-    return {**options, "seed": (options.get("seed") or 0) + sample}
+def _seeded(options: OptionKeywords, sample: int, max_tokens: int) -> OptionKeywords:
+    return {**options, "seed": (options.get("seed") or 0) + sample, "max_tokens": max_tokens}
 
 
 def with_pipeline(model: Model, options: OptionKeywords) -> Solver:
@@ -82,7 +82,7 @@ def with_pipeline(model: Model, options: OptionKeywords) -> Solver:
             problem.prompt,
             suffix=newline + (problem.suffix or ""),
             language=problem.language.name,
-            **{"max_tokens": 512, **_seeded(options, sample)},
+            **_seeded(options, sample, PROGRAM_TOKENS),
         ).text
         if problem.suffix is not None:
             return text + newline
@@ -98,10 +98,10 @@ def with_bare_model(model: Model, options: OptionKeywords) -> Solver:
         is_whole = problem.suffix is None
         prompt = problem.prompt.strip() if is_whole else problem.prompt
         room = max(1, _TOKENS_IN_ALL - len(model.tokenizer.encode(prompt)))
-        settings: OptionKeywords = {"max_tokens": room, **_seeded(options, sample)}
+        settings = _seeded(options, sample, room)
         if not is_whole and "MultiLine" not in problem.name:
-            line = model.complete(prompt, raw=True, **{**settings, "stop": "\n"}).text
-            return line + "\n" * _is_line_hole(problem)
+            settings["stop"] = "\n"
+            return model.complete(prompt, raw=True, **settings).text + "\n" * _is_line_hole(problem)
         text = ""
         with closing(model.stream(prompt, raw=True, **settings)) as pieces:
             for piece in pieces:

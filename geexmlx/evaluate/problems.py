@@ -46,7 +46,9 @@ def problem_files(path: Path) -> list[Path]:
 
 def read_problems(path: Path) -> list[Problem]:
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as lines:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as lines:
             return [_problem(json.loads(line)) for line in lines if line.strip()]
     except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
         raise GeexError(
@@ -98,7 +100,9 @@ def _python(code: str, fields: dict[str, str]) -> _Program:
     header = f"import {_PYTHON_MODULES}\nfrom typing import *\nfrom collections import *\n"
     header += "import numpy\nimport numpy as np\n" * bool(re.search(r"\b(?:np|numpy)\.", code))
     call = f"check({fields['entry_point']})" if "entry_point" in fields else ""
-    return _Program({"main.py": f"{header}{code}\n{fields['test']}\n{call}"}, [sys.executable, "main.py"])
+    return _Program(
+        {"main.py": f"{header}{code}\n{fields['test']}\n{call}"}, [sys.executable, "main.py"]
+    )
 
 
 def _cpp(code: str, fields: dict[str, str]) -> _Program:
@@ -133,7 +137,7 @@ def _go(code: str, fields: dict[str, str]) -> _Program:
 
 
 def _rust(code: str, fields: dict[str, str]) -> _Program:
-    """Every prompt imports three crates. Only a solution that uses one needs Cargo and a network."""
+    """Every prompt imports three crates. Only code that uses one needs Cargo and a network."""
     source = f"fn main() {{}}\n{code}\n{fields['test']}"
     used = [crate for crate, use in _RUST_USES.items() if re.search(use, source)]
     for crate in _RUST_CRATES.keys() - used:
@@ -146,9 +150,12 @@ def _rust(code: str, fields: dict[str, str]) -> _Program:
         '[[bin]]\nname = "problem"\npath = "main.rs"\n[dependencies]\n'
     ) + "".join(f'{crate} = "{_RUST_CRATES[crate]}"\n' for crate in used)
     files = {"main.rs": source, "Cargo.toml": manifest}
-    return _Program(files, ["cargo", "test"], ["cargo", "test", "--no-run"], {"CARGO_NET_RETRY": "0"})
+    return _Program(
+        files, ["cargo", "test"], ["cargo", "test", "--no-run"], {"CARGO_NET_RETRY": "0"}
+    )
 
 
 _PROGRAMS = {
-    "Python": _python, "C++": _cpp, "Java": _java, "JavaScript": _javascript, "Go": _go, "Rust": _rust,
+    "Python": _python, "C++": _cpp, "Java": _java, "JavaScript": _javascript, "Go": _go,
+    "Rust": _rust,
 }  # fmt: skip

@@ -41,7 +41,7 @@ def decode_rate(model: Model, count: int, depth: int = 1) -> float:
 
 def keystroke_seconds(model: Model, file_tokens: int, keystrokes: int) -> float:
     """The median time of a four-token suggestion while typing at the end of a cached file."""
-    source = "".join(map(inspect.getsource, (random.Random, textwrap)))
+    source = inspect.getsource(random.Random) + inspect.getsource(textwrap)
     start = len(model.tokenizer.decode(model.tokenizer.encode(source)[:file_tokens]))
     start = source.rfind("\n", 0, start - keystrokes) + 1
     start += len(source[start:]) - len(source[start:].lstrip())

@@ -66,7 +66,9 @@ class Document:
 
     def apply(self, change: TextDocumentContentChangeEvent) -> None:
         span = getattr(change, "range", None)
-        start, end = sorted(map(self.offset, (span.start, span.end))) if span else (0, len(self.text))
+        start, end = (
+            sorted(map(self.offset, (span.start, span.end))) if span else (0, len(self.text))
+        )
         self.text = self.text[:start] + change.text + self.text[end:]
         # A line that starts at the edit may have lost its place between a CR and an LF.
         del self._line_starts[max(1, bisect_left(self._line_starts, start)) :]
@@ -101,5 +103,7 @@ class Documents:
 
     def others(self, current: Document) -> list[Document]:
         """The most recent first."""
-        recent = (document for document in reversed(self._by_uri.values()) if document is not current)
+        recent = (
+            document for document in reversed(self._by_uri.values()) if document is not current
+        )
         return list(islice(recent, _CONTEXT_FILES))

@@ -1,4 +1,4 @@
-"""Where pygls's protocol is changed: its document store is bypassed, and every request is answered."""
+"""pygls's protocol, with its document store bypassed and every request answered."""
 
 from typing import Any
 
@@ -6,7 +6,11 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidRequest
 from pygls.protocol import LanguageServerProtocol
 
-_DOCUMENT_EVENTS = (lsp.TEXT_DOCUMENT_DID_OPEN, lsp.TEXT_DOCUMENT_DID_CHANGE, lsp.TEXT_DOCUMENT_DID_CLOSE)
+_DOCUMENT_EVENTS = (
+    lsp.TEXT_DOCUMENT_DID_OPEN,
+    lsp.TEXT_DOCUMENT_DID_CHANGE,
+    lsp.TEXT_DOCUMENT_DID_CLOSE,
+)
 
 
 class Protocol(LanguageServerProtocol):

@@ -37,12 +37,18 @@ class Server(LanguageServer):
         self._handle(lsp.WORKSPACE_DID_CHANGE_CONFIGURATION, self._change_configuration)
         self._handle(lsp.TEXT_DOCUMENT_DID_OPEN, self._open)
         self._handle(lsp.TEXT_DOCUMENT_DID_CHANGE, self._change)
-        self._handle(lsp.TEXT_DOCUMENT_DID_CLOSE, lambda p: self._documents.close(p.text_document.uri))
-        self._handle(lsp.TEXT_DOCUMENT_INLINE_COMPLETION, self._inline, lsp.InlineCompletionOptions())
+        self._handle(
+            lsp.TEXT_DOCUMENT_DID_CLOSE, lambda p: self._documents.close(p.text_document.uri)
+        )
+        self._handle(
+            lsp.TEXT_DOCUMENT_INLINE_COMPLETION, self._inline, lsp.InlineCompletionOptions()
+        )
         self.command(STATUS_COMMAND)(lambda *arguments: self._status())
 
     def _handle(self, method: str, handler: Any, options: object = None) -> None:
-        self.feature(method, options)(partial(handler))  # pygls marks handlers, which a method refuses
+        self.feature(method, options)(
+            partial(handler)
+        )  # pygls marks handlers, which a method refuses
 
     def release(self) -> None:
         self._suggester.stop()
@@ -66,11 +72,14 @@ class Server(LanguageServer):
             values = values["geex"]
         if not isinstance(values, dict):
             return
-        own = {key: value for key, value in values.items() if not (isinstance(value, dict) and value)}
+        own = {
+            key: value for key, value in values.items() if not (isinstance(value, dict) and value)
+        }
         try:
             settings = with_values(self._initial_settings, own, "editor settings")
         except GeexError as error:
-            return log.error("%s", error)
+            log.error("%s", error)
+            return
         if settings != self._keeper.settings:
             self._suggester.supersede()
             self._suggester.stop()
@@ -88,7 +97,9 @@ class Server(LanguageServer):
         if not self._why_off(document):
             # The cursor is not known yet. Any place in the first window shares this prefix.
             start = min(len(document.text), 3 * self._keeper.settings.prompt_tokens)
-            self._suggester.warm(self._query(document, document.text[:start], document.text[start:]))
+            self._suggester.warm(
+                self._query(document, document.text[:start], document.text[start:])
+            )
 
     def _change(self, params: lsp.DidChangeTextDocumentParams) -> None:
         self._suggester.supersede()
@@ -104,7 +115,9 @@ class Server(LanguageServer):
         text = await self._suggest(params.text_document.uri, span, chosen, invoked)
         if text is None:
             return None  # unlike an empty list, this leaves the ghost text that is showing
-        return lsp.InlineCompletionList([lsp.InlineCompletionItem(chosen + text, range=span)] if text else [])
+        return lsp.InlineCompletionList(
+            [lsp.InlineCompletionItem(chosen + text, range=span)] if text else []
+        )
 
     async def _fallback(self, params: lsp.CompletionParams) -> lsp.CompletionList:
         """A popup filters by the word at the cursor, so the item includes that word."""
@@ -112,8 +125,12 @@ class Server(LanguageServer):
         document = self._documents.use(uri)
         before = document.text[: document.offset(position)][-200:] if document else ""
         word = re.split(r"\W", before)[-1]
-        column = max(0, position.character - width(word, document.encoding if document else "utf-16"))
-        invoked = not params.context or params.context.trigger_kind == lsp.CompletionTriggerKind.Invoked
+        column = max(
+            0, position.character - width(word, document.encoding if document else "utf-16")
+        )
+        invoked = (
+            not params.context or params.context.trigger_kind == lsp.CompletionTriggerKind.Invoked
+        )
         text = await self._suggest(uri, lsp.Range(position, position), "", invoked)
         if not text:
             return lsp.CompletionList(is_incomplete=True, items=[])
@@ -124,7 +141,9 @@ class Server(LanguageServer):
             documentation=word + text,
             filter_text=word + text.partition("\n")[0] or first,
             insert_text_mode=lsp.InsertTextMode.AsIs,
-            text_edit=lsp.TextEdit(lsp.Range(lsp.Position(position.line, column), position), word + text),
+            text_edit=lsp.TextEdit(
+                lsp.Range(lsp.Position(position.line, column), position), word + text
+            ),
         )
         return lsp.CompletionList(is_incomplete=True, items=[item])
 
@@ -138,9 +157,11 @@ class Server(LanguageServer):
         return await self._suggester.suggest(query, invoked=invoked)
 
     def _query(self, document: Document, prefix: str, suffix: str) -> Query:
-        """Editors turn LF into the file's line end themselves, and double a CR that they are sent."""
+        """Editors turn LF into the file's line end themselves, and would double a CR."""
         others = self._documents.others(document) if self._keeper.settings.project_context else []
-        context = tuple((other.path, other.text) for other in others if not self._is_switched_off(other))
+        context = tuple(
+            (other.path, other.text) for other in others if not self._is_switched_off(other)
+        )
         language = document.language.name if document.language else None
         return Query(document.path, language, with_lf(prefix), with_lf(suffix), context)
 
@@ -154,7 +175,9 @@ class Server(LanguageServer):
     def _is_switched_off(self, document: Document) -> bool:
         settings, language = self._keeper.settings, document.language
         for name in settings.disabled_languages:
-            if name.lower() == document.language_id.lower() or (language and language_named(name) is language):
+            if name.lower() == document.language_id.lower() or (
+                language and language_named(name) is language
+            ):
                 return True
         path = f"/{document.path.lstrip('/')}"
         patterns = (glob.removeprefix("**/").lstrip("/") for glob in settings.disabled_globs)
@@ -194,8 +217,12 @@ class Server(LanguageServer):
             return
         if not previous and task:
             self.work_done_progress.create(token)
-            self.work_done_progress.begin(token, lsp.WorkDoneProgressBegin("geex", message=task, percentage=0))
+            self.work_done_progress.begin(
+                token, lsp.WorkDoneProgressBegin("geex", message=task, percentage=0)
+            )
         elif task:
-            self.work_done_progress.report(token, lsp.WorkDoneProgressReport(message=task, percentage=percentage))
+            self.work_done_progress.report(
+                token, lsp.WorkDoneProgressReport(message=task, percentage=percentage)
+            )
         elif previous:
             self.work_done_progress.end(token, lsp.WorkDoneProgressEnd())

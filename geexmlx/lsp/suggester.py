@@ -44,12 +44,21 @@ class _Memory:
     def remainder(self, query: Query) -> str | None:
         """What is left of the suggestion, if the user has only been typing it."""
         start = self.cursor - len(self.before)
-        if query.path != self.path or not self.cursor <= len(query.prefix) <= self.cursor + len(self.done.text):
+        if query.path != self.path or not self.cursor <= len(query.prefix) <= self.cursor + len(
+            self.done.text
+        ):
             return None
-        if not query.prefix.startswith(self.before, start) or query.suffix[:_COMPARED] != self.after:
+        if (
+            not query.prefix.startswith(self.before, start)
+            or query.suffix[:_COMPARED] != self.after
+        ):
             return None
         typed, text = query.prefix[self.cursor :], self.done.text
-        may_go_on = typed == text and typed and (self.done.finish_reason != "stop" or text.endswith(_OPENERS))
+        may_go_on = (
+            typed == text
+            and typed
+            and (self.done.finish_reason != "stop" or text.endswith(_OPENERS))
+        )
         return text[len(typed) :] if text.startswith(typed) and not may_go_on else None
 
 
@@ -118,7 +127,9 @@ class Suggester:
         if not self._keeper.loaded:
             loading = asyncio.ensure_future(self._keeper.model(insist=invoked))
             patience = None if invoked else min(settings.timeout, 1)
-            await asyncio.wait([loading, superseded], timeout=patience, return_when="FIRST_COMPLETED")
+            await asyncio.wait(
+                [loading, superseded], timeout=patience, return_when="FIRST_COMPLETED"
+            )
             if superseded.done():
                 return None
             if not self._keeper.loaded:

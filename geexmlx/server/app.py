@@ -43,12 +43,16 @@ async def _page(request: Request) -> Response:
 
 async def _health(request: Request) -> Response:
     turns: Turns = request.app.state.turns
-    return json_response({"status": "ok", "running": len(turns.running), "waiting": len(turns.waiting)})
+    return json_response(
+        {"status": "ok", "running": len(turns.running), "waiting": len(turns.waiting)}
+    )
 
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        error = HttpError(error.status_code, "unknown_route", f"{error.detail}. See docs/server.md.")
+        error = HttpError(
+            error.status_code, "unknown_route", f"{error.detail}. See docs/server.md."
+        )
     assert isinstance(error, GeexError)
     return error_response(error)
 
@@ -80,12 +84,16 @@ def build_app(session: Session, access: Access) -> Starlette:
 def listen(host: str, port: int) -> socket.socket:
     """Binds before the model loads, so that a taken port is reported at once."""
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
     except (OSError, UnicodeError) as error:
-        raise GeexError(f"Cannot listen on {host}:{port} ({error}). Try another --port or --host.") from None
+        raise GeexError(
+            f"Cannot listen on {host}:{port} ({error}). Try another --port or --host."
+        ) from None
     return listener
 
 

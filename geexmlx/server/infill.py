@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
@@ -28,11 +28,11 @@ class _Body(Parameters):
     input_prefix: str
     input_suffix: str
     prompt: str = ""
-    input_extra: Annotated[list[_Extra], Field(max_length=256)] = []
+    input_extra: list[_Extra] = Field(default_factory=list, max_length=256)
     n_predict: int = 128
     n_indent: int = 0
     t_max_predict_ms: float = 0
-    response_fields: list[str] = []
+    response_fields: list[str] = Field(default_factory=list)
     language: str | None = None
 
     def likely_language(self) -> str | None:
@@ -58,7 +58,12 @@ async def infill(request: Request) -> Response:
         return _chunks(body, stream, cancel, model)
 
     is_long = tokens > LONG_TOKENS
-    return Job(request, prepare, "text/event-stream" if body.stream else "application/json", is_long=is_long)
+    return Job(
+        request,
+        prepare,
+        "text/event-stream" if body.stream else "application/json",
+        is_long=is_long,
+    )
 
 
 def _chunks(body: _Body, stream: Stream, cancel: threading.Event, model: Model) -> Chunks:
@@ -77,7 +82,12 @@ def _chunks(body: _Body, stream: Stream, cancel: threading.Event, model: Model) 
                 sent = len(kept)
         reply = _reply(_within_indent(text, body.n_indent)[sent:], stream.result(), model)
     if body.response_fields:
-        flat = reply | {f"{key}/{k}": v for key, part in reply.items() if isinstance(part, dict) for k, v in part.items()}
+        flat = reply | {
+            f"{key}/{k}": v
+            for key, part in reply.items()
+            if isinstance(part, dict)
+            for k, v in part.items()
+        }
         reply = {name: flat[name] for name in body.response_fields if name in flat}
     yield event(reply) if body.stream else to_json(reply)
 
@@ -114,7 +124,9 @@ def _reply(content: str, done: Completion, model: Model) -> dict[str, Any]:
         "generation_settings": {"n_ctx": model.context_length},
         "timings": {
             "cache_n": usage.cached_tokens,
-            **pace("prompt", usage.prompt_tokens - usage.cached_tokens, done.timings.prompt_seconds),
+            **pace(
+                "prompt", usage.prompt_tokens - usage.cached_tokens, done.timings.prompt_seconds
+            ),
             **pace("predicted", usage.completion_tokens, done.timings.generation_seconds),
         },
     }

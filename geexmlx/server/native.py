@@ -5,7 +5,6 @@ A reply is lines of JSON: `{"text": …}` as the text becomes certain, then `{"c
 
 import threading
 from contextlib import closing
-from typing import Annotated
 
 from pydantic import Field
 from starlette.requests import Request
@@ -30,7 +29,12 @@ class _Body(Parameters):
 
     def all_options(self, cancel: threading.Event) -> OptionKeywords:
         options = self.options(self.max_tokens, cancel)
-        return {**options, "seed": self.seed, "timeout": self.timeout, "min_confidence": self.min_confidence}
+        return {
+            **options,
+            "seed": self.seed,
+            "timeout": self.timeout,
+            "min_confidence": self.min_confidence,
+        }
 
     @property
     def is_long(self) -> bool:
@@ -41,7 +45,7 @@ class _CompleteBody(_Body):
     prefix: str
     suffix: str = ""
     name: str | None = None
-    context: Annotated[dict[str, str], Field(max_length=256)] = {}
+    context: dict[str, str] = Field(default_factory=dict, max_length=256)
     raw: bool = False
     max_tokens: int | None = SUGGESTION_TOKENS
 
@@ -80,7 +84,9 @@ async def write(request: Request) -> Response:
     body, model = await read_body(request, _WriteBody), Model(request.app.state.session)
 
     def prepare(cancel: threading.Event) -> Chunks:
-        return _lines(model.stream_write(body.request, language=body.language, **body.all_options(cancel)))
+        return _lines(
+            model.stream_write(body.request, language=body.language, **body.all_options(cancel))
+        )
 
     return Job(request, prepare, "application/x-ndjson", is_long=body.is_long)
 

@@ -69,7 +69,7 @@ class _Reply:
         streams: list[Stream],
         content: Callable[[int, str, Completion | None, bool], dict[str, Any]],
     ) -> Chunks:
-        """`content` shapes a choice from its index, its text, its end if known, and if it is first."""
+        """`content` shapes a choice from (index, text, the completion if over, is first)."""
         choices, results = [], []
         for index, stream in enumerate(streams):
             is_first = True
@@ -111,7 +111,9 @@ def _usage(results: list[Completion], choices_a_prompt: int) -> dict[str, Any]:
     }
 
 
-def _job(request: Request, body: _Body, prepare: Callable[[threading.Event], Chunks], tokens: int) -> Job:
+def _job(
+    request: Request, body: _Body, prepare: Callable[[threading.Event], Chunks], tokens: int
+) -> Job:
     is_long = tokens * (body.n or 1) > LONG_TOKENS
     if body.stream:
         return Job(request, prepare, "text/event-stream", is_long=is_long, user=body.user)
@@ -131,7 +133,9 @@ async def completions(request: Request) -> Response:
 
     def start(prompt: str | list[int], keywords: OptionKeywords) -> Stream:
         if body.suffix is not None:
-            return Model(session).stream(text_of(prompt), suffix=body.suffix, language=body.language, **keywords)
+            return Model(session).stream(
+                text_of(prompt), suffix=body.suffix, language=body.language, **keywords
+            )
         prompter, options = session.prompter, read_options(keywords, tokens)
         if isinstance(prompt, str):  # Continue and Zed write the infill markers themselves
             task = prompter.raw(prompt, options, markers=True)

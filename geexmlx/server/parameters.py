@@ -35,7 +35,9 @@ class Parameters(BaseModel):
     stream: bool | None = None
     user: str | None = None
 
-    def options(self, max_tokens: int | None, cancel: threading.Event, choice: int = 0) -> OptionKeywords:
+    def options(
+        self, max_tokens: int | None, cancel: threading.Event, choice: int = 0
+    ) -> OptionKeywords:
         for name, value in (self.model_extra or {}).items():
             is_off = value is None or value is False
             if name in _NEUTRAL_VALUES and not is_off and value not in _NEUTRAL_VALUES[name]:

@@ -68,7 +68,9 @@ class Config:
     def context_length(self, asked: int | None) -> int:
         limit = self.max_position_embeddings
         if asked is not None and asked > limit:
-            raise RequestError(f"This model's context is {limit:,} tokens. Ask for no more than that.")
+            raise RequestError(
+                f"This model's context is {limit:,} tokens. Ask for no more than that."
+            )
         return asked or min(limit, DEFAULT_CONTEXT)
 
     def matrices(self) -> Iterator[tuple[str, tuple[int, int]]]:

@@ -67,7 +67,7 @@ def cached_snapshots(repository: str) -> Iterator[Path]:
 def list_files(repository: str) -> list[RemoteFile]:
     if hf.constants.HF_HUB_OFFLINE:
         raise ModelError(
-            f"{repository} is not stored here and HF_HUB_OFFLINE is set. Unset it, or name a folder."
+            f"{repository} is not stored and HF_HUB_OFFLINE is set. Unset it, or name a folder."
         )
     with _explained_network_errors(repository):
         info = hf.model_info(repository, timeout=_TIMEOUT_SECONDS)

@@ -28,7 +28,8 @@ CHATML = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 GLM4_TEMPLATE = (
-    "[gMASK]<sop>{% for m in messages %}{% if m.tools %}<|system|>\n{{ m.tools | tojson }}{% endif %}"
+    "[gMASK]<sop>{% for m in messages %}"
+    "{% if m.tools %}<|system|>\n{{ m.tools | tojson }}{% endif %}"
     "{% if m.content %}<|{{ m.role }}|>{{ m.metadata }}\n{{ m.content }}{% endif %}{% endfor %}"
     "<|assistant|>"
 )
@@ -63,7 +64,9 @@ def write(folder, family, **config):
     write_random_checkpoint(folder, CONFIGS[family] | config, family, "F16")
     if family in ("llama", "qwen2"):
         (folder / "tokenizer.json").write_text(_bpe(family))
-        _dump(folder / "tokenizer_config.json", {"chat_template": CHATML} if family == "qwen2" else {})
+        _dump(
+            folder / "tokenizer_config.json", {"chat_template": CHATML} if family == "qwen2" else {}
+        )
     elif family in ("glm4", "codegeex4"):
         _write_ranks(folder, family)
     else:

@@ -11,7 +11,9 @@ GEEX = [sys.executable, "-m", "geexmlx"]
 
 def geex(*arguments, input=b"", **variables):
     command = [*GEEX, *map(str, arguments)]
-    done = subprocess.run(command, input=input, capture_output=True, env=os.environ | variables, timeout=240)
+    done = subprocess.run(
+        command, input=input, capture_output=True, env=os.environ | variables, timeout=240
+    )
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -47,7 +47,9 @@ class Client:
         if "method" in message and "id" in message:
             self.send({"id": message["id"], "result": None})
         with self._arrived:
-            (self.notifications if "method" in message else self.replies[message["id"]]).append(message)
+            (self.notifications if "method" in message else self.replies[message["id"]]).append(
+                message
+            )
             self._arrived.notify_all()
 
     def send_bytes(self, body):
@@ -91,7 +93,9 @@ class Client:
         position = {"line": line, "character": column}
         change = {"range": {"start": position, "end": position}, "text": text}
         document = {"uri": uri, "version": next(self._ids)}
-        self.notify("textDocument/didChange", {"textDocument": document, "contentChanges": [change]})
+        self.notify(
+            "textDocument/didChange", {"textDocument": document, "contentChanges": [change]}
+        )
 
     def ask(self, uri, line, column, invoked=True, **context):
         where = {"textDocument": {"uri": uri}, "position": {"line": line, "character": column}}

@@ -12,7 +12,9 @@ def load_tensors(path):
     tensors = {}
     for name, entry in json.loads(data[8:start]).items():
         if name != "__metadata__":
-            kind = {"F16": "<f2", "F32": "<f4", "BF16": "<u2", "U32": "<u4", "I8": "i1"}[entry["dtype"]]
+            kind = {"F16": "<f2", "F32": "<f4", "BF16": "<u2", "U32": "<u4", "I8": "i1"}[
+                entry["dtype"]
+            ]
             values = np.frombuffer(data[start:][slice(*entry["data_offsets"])], kind)
             if entry["dtype"] == "BF16":
                 values = (values.astype("<u4") << 16).view("<f4")
@@ -28,7 +30,9 @@ def dequantised(folder):
         bits = config["quantization"].get(module, config["quantization"])["bits"]
         scales, biases = tensors.pop(f"{module}.scales"), tensors.pop(f"{module}.biases")
         codes = tensors[f"{module}.weight"][..., None] >> np.arange(0, 32, bits) & (2**bits - 1)
-        values = codes.reshape(*scales.shape, -1) * scales[..., None].astype(float) + biases[..., None]
+        values = (
+            codes.reshape(*scales.shape, -1) * scales[..., None].astype(float) + biases[..., None]
+        )
         tensors[f"{module}.weight"] = values.reshape(len(values), -1)
     return config, tensors
 
@@ -45,7 +49,9 @@ def _rotate(x, positions, frequencies, neighbours):
     """`x` is [tokens, heads, channels]. Pairs are turned as complex numbers."""
     pairs = np.arange(len(frequencies))
     real, imaginary = (2 * pairs, 2 * pairs + 1) if neighbours else (pairs, pairs + len(pairs))
-    turned = (x[..., real] + 1j * x[..., imaginary]) * np.exp(1j * np.outer(positions, frequencies))[:, None]
+    turned = (x[..., real] + 1j * x[..., imaginary]) * np.exp(
+        1j * np.outer(positions, frequencies)
+    )[:, None]
     x = x.copy()
     x[..., real], x[..., imaginary] = turned.real, turned.imag
     return x
@@ -73,8 +79,12 @@ def llama(config, tensors, ids):
     for layer in range(config["num_hidden_layers"]):
         at = f"model.layers.{layer}"
         h = _rms_norm(tensors, f"{at}.input_layernorm", x, eps)
-        q, k, v = (_linear(tensors, f"{at}.self_attn.{n}_proj", h).reshape(len(x), -1, size) for n in "qkv")
-        q, k = (_rotate(y, range(len(x)), frequencies, config.get("rope_traditional")) for y in (q, k))
+        q, k, v = (
+            _linear(tensors, f"{at}.self_attn.{n}_proj", h).reshape(len(x), -1, size) for n in "qkv"
+        )
+        q, k = (
+            _rotate(y, range(len(x)), frequencies, config.get("rope_traditional")) for y in (q, k)
+        )
         x = x + _linear(tensors, f"{at}.self_attn.o_proj", _attend(q, k, v))
         h = _rms_norm(tensors, f"{at}.post_attention_layernorm", x, eps)
         h = _swiglu(*(_linear(tensors, f"{at}.mlp.{n}_proj", h) for n in ("gate", "up")))
@@ -84,15 +94,25 @@ def llama(config, tensors, ids):
 
 
 def glm(config, tensors, ids, ratio_divides_positions):
-    heads, size, eps = config["num_attention_heads"], config["kv_channels"], config["layernorm_epsilon"]
+    heads, size, eps = (
+        config["num_attention_heads"],
+        config["kv_channels"],
+        config["layernorm_epsilon"],
+    )
     ratio = config.get("rope_ratio", 1)
-    base, positions = (1e4, np.arange(len(ids)) / ratio) if ratio_divides_positions else (1e4 * ratio, range(len(ids)))
+    base, positions = (
+        (1e4, np.arange(len(ids)) / ratio)
+        if ratio_divides_positions
+        else (1e4 * ratio, range(len(ids)))
+    )
     frequencies = base ** (-np.arange(size // 4) / (size // 4))
     x = tensors["transformer.embedding.word_embeddings.weight"][ids].astype(float)
     for layer in range(config["num_layers"]):
         at = f"transformer.encoder.layers.{layer}"
         h = _rms_norm(tensors, f"{at}.input_layernorm", x, eps)
-        fused = _linear(tensors, f"{at}.self_attention.query_key_value", h).reshape(len(x), -1, size)
+        fused = _linear(tensors, f"{at}.self_attention.query_key_value", h).reshape(
+            len(x), -1, size
+        )
         q, k, v = np.split(fused, [heads, heads + config["multi_query_group_num"]], axis=1)
         q, k = (_rotate(y, positions, frequencies, True) for y in (q, k))
         x = x + _linear(tensors, f"{at}.self_attention.dense", _attend(q, k, v))
@@ -112,7 +132,9 @@ def chatglm1(config, tensors, ids, prompt_length):
 
     def norm(name, x):
         centred = x - x.mean(-1, keepdims=True)
-        return _rms_norm(tensors, name, centred, config["layernorm_epsilon"]) + tensors[f"{name}.bias"]
+        return (
+            _rms_norm(tensors, name, centred, config["layernorm_epsilon"]) + tensors[f"{name}.bias"]
+        )
 
     def rotate(x):
         halves = zip(np.split(x, 2, axis=-1), streams, strict=True)
@@ -124,7 +146,9 @@ def chatglm1(config, tensors, ids, prompt_length):
         x = norm(f"{at}.input_layernorm", x)
         fused = _linear(tensors, f"{at}.attention.query_key_value", x).reshape(len(x), heads, -1)
         q, k, v = np.split(fused, 3, axis=-1)
-        x = 56**0.5 * x + _linear(tensors, f"{at}.attention.dense", _attend(rotate(q), rotate(k), v, visible))
+        x = 56**0.5 * x + _linear(
+            tensors, f"{at}.attention.dense", _attend(rotate(q), rotate(k), v, visible)
+        )
         x = norm(f"{at}.post_attention_layernorm", x)
         h = _linear(tensors, f"{at}.mlp.dense_h_to_4h", x)
         h = h / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (h + 0.044715 * h**3)))

@@ -57,9 +57,17 @@ class ScriptedBackend:
             if rest in (b"", END.encode()):
                 return self.end_token
             for token in self.longest_first:
-                if self.shown[token] and rest.startswith(self.shown[token]) and (mask is None or mask[token]):
+                if (
+                    self.shown[token]
+                    and rest.startswith(self.shown[token])
+                    and (mask is None or mask[token])
+                ):
                     return token
-        allowed = (t for t in self.longest_first if mask is not None and mask[t] and not mask[self.end_token])
+        allowed = (
+            t
+            for t in self.longest_first
+            if mask is not None and mask[t] and not mask[self.end_token]
+        )
         return next(allowed, self.end_token)
 
 

@@ -12,6 +12,7 @@ Picking: TypeAlias = tuple[float, int, float, NDArray[np.float64], list[NDArray[
 
 def kernel_names() -> list[str]: ...
 def read_through(buffer: NDArray[np.uint8], threads: int) -> int: ...
+
 @final
 class Decoder:
     def __new__(
@@ -32,4 +33,4 @@ class Decoder:
         picking: Picking | None,
         /,
     ) -> list[tuple[int, float]]:
-        """Fills `logits` for the last `outputs` tokens, and picks a (token, logprob) from each row."""
+        """Fills `logits` for the last `outputs` tokens, and picks a (token, logprob) from each."""

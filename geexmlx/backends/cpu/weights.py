@@ -24,7 +24,9 @@ def build_decoder(
             return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
 
     def view(tensor: Tensor | None) -> memoryview | None:
-        return tensor and mapped(tensor.path)[tensor.offset : tensor.offset + tensor.nbytes]
+        if tensor is None:
+            return None
+        return mapped(tensor.path)[tensor.offset : tensor.offset + tensor.nbytes]
 
     def vector(name: str) -> Floats | None:
         return folder.vectors[name].floats() if name in folder.vectors else None

@@ -16,13 +16,17 @@ class KVCache:
         """Stores new positions and returns all so far. Keeping the result would force a copy."""
         end = offset + keys.shape[2]
         if end > self.keys.shape[2]:
-            self.keys, self.values = (_resized(old, offset, end) for old in (self.keys, self.values))
+            self.keys, self.values = (
+                _resized(old, offset, end) for old in (self.keys, self.values)
+            )
         self.keys[:, :, offset:end] = keys
         self.values[:, :, offset:end] = values
         return self.keys[:, :, :end], self.values[:, :, :end]
 
     def copy_from(self, other: "KVCache", length: int) -> None:
-        self.keys, self.values = (_resized(old, length, length + 1) for old in (other.keys, other.values))
+        self.keys, self.values = (
+            _resized(old, length, length + 1) for old in (other.keys, other.values)
+        )
 
 
 def _resized(old: mx.array, keep: int, needed: int) -> mx.array:

@@ -79,7 +79,9 @@ class ChatGlm1:
         self.frequencies = mx.array(weights.folder.config.rope.frequencies, mx.float32)
         self.markers = weights.folder.traits.suffix_ids
 
-    def __call__(self, x: mx.array, caches: list[KVCache], offset: int, known: list[int]) -> mx.array:
+    def __call__(
+        self, x: mx.array, caches: list[KVCache], offset: int, known: list[int]
+    ) -> mx.array:
         """`known` is the sequence's tokens so far, which say where the prompt ends."""
         prompt_length, mask_position = chatglm1_prompt(known, self.markers)
         end = offset + x.shape[1]
@@ -88,7 +90,9 @@ class ChatGlm1:
         streams = mx.stack([mx.where(answered > 0, mask_position, index), answered], axis=1)
         angles = streams[..., None] * self.frequencies
         visible = mx.arange(end) < mx.maximum(index + 1, prompt_length)[:, None]
-        positions = Positions(offset, angles.cos(), angles.sin(), visible if len(index) > 1 else None)
+        positions = Positions(
+            offset, angles.cos(), angles.sin(), visible if len(index) > 1 else None
+        )
         for block, cache in zip(self.blocks, caches, strict=True):
             x = block(x, cache, positions)
         return x

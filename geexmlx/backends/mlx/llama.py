@@ -77,7 +77,9 @@ class Llama:
         self.norm = weights.vector(f"{FINAL_NORM}.weight")
         self.eps = config.rms_norm_eps
 
-    def __call__(self, x: mx.array, caches: list[KVCache], offset: int, known: list[int]) -> mx.array:
+    def __call__(
+        self, x: mx.array, caches: list[KVCache], offset: int, known: list[int]
+    ) -> mx.array:
         """Embeddings [1, length, hidden] through the layers. Only ChatGLM-6B looks at `known`."""
         for block, cache in zip(self.blocks, caches, strict=True):
             x = block(x, cache, offset)

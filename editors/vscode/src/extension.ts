@@ -1,0 +1,112 @@
+import { homedir } from "node:os";
+import * as vscode from "vscode";
+import { LanguageClient, State as ClientState } from "vscode-languageclient/node";
+import { findGeex } from "./locate";
+
+interface State {
+  model: string;
+  backend: string | null;
+  state: "not loaded" | "loading" | "ready" | "failed";
+  error: string | null;
+}
+
+const ICONS = { "not loaded": "sparkle", loading: "loading~spin", ready: "sparkle", failed: "warning" };
+const NOT_FOUND =
+  "The geex program was not found. Run `pipx install .` in geexmlx's folder, or set geex.path.";
+
+let client: LanguageClient | undefined;
+let state: State | undefined;
+let item: vscode.StatusBarItem;
+let output: vscode.LogOutputChannel;
+
+const configuration = () => vscode.workspace.getConfiguration("geex");
+
+/** Only what the user has set, so that the rest still comes from geex's own settings file. */
+function chosenSettings(keys: string[]): Record<string, unknown> {
+  const isChosen = (key: string) => {
+    const found = configuration().inspect(key);
+    return (found?.workspaceValue ?? found?.globalValue) !== undefined;
+  };
+  return Object.fromEntries(keys.filter(isChosen).map((key) => [key, configuration().get(key)]));
+}
+
+async function sendSettings(keys: string[]): Promise<void> {
+  const settings = { geex: { enabled: true, ...chosenSettings(keys) } };
+  await client?.sendNotification("workspace/didChangeConfiguration", { settings });
+}
+
+function showState(): void {
+  const isOn = configuration().get("enabled");
+  item.text = `$(${isOn ? ICONS[state?.state ?? "failed"] : "circle-slash"}) geex`;
+  const detail = state ? (state.error ?? `${state.model}: ${state.backend ?? state.state}`) : NOT_FOUND;
+  item.tooltip = isOn ? detail : "Suggestions are off";
+}
+
+async function start(keys: string[]): Promise<void> {
+  await deactivate();
+  const command = findGeex(configuration().get("path", ""));
+  state = command ? { model: "geex", backend: null, state: "not loaded", error: null } : undefined;
+  showState();
+  if (!command) {
+    void vscode.window.showErrorMessage(NOT_FOUND, "Open Settings").then((choice) => {
+      if (choice) void vscode.commands.executeCommand("workbench.action.openSettings", "geex.path");
+    });
+    return;
+  }
+  client = new LanguageClient(
+    "geex",
+    "geexmlx",
+    // Not in the workspace, where a folder could pose as a model of the same name.
+    { command, args: ["lsp"], options: { cwd: homedir() } },
+    {
+      documentSelector: [{ scheme: "file" }, { scheme: "untitled" }, { scheme: "vscode-notebook-cell" }],
+      // Off until the settings are sent: initialisation options could not be unset later.
+      initializationOptions: { enabled: false },
+      outputChannel: output,
+    },
+  );
+  client.onDidChangeState(({ newState }) => {
+    if (newState === ClientState.Running) void sendSettings(keys);
+  });
+  client.onNotification("geex/state", (reported: State) => {
+    state = reported;
+    showState();
+  });
+  await client.start();
+}
+
+async function showStatus(): Promise<void> {
+  const status = await client?.sendRequest("workspace/executeCommand", { command: "geex.status" });
+  const content = JSON.stringify(status ?? NOT_FOUND, null, 2);
+  await vscode.window.showTextDocument(await vscode.workspace.openTextDocument({ content, language: "json" }));
+}
+
+export async function activate(context: vscode.ExtensionContext): Promise<void> {
+  const declared = Object.keys(context.extension.packageJSON.contributes.configuration.properties);
+  const keys = declared.map((key) => key.replace("geex.", "")).filter((key) => key !== "path");
+  output = vscode.window.createOutputChannel("geexmlx", { log: true });
+  item = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Right);
+  item.command = "geex.toggle";
+  item.show();
+  context.subscriptions.push(
+    item,
+    output,
+    vscode.commands.registerCommand("geex.toggle", () =>
+      configuration().update("enabled", !configuration().get("enabled"), true),
+    ),
+    vscode.commands.registerCommand("geex.showStatus", showStatus),
+    vscode.commands.registerCommand("geex.restart", () => start(keys)),
+    vscode.workspace.onDidChangeConfiguration(async (event) => {
+      if (event.affectsConfiguration("geex.path")) return start(keys);
+      if (!event.affectsConfiguration("geex")) return;
+      showState();
+      await sendSettings(keys);
+    }),
+  );
+  await start(keys);
+}
+
+export async function deactivate(): Promise<void> {
+  if (client?.isRunning()) await client.dispose();
+  client = undefined;
+}
