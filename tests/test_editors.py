@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -122,9 +123,14 @@ def test_helix(project):
 
 @pytest.mark.editors
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_vs_code(project, newline):
+def test_vs_code(project, monkeypatch, newline):
     from playwright.sync_api import expect, sync_playwright
 
+    monkeypatch.setenv("EXTENSIONS_GALLERY", "{}")  # no marketplace, so no network
+    monkeypatch.setenv("PATH", str(Path(program("code-server")).parent), os.pathsep)  # its Node
+    monkeypatch.setenv("HOME", str(project))  # it drops our PATH, like a start from the Dock
+    (project / ".local" / "bin").mkdir(parents=True)
+    (project / ".local" / "bin" / "geex").symlink_to(Path(sys.executable).with_name("geex"))
     Path("a.py").write_text(START, newline=newline)
     server = [
         program("code-server"),
@@ -139,6 +145,7 @@ def test_vs_code(project, newline):
     (project / "user" / "User").mkdir(exist_ok=True)
     settings = {
         "workbench.startupEditor": "none",
+        "telemetry.telemetryLevel": "off",
         "editor.quickSuggestions": {"other": "off"},
         "chat.disableAIFeatures": True,
     }
@@ -146,7 +153,7 @@ def test_vs_code(project, newline):
     quiet = ["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
     command = [*server, "--auth", "none", "--bind-addr", "127.0.0.1:0", *quiet]
     with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process,
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as process,
         sync_playwright() as playwright,
     ):
         try:
@@ -162,9 +169,7 @@ def test_vs_code(project, newline):
             page.locator(".view-line").nth(2).click()
             page.keyboard.press("End")
             page.keyboard.type("ri")
-            expect(page.locator(".ghost-text-decoration").first).to_contain_text(
-                "nt(name)", timeout=30_000
-            )
+            expect(page.locator(".view-line").nth(2)).to_have_text("print(name)", timeout=30_000)
             page.keyboard.press("Tab")
             page.keyboard.press("Control+s")
             assert eventually(
@@ -175,4 +180,4 @@ def test_vs_code(project, newline):
                 page.locator('.statusbar-item[aria-label*="Suggestions are off"]')
             ).to_be_visible()
         finally:
-            process.terminate()
+            os.killpg(process.pid, signal.SIGKILL)

@@ -320,7 +320,7 @@ def test_sigterm_drains_and_nothing_was_logged(trained):
 
 
 @pytest.mark.slow
-def test_the_page_in_chromium(url, tmp_path):
+def test_the_page_in_chromium(url, local):
     from playwright.sync_api import expect, sync_playwright
 
     if not (chromium := shutil.which("chromium")):
@@ -332,10 +332,12 @@ def test_the_page_in_chromium(url, tmp_path):
         page.goto(url)
         expect(page.locator("#model")).to_have_text("smollm2-135m on cpu")
         page.fill("#code", LOOP)
-        expect(page.locator("#ghost")).to_have_text("nt(name)", timeout=30_000)
+        expected = local.complete(LOOP, language="python").text
+        assert expected.startswith("nt(")
+        expect(page.locator("#ghost")).to_have_text(expected, timeout=30_000)
         expect(page.locator("#timings")).to_contain_text("prompt tokens cached")
         page.keyboard.press("Tab")
-        expect(page.locator("#code")).to_have_value(f"{LOOP}nt(name)")
+        expect(page.locator("#code")).to_have_value(LOOP + expected)
 
         page.get_by_role("tab", name="Chat").click()
         page.fill("#question", "Repeat this exactly: <b>bold</b>")

@@ -9,8 +9,19 @@ vim.lsp.config("geex", {
 vim.lsp.enable("geex")
 vim.lsp.inline_completion.enable()
 
+-- Neovim inserts a suggestion where it was asked for, even if you have typed on since.
+local function from_the_cursor(item)
+  local row, column = item.range:to_extmark()
+  local cursor = vim.api.nvim_win_get_cursor(0)
+  local typed = vim.api.nvim_get_current_line():sub(column + 1, cursor[2])
+  if cursor[1] == row + 1 and cursor[2] >= column and vim.startswith(item.insert_text, typed) then
+    item.range = vim.range(0, row, column, row, cursor[2])
+    return item
+  end
+end
+
 vim.keymap.set("i", "<Tab>", function()
-  return vim.lsp.inline_completion.get() and "" or "<Tab>"
+  return vim.lsp.inline_completion.get({ on_accept = from_the_cursor }) and "" or "<Tab>"
 end, { expr = true, desc = "Accept the suggestion" })
 
 vim.api.nvim_create_user_command("GeexStatus", function()

@@ -199,7 +199,7 @@ class MlxSequence:
     ) -> _Step:
         tokens, logprobs = choose(self._project(hidden), sampling, masks, position)
         step = _Step(tokens, mx.stack([tokens.astype(mx.float32), logprobs], axis=1))
-        mx.async_eval(step.tokens, step.results)
+        mx.async_eval(step.tokens, step.results)  # type: ignore[no-untyped-call]
         return step
 
 

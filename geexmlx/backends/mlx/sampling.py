@@ -1,5 +1,7 @@
 """Choosing tokens inside the graph, so that the host need not wait for the logits."""
 
+from typing import Any, cast
+
 import mlx.core as mx
 import numpy as np
 
@@ -13,7 +15,7 @@ def choose(
     logits = logits.astype(mx.float32)
     if any(mask is not None for mask in masks):
         allowed = [np.ones(logits.shape[1], bool) if mask is None else mask for mask in masks]
-        logits = mx.where(mx.array(np.stack(allowed)), logits, -mx.inf)
+        logits = mx.where(mx.array(cast(Any, np.stack(allowed))), logits, -mx.inf)
 
     if sampling.temperature > 1e-6:
         draws = mx.array([[sampling.draw(position + row)] for row in range(len(masks))])

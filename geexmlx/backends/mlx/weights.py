@@ -60,8 +60,8 @@ class Weights:
         m, bias = self.folder.matrices[name], f"{name}.bias"
         return Linear(
             self._take(f"{name}.weight", m.weight),
-            m.scales and self._take(f"{name}.scales", m.scales),
-            m.biases and self._take(f"{name}.biases", m.biases),
+            self._take(f"{name}.scales", m.scales) if m.scales else None,
+            self._take(f"{name}.biases", m.biases) if m.biases else None,
             self.vector(bias) if bias in self.folder.vectors else None,
             m.group_size,
             m.bits,
@@ -94,6 +94,6 @@ def read_embedding_rows(matrix: Matrix, tokens: list[int], dtype: mx.Dtype) -> m
             return mx.array(np.concatenate([tensor.read(token, token + 1) for token in tokens]))
         return mx.array(np.concatenate([tensor.floats(t, t + 1) for t in tokens])).astype(dtype)
 
-    scales, biases = (part and gather(part) for part in (matrix.scales, matrix.biases))
+    scales, biases = (gather(part) if part else None for part in (matrix.scales, matrix.biases))
     table = Linear(gather(matrix.weight), scales, biases, None, matrix.group_size, matrix.bits)
     return table.rows(mx.arange(len(tokens))[None])

@@ -1,8 +1,7 @@
 /* AVX-512 with VNNI: Intel since Cascade Lake, AMD since Zen 4. simd.h explains the names. */
 #if defined(__x86_64__)
 #ifdef GEEX_EMULATE_AVX512 /* for tests on processors without it */
-#define SIMDE_ENABLE_NATIVE_ALIASES
-#include <simde/x86/avx512.h>
+#include "emulated_avx512.h"
 #define KERNEL
 #else
 #include <immintrin.h>
