@@ -12,7 +12,8 @@ from geexmlx.convert import convert
 from geexmlx.convert.synthetic import write_random_checkpoint
 from geexmlx.library import find_checkpoint, locate, obtain
 
-WORK = Path(os.environ.get("GEEX_BENCH_DIR", Path(__file__).parent.parent / "build" / "bench"))
+ROOT = Path(__file__).resolve().parent.parent
+WORK = Path(os.environ.get("GEEX_BENCH_DIR", ROOT / "build" / "bench"))
 FULL_SIZE = "codegeex2-6b"
 CODEGEEX2_CONFIG = {
     "model_type": "chatglm", "num_layers": 28, "hidden_size": 4096, "ffn_hidden_size": 13696,
@@ -31,16 +32,23 @@ def argument_parser(description):
     return parser
 
 
+def published_tokenizer():
+    from huggingface_hub import hf_hub_download
+
+    beside = ROOT.parent / "shared" / "reference" / "tokenizers" / FULL_SIZE / "tokenizer.model"
+    try:
+        return beside if beside.exists() else hf_hub_download(f"zai-org/{FULL_SIZE}", beside.name)
+    except OSError:
+        sys.exit("CodeGeeX2's tokenizer.model cannot be downloaded. Name a copy with --tokenizer.")
+
+
 def checkpoint(name, tokenizer=None):
     """Random weights for the 6B model, as speed does not depend on them; real ones otherwise."""
     if name != FULL_SIZE:
         return find_checkpoint(locate(name))
     folder = WORK / f"{name}-checkpoint"
     if not (folder / "tokenizer.model").exists():
-        if tokenizer is None:
-            from huggingface_hub import hf_hub_download
-
-            tokenizer = hf_hub_download("zai-org/codegeex2-6b", "tokenizer.model")
+        tokenizer = tokenizer or published_tokenizer()
         note("Writing 12.5 GB of random weights")
         write_random_checkpoint(folder, CODEGEEX2_CONFIG, "codegeex2", "BF16")
         shutil.copyfile(tokenizer, folder / "tokenizer.model")

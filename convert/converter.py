@@ -92,7 +92,7 @@ def convert(
                 _write_rounded(writer, config, progress)
 
         hashes = {path.name: sha256_of(path) for path in sorted(partial.iterdir())}
-        traits = replace(vocabulary.traits, source=str(folder), sha256=hashes)
+        traits = replace(vocabulary.traits, source=_source_name(folder), sha256=hashes)
         settings |= _closing_settings(config, layers, traits)
         (partial / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
 
@@ -143,6 +143,13 @@ def _check_vocabulary(config: Config, pieces: int, traits: Traits) -> None:
             f"The tokenizer has {needed} tokens and the model only {config.vocab_size}. "
             "Use the tokenizer that came with these weights."
         )
+
+
+def _source_name(folder: Path) -> str:
+    """No path, as folders get shared. The hub's cache has `models--NAME/snapshots/COMMIT`."""
+    if folder.parent.name == "snapshots":
+        return f"{folder.parent.parent.name.removeprefix('models--')}@{folder.name}"
+    return folder.name
 
 
 def _copy_licences(source: Path, destination: Path) -> None:

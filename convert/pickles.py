@@ -68,6 +68,7 @@ def read_pickled(path: Path) -> dict[str, Tensor]:
         AttributeError,
         OSError,
         RuntimeError,
+        OverflowError,
         struct.error,
     ):
         raise damaged(path, "it does not hold a dictionary of tensors") from None

@@ -219,7 +219,8 @@ class Prompter:
 
 def _without_opening_space(text: str) -> str:
     """A GLM reply opens with an empty line for metadata, and perhaps a tokenizer's added space."""
-    return re.sub(r"^\s*\n(?: (?! ))?", "", text)
+    opening = re.match(r"\s*\n(?: (?! ))?", text)
+    return text[opening.end() :] if opening else text
 
 
 def _read_chat_format(folder: Path, family: str, controls: Iterable[str]) -> ChatFormat:

@@ -75,8 +75,8 @@ class ChatFormat:
         """A guard character goes into each marker that the user typed, and comes out afterwards."""
         import jinja2
 
-        everything = json.dumps(messages, ensure_ascii=False)
-        guard = next(c for c in map(chr, range(0xF0000, 0x10FFFE)) if c not in everything)
+        typed = set(json.dumps(messages, ensure_ascii=False, default=str))
+        guard = next(c for c in map(chr, range(0x10FFFD, 0xFFFF, -1)) if c not in typed)
         names = sorted(filter(None, self.controls), key=len, reverse=True)
         marker = re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
         marker_start = re.compile(f"(?={marker.pattern})(.)", re.DOTALL)

@@ -53,7 +53,7 @@ def _unchanged(text: str) -> str:
     return text
 
 
-def _nothing_yet(raw: str, is_final: bool) -> int | None:
+def _skip_nothing(raw: str, is_final: bool) -> int | None:
     return 0
 
 
@@ -62,7 +62,7 @@ class Output:
         self,
         rules: Sequence[Rule],
         present: Callable[[str], str] = _unchanged,
-        find_start: Callable[[str, bool], int | None] = _nothing_yet,
+        find_start: Callable[[str, bool], int | None] = _skip_nothing,
     ) -> None:
         """`find_start` says how much of the raw text to skip, once it can tell. `present` gives the
         text its final form, and must turn a prefix into a prefix."""
@@ -70,6 +70,7 @@ class Output:
         self._present = present
         self._find_start = find_start
         self._opening: str | None = ""
+        self._shown = 0, ""
         self.text = ""
         self.certain = 0
         self.ending: Verdict | None = None
@@ -86,7 +87,9 @@ class Output:
             self.certain = max(self.certain, min(v.keep for v in verdicts))
 
     def shown(self) -> str:
-        return self._present(self.text[: self.certain]) if self.certain else ""
+        if self._shown[0] != self.certain:
+            self._shown = self.certain, self._present(self.text[: self.certain])
+        return self._shown[1]
 
     def finish(self, reason: FinishReason) -> tuple[str, FinishReason, str | None]:
         """The final text, why it ended, and why it is empty if it is."""

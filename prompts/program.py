@@ -16,7 +16,7 @@ _DEFINITION = re.compile(
           | \( def\w* \s+ \(? (?P<lisp>[\w-]+)
           | (?!(?:if|for|while|switch|return|else|import|from|with|print|assert|await
                  |new|let|const|var)\b)
-            (?:[\w:<>,*&\[\]]+[\s*&]+)+ (?P<typed>\w+) \s* \( [^;]* $
+            (?:[\w:<>,\[\]]+[\s*&]+)+ (?P<typed>\w+) \s* \( [^;]* $
           | (?P<shell>\w+) \s* \(\) \s* \{ )""",
     re.VERBOSE,
 )
@@ -55,11 +55,8 @@ class Program:
     def check(self, text: str) -> Verdict:
         whole = self._opening + text
         for line in self._reader.read(whole):
-            is_typed = line.start < len(self._opening)
-            if self._ends_at(line, whole) and not is_typed:
+            if self._ends_at(line, whole):
                 return Verdict(self._offset(self._complete), "stop")
-            if is_typed and line.is_whole and line.code:
-                self._complete = None  # whatever was typed is part of the request
         if self._complete is not None and (self._on_trial or not self._in_definition):
             return Verdict(self._offset(self._complete))
         # Blank and comment lines may turn out to lie after the end.
@@ -91,12 +88,15 @@ class Program:
             line.before.brackets and not line.after.brackets and line.code.rstrip(";").endswith("}")
         )
         if line.is_whole and self._in_definition and closes and not indent_of(line.text):
-            return self._close(line, whole) or self._needs_nothing_more()
+            return self._close(line, whole) or (self.is_complete and self._needs_nothing_more())
         return False
 
     def _close(self, last: Line, whole: str) -> bool:
         """Ends the current definition. True if it was on trial and has failed."""
         self._in_definition, self._gap_lines = False, 0
+        if last.end <= len(self._opening):  # it was typed whole, so it is part of the request
+            self._is_answered = False
+            return False
         if self._on_trial:
             body = whole[self._complete : last.end]
             if not any(_mentions(body, name) for name in self._names[:-1]):
@@ -120,7 +120,7 @@ class Program:
             if self._is_answered or name.lower().startswith(("test", "main")):
                 return True
             self._on_trial = True
-        elif name in self._names and not line.code.startswith("impl"):
+        elif self.is_complete and name in self._names and not line.code.startswith("impl"):
             return True
         self._names.append(name)
         self._in_definition = True

@@ -320,7 +320,7 @@ def test_sigterm_drains_and_nothing_was_logged(trained):
 
 
 @pytest.mark.slow
-def test_the_page_in_chromium(url, local):
+def test_the_page_in_chromium(url, local, scripted):
     from playwright.sync_api import expect, sync_playwright
 
     if not (chromium := shutil.which("chromium")):
@@ -339,9 +339,13 @@ def test_the_page_in_chromium(url, local):
         page.keyboard.press("Tab")
         expect(page.locator("#code")).to_have_value(LOOP + expected)
 
-        page.get_by_role("tab", name="Chat").click()
-        page.fill("#question", "Repeat this exactly: <b>bold</b>")
-        page.keyboard.press("Enter")
-        expect(page.locator(".assistant")).to_contain_text("<", timeout=30_000)
-        assert page.locator("#messages b").count() == 0
-    assert all(address.startswith(url) for address in requested)
+        assert all(address.startswith(url) for address in requested)
+
+        markup = "<b>bold</b> <img src=x>"
+        with serving_scripted(scripted(says("<|assistant|>", f"\n{markup}"), "glm4")) as other:
+            page.goto(other)
+            page.get_by_role("tab", name="Chat").click()
+            page.fill("#question", "hello")
+            page.keyboard.press("Enter")
+            expect(page.locator(".assistant")).to_have_text(markup)
+        assert page.locator("#messages b, #messages img").count() == 0

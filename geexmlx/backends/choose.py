@@ -84,8 +84,10 @@ def open_backend(
     folder: ModelFolder, device: Device | None, resources: Resources
 ) -> tuple[Backend, Plan]:
     plan = plan_for(folder, device, resources)
-    is_compromise = plan.streamed_layers or (device and plan.gpu_layers < plan.layers)
-    log.log(logging.WARNING if is_compromise else logging.DEBUG, "Running %s.", plan)
+    if plan.streamed_layers or (device and plan.gpu_layers < plan.layers):
+        log.warning("Running %s.", plan)
+    elif resources.memory or resources.gpu_memory:
+        log.info("Running %s.", plan)
     try:
         return _build(folder, plan, resources.thread_count), plan
     except (BackendError, MemoryError) as error:

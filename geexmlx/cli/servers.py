@@ -37,4 +37,4 @@ def serve(
 
     access = Access.for_address(host, settings.api_key, allow_host or [])
     with listen(host, port) as listener, closing(open_session(settings)) as session:
-        run(build_app(session, access), listener, session.name)
+        run(build_app(session, access), listener, f"{session.name} ({session.plan})")

@@ -1,4 +1,4 @@
-"""Gets a suggestion by the quickest way: from one already made, one under way, or the model.
+"""Gets a suggestion by the quickest way: from one already made, or from the model.
 
 Only one piece of work is ever wanted, so each new one cancels the last.
 """

@@ -1,0 +1,53 @@
+"""What ten times the file, the history or the output costs, outside the model."""
+
+import inspect
+import timeit
+
+from workspace import converted, print_table
+
+from geexmlx.answer import Answer
+from geexmlx.backends.protocol import Choice
+from geexmlx.library import open_model
+from geexmlx.options import read_options
+from geexmlx.prompter import Prompter, read_document
+from geexmlx.prompts import find_repetition
+
+SOURCE = inspect.getsource(inspect)
+OPTIONS = read_options({}, 128)
+prompter = Prompter(open_model(converted("smollm2-135m")), 1 << 20, 2048)
+
+
+def file_prompt(scale):
+    text = SOURCE[:20_000] * scale
+    return lambda: prompter.suggestion(*read_document(text, text, "py", None, None), "\n", OPTIONS)
+
+
+def chat_prompt(scale):
+    turns = [{"role": "user", "content": SOURCE[300 * n :][:300]} for n in range(20 * scale)]
+    return lambda: prompter.chat(turns, None, OPTIONS)
+
+
+def loop_search(scale):
+    return lambda: find_repetition(SOURCE[: 8000 * scale])
+
+
+def streaming(scale):
+    ids = prompter.tokenizer.encode(SOURCE)[: 2000 * scale]
+
+    def run():
+        task = prompter.chat([{"role": "user", "content": "Go"}], None, OPTIONS)
+        answer = Answer(task, prompter.tokenizer, 0)
+        for token in ids:
+            answer.add(Choice(token, 0))
+            answer.output.shown()
+
+    return run
+
+
+rows = []
+for job in (file_prompt, chat_prompt, loop_search, streaming):
+    usual, larger = (min(timeit.repeat(job(scale), number=1, repeat=5)) for scale in (1, 10))
+    rows.append(
+        (job.__name__, f"{1000 * usual:.1f}", f"{1000 * larger:.1f}", f"{larger / usual:.1f}×")
+    )
+print_table(("", "usual ms", "ten times the size", "growth"), rows)
