@@ -20,9 +20,10 @@ REQUESTS = (
 
 
 def rewrite(function):
+    """The prompt ends before a newline, which this tokenizer joins to the next indentation."""
     source = inspect.getsource(function)
     signature = source.partition("\n")[0].replace("(", "_checked(", 1)
-    return f"{source}\n\n# The same function, renamed.\n{signature}\n"
+    return f"{source}\n\n# The same function, renamed.\n{signature}"
 
 
 def main():

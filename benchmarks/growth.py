@@ -28,11 +28,11 @@ def chat_prompt(scale):
 
 
 def loop_search(scale):
-    return lambda: find_repetition(SOURCE[: 8000 * scale])
+    return lambda: find_repetition(SOURCE[20_000:28_000] * scale)
 
 
 def streaming(scale):
-    ids = prompter.tokenizer.encode(SOURCE)[: 2000 * scale]
+    ids = prompter.tokenizer.encode(SOURCE[20_000:28_000]) * scale
 
     def run():
         task = prompter.chat([{"role": "user", "content": "Go"}], None, OPTIONS)

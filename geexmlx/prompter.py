@@ -65,10 +65,8 @@ def read_document(
 
 def prompt_budget(prompt_tokens: int, context_length: int, max_tokens: float) -> int:
     """The answer's reserve has a floor, so that warming up builds the same prompt as asking."""
-    return min(
-        prompt_tokens,
-        context_length - int(min(max(max_tokens, SUGGESTION_TOKENS), context_length // 2)),
-    )
+    reserve = int(min(max(max_tokens, SUGGESTION_TOKENS), context_length // 2))
+    return min(prompt_tokens, context_length - reserve)
 
 
 def _require_text(**arguments: object) -> None:
@@ -102,21 +100,19 @@ class Prompter:
     ) -> Task:
         parts = self.document_parts(document, options.max_tokens)
         prompt, is_infill = "".join(parts), self.has_infill
-        stops = [*map(with_lf, options.stop)]
         is_short = not is_infill and len(prompt) < 2000 and "\n" in document.prefix.strip()
+        echoes = later_echoes(prompt) if is_short else []
+        fences_end_it = not cursor.state.inside and "```" not in document.prefix[-4000:]
 
         def new_output() -> Output:
-            return Output(
-                [
-                    StopStrings(stops + (later_echoes(prompt) if is_short else [])),
-                    NextFile(
-                        fences=not cursor.state.inside and "```" not in document.prefix[-4000:]
-                    ),
-                    Loops(),
-                    Suggestion(cursor, saw_suffix=is_infill),
-                ],
-                lambda text: cursor.restyle(text).replace("\n", newline),
+            rules = (
+                StopStrings([*map(with_lf, options.stop)]),
+                StopStrings(echoes, retry=True),
+                NextFile(fences=fences_end_it),
+                Loops(),
+                Suggestion(cursor, saw_suffix=is_infill),
             )
+            return Output(rules, lambda text: cursor.restyle(text).replace("\n", newline))
 
         # Infill models are trained on text that is cut at any character, so they need no healing.
         return Task(prompt, self.encode(parts), new_output, heals=not is_infill, escapes_loops=True)
@@ -125,22 +121,20 @@ class Prompter:
         _require_text(request=typed, language=language or "")
         self._require_room(len(typed) // _MAX_CHARACTERS_A_TOKEN, at_least=True)
         request = read_request(typed, language)
-        starts_line = request.prompt.endswith("\n")
+        margin = "\n" if request.prompt.endswith("\n") else ""
+
+        def present(text: str) -> str:
+            return text and request.lead_in + text.lstrip(margin)
 
         def new_output() -> Output:
-            return Output(
-                [
-                    StopStrings(options.stop),
-                    StopStrings(later_echoes(request.prompt), retry=True),
-                    NextFile(fences="Markdown" not in request.language.name),
-                    Loops(),
-                    Program(request),
-                ],
-                lambda text: (
-                    text and request.lead_in + (text.lstrip("\n") if starts_line else text)
-                ),
-                Echo(request.prompt).find_start,
+            rules = (
+                StopStrings(options.stop),
+                StopStrings(later_echoes(request.prompt), retry=True),
+                NextFile(fences="Markdown" not in request.language.name),
+                Loops(),
+                Program(request),
             )
+            return Output(rules, present, Echo(request.prompt).find_start)
 
         ids = self.encode([request.prompt])
         return Task(request.prompt, ids, new_output, heals=True, escapes_loops=True)
@@ -185,13 +179,12 @@ class Prompter:
         traits = self._folder.traits
         ids = [*traits.prefix_ids] * wrap
         for part in parts:
-            if isinstance(part, Control) and part not in self._controls:
-                raise RequestError(
-                    f"This model has no {part} token, so it cannot take that prompt."
-                )
-            ids += (
-                [self._controls[part]] if isinstance(part, Control) else self.tokenizer.encode(part)
-            )
+            if not isinstance(part, Control):
+                ids += self.tokenizer.encode(part)
+            elif part in self._controls:
+                ids.append(self._controls[part])
+            else:
+                raise RequestError(f"This model has no {part} token, so it cannot take that.")
         ids += traits.suffix_ids * wrap
         self._require_room(len(ids))
         return ids or [*traits.stop_ids[:1]] or [0]  # the end of one text is the start of the next
@@ -228,11 +221,7 @@ def _read_chat_format(folder: Path, family: str, controls: Iterable[str]) -> Cha
     file = folder / "chat_template.jinja"
     template = read_text(file) if file.exists() else settings.get("chat_template")
     if isinstance(template, list):
-        named = {
-            entry.get("name"): entry.get("template")
-            for entry in template
-            if isinstance(entry, dict)
-        }
+        named = {t.get("name"): t.get("template") for t in template if isinstance(t, dict)}
         template = named.get("default")
     variables = {}
     for key in ("bos_token", "eos_token"):

@@ -22,7 +22,7 @@ from geexmlx.library import locate, obtain
 from geexmlx.options import Options
 from geexmlx.progress import Progress, silent
 from geexmlx.prompter import Prompter, Task
-from geexmlx.prompts.output import FinishReason
+from geexmlx.prompts.output import Ending, FinishReason
 from geexmlx.store.settings import Settings
 from geexmlx.store.tensors import Floats
 
@@ -39,9 +39,8 @@ class Session:
         # This also runs on collection and at exit, so the thread is always joined.
         self.close = weakref.finalize(self, self._worker.stop, self._owned.close)
         try:
-            device = self._worker.call(
-                lambda: choose_device(resources.backend)
-            )  # before a download
+            # First, so that a missing GPU is not reported after a long download.
+            device = self._worker.call(lambda: choose_device(resources.backend))
             self.folder = obtain(location, progress)
             self._worker.call(lambda: self._load(device, resources, settings))
         except BaseException:
@@ -82,7 +81,7 @@ class Session:
     ) -> Generator[str, None, Completion]:
         """Yields the text as it becomes certain. `began` is when the request was made."""
         shown, first_token_at, escapes = "", None, _MAX_ESCAPES * task.escapes_loops
-        reason: FinishReason | None = None
+        reason: Ending | None = None
         with self._generation(task.ids, options, heal=task.heals) as generation:
             answer = Answer(task, self.prompter.tokenizer, len(generation.typed))
             limit = int(min(options.max_tokens, self.plan.context - len(task.ids)))
@@ -94,13 +93,12 @@ class Session:
                 if ending and ending.retry and escapes and answer.roll_back(ending.keep):
                     self._worker.call(lambda: generation.roll_back(len(answer)))
                     reason, escapes = None, escapes - 1
-                if not options.min_confidence and len(certain := answer.output.shown()) > len(
-                    shown
-                ):
+                certain = "" if options.min_confidence else answer.output.shown()
+                if len(certain) > len(shown):
                     yield certain[len(shown) :]
                     shown = certain
 
-        text, reason, note = answer.output.finish(reason)
+        text, finish_reason, note = answer.output.finish(reason)
         confidence = answer.confidence()
         if text and confidence < options.min_confidence:
             text, note = "", f"its confidence, {confidence:.2f}, is below the floor"
@@ -109,16 +107,16 @@ class Session:
         calls, ended = task.tool_calls(), time.perf_counter()
         return Completion(
             text=text,
-            finish_reason=reason,
+            finish_reason=finish_reason,
             prompt=task.prompt,
             usage=Usage(len(task.ids), generation.cached_tokens, answer.new_tokens),
             confidence=confidence,
-            empty_reason=None if text or calls else _why_empty(reason, note),
+            empty_reason=None if text or calls else _why_empty(finish_reason, note),
             tool_calls=calls,
             timings=Timings((first_token_at or ended) - began, ended - (first_token_at or ended)),
         )
 
-    def _take(self, choices: list[Choice], answer: Answer, limit: int) -> FinishReason | None:
+    def _take(self, choices: list[Choice], answer: Answer, limit: int) -> Ending | None:
         for choice in choices:
             if limit == 0:  # only the prompt was wanted
                 return "length"

@@ -116,10 +116,8 @@ class Cursor:
             and code.endswith("{")
             and opened
         ):
-            endings += [
-                f"\n{opened}",
-                f"\n{opened};",
-            ]  # the first line of a block that is yet to come
+            # The first line of a block that is yet to come.
+            endings += [f"\n{opened}", f"\n{opened};"]
         faults = 1 << 20
         for ending in endings:
             faults = faults and min(faults, self._count(self._before + text + ending + self._after))

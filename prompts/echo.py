@@ -3,7 +3,7 @@
 import re
 
 from geexmlx.prompts.languages import language_named, read_tag
-from geexmlx.prompts.output import FinishReason, Verdict
+from geexmlx.prompts.output import Ending, Verdict
 
 _MIN_ECHO = 12  # anything shorter may well occur again by right
 _MAY_BECOME_TAG = re.compile(r"[#/;%*!'<>({.-]{1,4} ?(?P<rest>.*)", re.DOTALL)
@@ -92,10 +92,10 @@ class NextFile:
         may_be_tag = marked and "language".startswith(marked["rest"][:8].lower())
         return Verdict(self._line_start if may_be_tag or line.startswith("`") else len(text))
 
-    def finish(self, text: str, reason: FinishReason) -> Verdict:
+    def finish(self, text: str, reason: Ending) -> Verdict:
         start = text.rfind("\n") + 1
         tag = read_tag(text[start:])
-        if self._starts_file(text[start:]) or (tag and tag[0] and reason != "stop"):
+        if self._starts_file(text[start:]) or (tag and tag[0] and reason == "length"):
             return Verdict(start, "stop", note="the model started another file")
         return Verdict(len(text))
 

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 FinishReason = Literal["stop", "length", "repetition", "time", "cancelled"]
+Ending = FinishReason | Literal["stop string"]
+"""A stop string may fall anywhere, so rules must not expect whole code before it."""
 
 
 @dataclass(frozen=True)
 class Verdict:
     keep: int
     """The length that is certain, or with `reason`, the length at which the text ends."""
-    reason: FinishReason | None = None
+    reason: Ending | None = None
     retry: bool = False
     """The model went wrong at `keep`, and may do better if it is made to take another step."""
     tail: str = ""
@@ -24,12 +26,13 @@ class Rule(Protocol):
     def check(self, text: str) -> Verdict:
         """Called as `text` grows."""
 
-    def finish(self, text: str, reason: FinishReason) -> Verdict:
+    def finish(self, text: str, reason: Ending) -> Verdict:
         """Called once, on what the rules before it have left."""
 
 
 class StopStrings:
     def __init__(self, stops: Sequence[str], *, retry: bool = False) -> None:
+        """`retry` is for text that the model should not have written, rather than the caller's."""
         self._stops = [stop for stop in stops if stop]
         self._retry = retry
         self._certain = 0
@@ -37,7 +40,7 @@ class StopStrings:
     def check(self, text: str) -> Verdict:
         found = [at for stop in self._stops if (at := text.find(stop, self._certain)) >= 0]
         if found:
-            return Verdict(min(found), "stop", self._retry)
+            return Verdict(min(found), "stop" if self._retry else "stop string", self._retry)
         while self._certain < len(text):
             pending = text[self._certain :]
             if any(stop.startswith(pending) for stop in self._stops):
@@ -45,7 +48,7 @@ class StopStrings:
             self._certain += 1
         return Verdict(self._certain)
 
-    def finish(self, text: str, reason: FinishReason) -> Verdict:
+    def finish(self, text: str, reason: Ending) -> Verdict:
         return Verdict(len(text))
 
 
@@ -91,7 +94,7 @@ class Output:
             self._shown = self.certain, self._present(self.text[: self.certain])
         return self._shown[1]
 
-    def finish(self, reason: FinishReason) -> tuple[str, FinishReason, str | None]:
+    def finish(self, reason: Ending) -> tuple[str, FinishReason, str | None]:
         """The final text, why it ended, and why it is empty if it is."""
         if self._opening is not None:
             rest = self._try_opening(is_final=True)
@@ -105,7 +108,7 @@ class Output:
             self.text = self.text[: max(verdict.keep, self.certain)]
             reason, note, tail = verdict.reason or reason, note or verdict.note, verdict.tail
         text = self._present(self.text + tail)
-        return text, reason, None if text else note
+        return text, "stop" if reason == "stop string" else reason, None if text else note
 
     def _try_opening(self, *, is_final: bool) -> str:
         raw = self._opening or ""

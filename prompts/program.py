@@ -3,7 +3,7 @@
 import re
 
 from geexmlx.prompts.lexer import Line, LineReader, State, indent_of, scan
-from geexmlx.prompts.output import FinishReason, Verdict
+from geexmlx.prompts.output import Ending, Verdict
 from geexmlx.prompts.request import Request
 
 _DEFINITION = re.compile(
@@ -72,9 +72,8 @@ class Program:
             return line.is_whole and self._ends_script(line, whole)
         is_top = not (line.before.brackets or line.before.inside or indent_of(line.text))
         if is_top and not _PART_OF_BLOCK.match(line.code):
-            if not line.is_whole and not (
-                self._in_definition and re.match(r"\w+\W|[#@]", line.text)
-            ):
+            is_dedent_certain = self._in_definition and re.match(r"\w+\W|[#@]", line.text)
+            if not (line.is_whole or is_dedent_certain):
                 return False
             if self._in_definition and last and self._close(last, whole):
                 return True
@@ -84,9 +83,7 @@ class Program:
                 return True
         if line.code or line.before.inside:
             self._last_code = line
-        closes = (
-            line.before.brackets and not line.after.brackets and line.code.rstrip(";").endswith("}")
-        )
+        closes = line.before.brackets and not line.after.brackets and "}" in line.code[-2:]
         if line.is_whole and self._in_definition and closes and not indent_of(line.text):
             return self._close(line, whole) or (self.is_complete and self._needs_nothing_more())
         return False
@@ -141,12 +138,12 @@ class Program:
             self._complete = last.end
         return self.is_complete
 
-    def finish(self, text: str, reason: FinishReason) -> Verdict:
+    def finish(self, text: str, reason: Ending) -> Verdict:
         if reason == "stop" and self._on_trial and self._last_code:
             self._close(self._last_code, self._opening + text)
         if self._complete is not None and (self._on_trial or not self._in_definition):
             text, reason = text[: self._offset(self._complete)], "stop"
-        kept = len(text.rstrip())
+        kept = len(text if reason == "stop string" else text.rstrip())
         tail = "\n" if kept and reason in ("stop", "repetition") else ""
         return Verdict(kept, reason, tail=tail, note="the model wrote no code")
 

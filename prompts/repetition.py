@@ -6,7 +6,7 @@ words need few. Rows of numbers, closing braces and rulers need very many.
 
 import re
 
-from geexmlx.prompts.output import FinishReason, Verdict
+from geexmlx.prompts.output import Ending, Verdict
 
 _LONGEST_UNIT = 2000
 _ANCHOR = 24
@@ -117,6 +117,6 @@ class Loops:
             self._certain += 1
         return Verdict(self._certain)
 
-    def finish(self, text: str, reason: FinishReason) -> Verdict:
+    def finish(self, text: str, reason: Ending) -> Verdict:
         cut = _loop_ending_at(text, len(text), cut_short=reason == "length")
         return Verdict(cut, "repetition") if cut else Verdict(len(text))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from geexmlx.prompts.cursor import Cursor
 from geexmlx.prompts.lexer import Line, LineReader, indent_of, scan
-from geexmlx.prompts.output import FinishReason, Verdict
+from geexmlx.prompts.output import Ending, Verdict
 
 _CLOSER = re.compile(r"[})\]]|(?:end|fi|done|esac|end(?:if|for|while|function))\b")
 _CONTINUATION = re.compile(r"[{.?:&|]|(?:else|elif|elsif|elseif|except|finally|catch|rescue)\b")
@@ -24,7 +24,12 @@ class Suggestion:
         self._saw_suffix = saw_suffix
         self._reader = LineReader(cursor.language, cursor.state)
         self._depth = len(cursor.state.brackets)
-        self._below = cursor.line_after if cursor.line_after.strip() else cursor.line_below
+        self._rest = cursor.line_after.strip()
+        self._below = cursor.line_after if self._rest else cursor.line_below
+        self._below_indent = indent_of(cursor.line_before if self._rest else cursor.line_below)
+        # Between `{` and `}` on one line, the closer gets a line of its own.
+        margin = cursor.line_before.removesuffix(cursor.line_before.lstrip())
+        self._tail = f"\n{margin}" if self._rest else ""
         self._indent: int | None = None  # of the first line with anything on it
         self._is_one_line = not cursor.spans_lines
         self._awaits_more = False  # the last line was a comment or a decorator
@@ -52,12 +57,8 @@ class Suggestion:
         if not line.is_whole:
             return None
 
-        is_outer = not line.before.inside and len(line.before.brackets) <= self._depth
-        if (
-            is_outer
-            and full.rstrip() == self._cursor.line_below.rstrip()
-            and not _CLOSER.match(line.code)
-        ):
+        is_below = full.rstrip() == self._cursor.line_below.rstrip()
+        if is_below and not self._is_nested(line) and not _CLOSER.match(line.code):
             return Verdict(line.start, "stop", note="the next line says that already")
         if self._indent is None:
             self._indent = indent_of(full)
@@ -68,25 +69,25 @@ class Suggestion:
 
         self._awaits_more = line.is_comment or line.code.startswith(("@", "#[", "template"))
         is_closed = len(line.after.brackets) == self._depth and not line.after.inside
-        is_finished = (
-            is_closed and not self._awaits_more and not self._cursor.opens_block(line.code)
-        )
-        if is_finished and self._cursor.fits(text[: line.end].rstrip() + self._tail()):
+        is_header = self._awaits_more or self._cursor.opens_block(line.code)
+        if (
+            is_closed
+            and not is_header
+            and self._cursor.fits(text[: line.end].rstrip() + self._tail)
+        ):
             self._sound = len(text[: line.end].rstrip())
         return None
 
-    @property
-    def _below_indent(self) -> int:
-        return indent_of(
-            self._cursor.line_before if self._cursor.line_after.strip() else self._below
-        )
+    def _is_nested(self, line: Line) -> bool:
+        """Whether it starts inside a string, a comment or a bracket that the suggestion opened."""
+        return bool(line.before.inside) or len(line.before.brackets) > self._depth
 
     @property
     def _fills_block(self) -> bool:
         return self._indent is not None and self._below_indent < self._indent
 
     def _ends_before(self, line: Line, full: str) -> bool:
-        if line.before.inside or len(line.before.brackets) > self._depth or self._indent is None:
+        if self._is_nested(line) or self._indent is None:
             return False
         start = line.text.lstrip()
         if not (line.is_whole or _FIRST_WORD.match(start)) or _CLOSER.match(start):
@@ -99,8 +100,7 @@ class Suggestion:
         depth = len(line.after.brackets)
         if depth != self._depth or line.after.inside:
             return depth < self._depth
-        is_continued = line.before.inside or len(line.before.brackets) > self._depth
-        if indent_of(full) < (self._indent or 0) and not is_continued:
+        if indent_of(full) < (self._indent or 0) and not self._is_nested(line):
             return not line.code.endswith("{")  # `end`, and not `} else {`
         if self._fills_block or indent_of(full) != self._indent:
             return False
@@ -108,14 +108,7 @@ class Suggestion:
             return not line.code.endswith((":", "\\")) and not line.code.startswith("@")
         return line.code.endswith(";") or (line.is_comment and not line.before.inside)
 
-    def _tail(self) -> str:
-        """Between `{` and `}` on one line, the closer gets a line of its own."""
-        line = self._cursor.line_before
-        return (
-            "\n" + line[: len(line) - len(line.lstrip())] if self._cursor.line_after.strip() else ""
-        )
-
-    def finish(self, text: str, reason: FinishReason) -> Verdict:
+    def finish(self, text: str, reason: Ending) -> Verdict:
         cursor = self._cursor
         if (marker := _LEAKED_MARKER.search(text)) and not cursor.state.inside:
             text = text[: marker.start()]
@@ -132,15 +125,11 @@ class Suggestion:
         if line == cursor.line_below.rstrip() and re.search(r"\w", line):
             return Verdict(0, note="the next line says that already")
 
-        is_one_line = self._is_one_line or (
-            not cursor.line_after.strip() and "\n" not in text.rstrip()
-        )
+        is_one_line = self._is_one_line or not (self._rest or "\n" in text.rstrip())
         options = list(self._line_options(text) if is_one_line else self._block_options(text))
         sound = next((option for option in options if cursor.faults("".join(option)) == 0), None)
-        if is_cut_short:  # unfinished by nature, so only keep it from doubling a closer
-            exits = (
-                scan(text, cursor.language, cursor.state).exits if cursor.line_after.strip() else ()
-            )
+        if is_cut_short or reason == "stop string":  # unfinished, so only spare it a doubled closer
+            exits = scan(text, cursor.language, cursor.state).exits if self._rest else ()
             unfinished = (text[: exits[0]], "") if exits else (text.rstrip(), "")
             options = [sound or (unfinished if is_one_line else options[0])]
         else:
@@ -154,7 +143,7 @@ class Suggestion:
 
     def _line_options(self, text: str) -> Iterator[tuple[str, str]]:
         """Ways to end the line, likeliest first."""
-        cursor, rest = self._cursor, self._cursor.line_after.strip()
+        cursor, rest = self._cursor, self._rest
         line = text.rstrip()
         scanned = scan(line, cursor.language, cursor.state)
         exits = [line[:end].rstrip() for end in scanned.exits]
@@ -171,17 +160,12 @@ class Suggestion:
             if needle == rest and line.endswith(rest):
                 places.insert(0, len(line) - len(rest))
             for at in places[:4]:
-                is_balanced = (
-                    len(scan(line[:at], cursor.language, cursor.state).state.brackets)
-                    <= self._depth
-                )
-                is_whole_rest = line[at:] == rest
-                if is_whole_rest or (
-                    is_balanced and (needle == rest or at <= min(scanned.exits, default=at))
-                ):
+                depth = len(scan(line[:at], cursor.language, cursor.state).state.brackets)
+                is_inside = needle == rest or at <= min(scanned.exits, default=at)
+                if line[at:] == rest or (is_inside and depth <= self._depth):
                     yield (line[:at].rstrip() if spaced else line[:at]), ""
-        if not cursor.line_before.strip() and not _CLOSER.match(rest):
-            yield line, "\n" + cursor.line_before  # a new line above this one
+        if not cursor.line_before.strip():
+            yield line, self._tail  # a new line above this one
         yield from ((option, "") for option in exits[:1])
         if not exits and (spaced or not rest[0].isalnum()):
             yield line, ""
@@ -193,6 +177,6 @@ class Suggestion:
         if _CLOSER.match(last.lstrip()) and indent_of(last) < (self._indent or 0):
             is_there = _CLOSER.match(self._below.lstrip()) and self._below_indent >= indent_of(last)
             options.insert(0 if is_there else 1, body.rstrip())
-        yield from ((option, self._tail()) for option in options)
+        yield from ((option, self._tail) for option in options)
         if self._sound:
-            yield text[: self._sound], self._tail()
+            yield text[: self._sound], self._tail

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from geexmlx.prompts.output import FinishReason, Verdict
+from geexmlx.prompts.output import Ending, Verdict
 
 TOOL_FAMILIES = ("chatglm3", "glm4")
 _MAX_CALL_CHARACTERS = 100_000
@@ -72,7 +72,7 @@ class Reply:
             keep -= 1
         return Verdict(keep)
 
-    def finish(self, text: str, reason: FinishReason) -> Verdict:
+    def finish(self, text: str, reason: Ending) -> Verdict:
         name, _, rest = text[self._line_start :].partition("\n")
         if name.strip() in self._names and (arguments := parse_arguments(rest)) is not None:
             self.calls = (ToolCall(name.strip(), arguments),)

@@ -56,7 +56,7 @@ def test_a_format_1_store_and_settings_file_open_whole(home, caplog):
 def test_a_newer_format_is_refused_with_advice(tmp_path):
     folder = shutil.copytree(DATA / "format-1" / "llama", tmp_path / "model")
     checkpoints.edit_json(folder / "config.json", geexmlx={"format": 2}, model_type="unheard-of")
-    with pytest.raises(geexmlx.ModelError, match="format 2.*Upgrade geexmlx"):
+    with pytest.raises(geexmlx.ModelError, match=r"format 2.*Upgrade geexmlx"):
         geexmlx.load(folder, backend="cpu")
 
 

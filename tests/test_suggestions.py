@@ -51,6 +51,7 @@ def suggest(scripted, document, language, continuation, family="llama", **option
         ("python", 'name = "‸"\n', 'Ada" + rest' + MORE, "Ada"),
         ("python", "x = [‸]\n", "1, 2]  # two" + MORE, "1, 2"),
         ("javascript", "f(‸, 2);\n", "g(1), 3);" + MORE, "g(1)"),
+        ("java", "class A { void f() {\n    ‸}\n}\n", "go();" + MORE, "go();\n    "),
         ("php", "<?php f(‸);\n", "$a, g($b));" + MORE, "$a, g($b)"),
         ("python", "x = f(\n    a‸\n)\n", ", b)" + MORE, ", b"),
         ("python", "def f():\n‸    return x\n", "    x = 1\n    return x" + MORE, "    x = 1\n"),
@@ -102,6 +103,13 @@ def test_stop_strings_span_tokens_and_are_never_shown(scripted):
         "abc", raw=True, stop=["zz", "th of t"]
     )
     assert "".join(stream) == " the wid" and stream.result().finish_reason == "stop"
+
+
+def test_a_stop_string_may_cut_code_anywhere(scripted):
+    assert suggest(scripted, "x = le‸\n", "python", "n(a, b)" + MORE, stop=",").text == "n(a"
+    assert suggest(scripted, "f(‸)\n", "python", "a)" + MORE, stop="\n").text == "a"
+    done = write(scripted, "bubble sort", "python", SORT, stop="swap")
+    assert (done.text, done.finish_reason) == ("def bubble_sort(a):\n    ", "stop")
 
 
 def test_cancelling_a_block_keeps_its_whole_lines(scripted):

@@ -95,8 +95,10 @@ class Suggester:
             self._work.cancel.set()
         self._work = None
 
-    def decline(self, reason: str) -> None:
+    def decline(self, reason: str) -> str:
+        """No suggestion, with its reason kept for the status command."""
         self.last = {"text": "", "empty_reason": reason}
+        return ""
 
     async def suggest(self, query: Query, *, invoked: bool) -> str | None:
         """None if a newer edit or request came first."""
@@ -107,8 +109,7 @@ class Suggester:
             if outcome is None:
                 return None
             if isinstance(outcome, str):
-                self.decline(outcome)
-                return ""
+                return self.decline(outcome)
             found = outcome.text, outcome
         text, done = found
         seconds = time.perf_counter() - began

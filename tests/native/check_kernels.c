@@ -67,7 +67,8 @@ static void free_matrix(Matrix *m) {
 }
 
 static float *multiply(const Kernels *kernels, const Matrix *m, const float *values, int count) {
-    Activations x = {values, calloc(count, code_stride(m->cols)), calloc(count * quads_of(m), sizeof(Quad)), count};
+    Activations x = {values, calloc(count, code_stride(m->cols)),
+                     calloc(count * quads_of(m), sizeof(Quad)), count};
     void *scratch = aligned_alloc(64, matmul_scratch_bytes(ceil_div(m->cols, 32) * 32));
     float *out = malloc(sizeof(float) * count * m->rows);
     for (int row = 0; row < count && m->bits != 16; row++) kernels->quantize(&x, row, m);
@@ -86,11 +87,13 @@ static void check_matmul(int rows, int cols, int bits, int group, bool bf16, Pat
         for (int i = 0; i < 15 * cols; i++) values[i] = i / cols % 2 ? -5e4f : 5e4f;
     if (pattern == TINY) memset(values, 0, cols / 2 * sizeof(float));
 
-    float *expected = multiply(&scalar_kernels, &m, values, 15), *whole = multiply(fast, &m, values, 15);
+    float *expected = multiply(&scalar_kernels, &m, values, 15),
+          *whole = multiply(fast, &m, values, 15);
     expect(close_to(whole, expected, 15 * rows, 2e-4f), "matmul", cols, bits, group);
     for (int i = 0; i < COUNT(counts); i++) {
         float *part = multiply(fast, &m, values, counts[i]);
-        expect(!memcmp(part, whole, counts[i] * rows * sizeof(float)), "a smaller batch", cols, bits, counts[i]);
+        expect(!memcmp(part, whole, counts[i] * rows * sizeof(float)), "a smaller batch", cols,
+               bits, counts[i]);
         free(part);
     }
     values[cols - 1] = pattern == RANDOM ? NAN : INFINITY;
@@ -102,7 +105,8 @@ static void check_matmul(int rows, int cols, int bits, int group, bool bf16, Pat
 static void check_combine(int count, int depth) {
     uint16_t *panel = malloc(depth * PANEL * sizeof *panel);
     for (int i = 0; i < depth * PANEL; i++) panel[i] = f16_from_float(65504 * random_float());
-    float *weights = random_floats(count * depth, 1), got[MAX_QUERIES * PANEL], expected[MAX_QUERIES * PANEL];
+    float *weights = random_floats(count * depth, 1), got[MAX_QUERIES * PANEL],
+          expected[MAX_QUERIES * PANEL];
     fast->combine(got, PANEL, weights, depth, count, panel, depth);
     scalar_kernels.combine(expected, PANEL, weights, depth, count, panel, depth);
     expect(close_to(got, expected, count * PANEL, 1e-5f), "combine", count, depth, 0);
@@ -114,7 +118,9 @@ static void check_elementwise(int n, float scale) {
     float *got = malloc(n * sizeof *x), *expected = malloc(n * sizeof *x);
     Softmax a = fast->softmax(memcpy(got, x, n * sizeof *x), n, 0.5f);
     Softmax b = scalar_kernels.softmax(memcpy(expected, x, n * sizeof *x), n, 0.5f);
-    expect(a.max == b.max && close_to(&a.sum, &b.sum, 1, 1e-5f) && close_to(got, expected, n, 1e-6f), "softmax", n, 0, 0);
+    expect(a.max == b.max && close_to(&a.sum, &b.sum, 1, 1e-5f) &&
+               close_to(got, expected, n, 1e-6f),
+           "softmax", n, 0, 0);
 
     fast->rms_norm(got, x, other, n, 1e-6f);
     scalar_kernels.rms_norm(expected, x, other, n, 1e-6f);
@@ -135,12 +141,13 @@ static void check_elementwise(int n, float scale) {
 }
 
 static void check_all(void) {
-    static const int shapes[][3] = {{67, 32, 32}, {64, 96, 32},   {96, 288, 32},  {3, 64, 64},
+    static const int shapes[][3] = {{67, 32, 32},  {64, 96, 32},  {96, 288, 32},   {3, 64, 64},
                                     {97, 960, 64}, {64, 512, 64}, {32, 13696, 64}, {65, 1152, 128}};
     for (int s = 0; s < COUNT(shapes); s++)
         for (Pattern pattern = RANDOM; pattern <= TINY; pattern++)
             for (int bits = 4; bits <= 8; bits += 4)
-                check_matmul(shapes[s][0], shapes[s][1], bits, shapes[s][2], (s + pattern) % 2, pattern);
+                check_matmul(shapes[s][0], shapes[s][1], bits, shapes[s][2], (s + pattern) % 2,
+                             pattern);
     static const int sizes[] = {1, 7, 16, 33, 128, 1001};
     static const float scales[] = {1e-6f, 4, 200, 1e5f};
     for (int i = 0; i < COUNT(sizes); i++) {

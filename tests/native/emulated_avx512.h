@@ -4,15 +4,15 @@
 
 #include "half.h"
 
-#define LANEWISE(name, Out, out_type, In, in_type, value) \
-    static inline Out emulated_##name(In vector) {        \
-        in_type x[16];                                    \
-        out_type y[16];                                   \
-        Out result;                                       \
-        memcpy(x, &vector, sizeof x);                     \
-        for (int i = 0; i < 16; i++) y[i] = value;        \
-        memcpy(&result, y, sizeof y);                     \
-        return result;                                    \
+#define LANEWISE(name, Out, out_type, In, in_type, value)                                          \
+    static inline Out emulated_##name(In vector) {                                                 \
+        in_type x[16];                                                                             \
+        out_type y[16];                                                                            \
+        Out result;                                                                                \
+        memcpy(x, &vector, sizeof x);                                                              \
+        for (int i = 0; i < 16; i++) y[i] = value;                                                 \
+        memcpy(&result, y, sizeof y);                                                              \
+        return result;                                                                             \
     }
 LANEWISE(cvtph_ps, __m512, float, __m256i, uint16_t, float_from_f16(x[i]))
 LANEWISE(cvtps_ph, __m256i, uint16_t, __m512, float, f16_from_float(x[i]))
@@ -21,7 +21,7 @@ LANEWISE(cvtepi32_epi16, __m256i, uint16_t, __m512i, uint32_t, x[i])
 LANEWISE(cvtepi32_ps, __m512, float, __m512i, int32_t, x[i])
 LANEWISE(cvtps_epi32, __m512i, int32_t, __m512, float, lrintf(x[i]))
 LANEWISE(sums, __m512, float, __m512, float, x[i] + (i ? y[i - 1] : 0))
-LANEWISE(maxima, __m512, float, __m512, float, i && y[i - 1] > x[i] ? y[i - 1] : x[i])
+LANEWISE(maxima, __m512, float, __m512, float, i &&y[i - 1] > x[i] ? y[i - 1] : x[i])
 
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph

@@ -13,10 +13,14 @@
 #define ROUND_PAGES 256 /* tokens x pages attended at a time, which bounds the partials */
 
 static int value_dim(const Config *c) { return ceil_div(c->head_dim, PANEL) * PANEL; }
-static size_t head_halves(const Config *c) { return (size_t)PAGE_TOKENS * (c->head_dim + value_dim(c)); }
+static size_t head_halves(const Config *c) {
+    return (size_t)PAGE_TOKENS * (c->head_dim + value_dim(c));
+}
 static int partial_size(const Config *c) { return value_dim(c) + 2; } /* then the max and the sum */
 
-size_t page_bytes(const Config *c) { return sizeof(uint16_t) * c->layers * c->kv_heads * head_halves(c); }
+size_t page_bytes(const Config *c) {
+    return sizeof(uint16_t) * c->layers * c->kv_heads * head_halves(c);
+}
 
 static uint16_t *keys_of(const Config *c, uint16_t *page, int layer, int kv_head) {
     return page + ((size_t)layer * c->kv_heads + kv_head) * head_halves(c);
@@ -121,7 +125,8 @@ static void attend_page(const Round *r, int kv_head, int page, int first, int co
 
     _Alignas(64) float scores[MAX_QUERIES][PAGE_TOKENS];
     for (int slot = 0; slot < slots; slot += PANEL)
-        kernels->combine(&scores[0][slot], PAGE_TOKENS, queries, dim, count, keys + slot * dim, dim);
+        kernels->combine(&scores[0][slot], PAGE_TOKENS, queries, dim, count, keys + slot * dim,
+                         dim);
     for (int i = 0; i < count; i++) {
         int seen = slots_seen(r, page, first + i);
         Softmax total = kernels->softmax(scores[i], seen, 1);
@@ -140,7 +145,8 @@ static void attend_pages(void *job, int first, int last, int thread) {
     int tiles = ceil_div(r->queries, MAX_QUERIES);
     for (int item = first; item < last; item++) {
         int query = item % tiles * MAX_QUERIES, page = item / tiles % r->pages;
-        attend_page(r, item / tiles / r->pages, page, query, min_int(MAX_QUERIES, r->queries - query));
+        attend_page(r, item / tiles / r->pages, page, query,
+                    min_int(MAX_QUERIES, r->queries - query));
     }
 }
 
@@ -153,7 +159,8 @@ static void merge_pages(void *job, int first, int last, int thread) {
         int token = item / c->heads, head = item % c->heads;
         int kv_head = head / r->ratio, query = token * r->ratio + head % r->ratio;
         int pages = pages_seen(r->batch, r->first_token + token);
-        float *restrict out = r->d->scratch.attended + ((size_t)r->first_token * c->heads + item) * dim;
+        float *restrict out =
+            r->d->scratch.attended + ((size_t)r->first_token * c->heads + item) * dim;
 
         float max = -INFINITY, sum = 0;
         for (int page = 0; page < pages; page++) {
@@ -178,7 +185,8 @@ void attend(Decoder *d, const Batch *batch, int layer) {
     const int ratio = c->heads / c->kv_heads, step = tokens_a_round(batch);
     for (int first = 0; first < batch->count; first += step) {
         int tokens = min_int(step, batch->count - first);
-        Round r = {d, batch, layer, first, ratio, tokens * ratio, pages_seen(batch, first + tokens - 1)};
+        Round r = {
+            d, batch, layer, first, ratio, tokens * ratio, pages_seen(batch, first + tokens - 1)};
         int items = c->kv_heads * r.pages * ceil_div(r.queries, MAX_QUERIES);
         run_parallel(d->pool, attend_pages, &r, items, 1);
         run_parallel(d->pool, merge_pages, &r, tokens * c->heads, max_int(1, 128 / r.pages));

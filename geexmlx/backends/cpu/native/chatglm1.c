@@ -32,7 +32,8 @@ static void rotate_and_cache(void *job, int first, int last, int thread) {
     for (size_t token = first; token < (size_t)last; token++) {
         float *turns = s->turns + token * 2 * c->rotary;
         if (step->layer == 0) {
-            int position = batch->offset + (int)token, answered = position - batch->prompt_length + 1;
+            int position = batch->offset + (int)token,
+                answered = position - batch->prompt_length + 1;
             set_turns(turns, step->d, answered > 0 ? batch->mask_position : position);
             set_turns(turns + c->rotary, step->d, max_int(answered, 0));
         }
@@ -61,8 +62,8 @@ static void run_layer(Decoder *d, const Batch *batch, int index) {
     Step step = {d, batch, index, &layer->attention_norm};
 
     run_parallel(d->pool, add_and_norm, &step, count, 1);
-    project(d, (float *[]){s->q, s->k, s->v}, (const Linear *[]){&layer->q, &layer->k, &layer->v}, 3,
-            s->x, count);
+    project(d, (float *[]){s->q, s->k, s->v}, (const Linear *[]){&layer->q, &layer->k, &layer->v},
+            3, s->x, count);
     run_parallel(d->pool, rotate_and_cache, &step, count, 1);
     attend(d, batch, index);
     project_one(d, s->delta, &layer->o, s->attended, count);

@@ -9,11 +9,11 @@
 
 typedef struct {
     int layers, hidden, ffn, heads, kv_heads, head_dim, vocabulary;
-    int rotary;       /* rotated channels in a head; for ChatGLM-6B, in each half of one */
-    int interleaved;  /* RoPE pairs neighbours, not channels i and i + rotary / 2 */
-    int chatglm1;     /* the original ChatGLM-6B architecture */
-    int tied;         /* the head is the embedding */
-    int resident;     /* layers past this many leave memory after each use */
+    int rotary;      /* rotated channels in a head; for ChatGLM-6B, in each half of one */
+    int interleaved; /* RoPE pairs neighbours, not channels i and i + rotary / 2 */
+    int chatglm1;    /* the original ChatGLM-6B architecture */
+    int tied;        /* the head is the embedding */
+    int resident;    /* layers past this many leave memory after each use */
     float eps;
 } Config;
 
@@ -42,13 +42,14 @@ typedef struct {
 typedef struct {
     char *memory;
     size_t size;
-    float *x, *normed, *delta; /* [count, hidden]: the residual stream, and a sublayer's in and out */
-    float *q, *attended;       /* [count, heads * head_dim] */
-    float *k, *v;              /* [count, kv_heads * head_dim] */
-    float *queries;            /* [kv_heads, count, heads / kv_heads, head_dim] */
-    float *gate, *up;          /* [count, ffn] */
-    float *turns;              /* [count, 2, rotary]: cosines then sines, for two position streams */
-    float *partials;           /* attention's result for each query and page */
+    float *x, *normed,
+        *delta;          /* [count, hidden]: the residual stream, and a sublayer's in and out */
+    float *q, *attended; /* [count, heads * head_dim] */
+    float *k, *v;        /* [count, kv_heads * head_dim] */
+    float *queries;      /* [kv_heads, count, heads / kv_heads, head_dim] */
+    float *gate, *up;    /* [count, ffn] */
+    float *turns;        /* [count, 2, rotary]: cosines then sines, for two position streams */
+    float *partials;     /* attention's result for each query and page */
     int8_t *codes;
     Quad *quads;
     char *tiles; /* [threads, tile_bytes] */
@@ -69,11 +70,11 @@ typedef struct {
     const int32_t *tokens; /* [count] */
     const float *hidden;   /* [count, hidden] from earlier layers run elsewhere, or NULL */
     int count;
-    int offset;            /* positions already in the cache */
+    int offset; /* positions already in the cache */
     uint16_t *const *pages;
-    int prompt_length;     /* ChatGLM-6B: every token sees the positions below this */
-    int mask_position;     /* ChatGLM-6B: where its first position stream stops */
-    float *logits;         /* [outputs, vocabulary], for the last `outputs` tokens */
+    int prompt_length; /* ChatGLM-6B: every token sees the positions below this */
+    int mask_position; /* ChatGLM-6B: where its first position stream stops */
+    float *logits;     /* [outputs, vocabulary], for the last `outputs` tokens */
     int outputs;
 } Batch;
 

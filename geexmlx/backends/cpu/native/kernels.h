@@ -11,9 +11,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define PANEL 32       /* columns in one panel of the KV cache: a 64-byte line of fp16 */
-#define MAX_QUERIES 6  /* rows that `combine` takes at once */
-#define MAX_TILE 32    /* the largest `tile` of any kernel set */
+#define PANEL 32      /* columns in one panel of the KV cache: a 64-byte line of fp16 */
+#define MAX_QUERIES 6 /* rows that `combine` takes at once */
+#define MAX_TILE 32   /* the largest `tile` of any kernel set */
 
 /* Weights in MLX's layout, straight from the mapped file. No pointer need be aligned. */
 typedef struct {
@@ -54,7 +54,8 @@ typedef struct {
     /* out[i * m->rows + r] = row r of m . row i of x, for first <= r < last. */
     void (*matmul)(float *out, const Matrix *m, int first, int last, const Activations *x,
                    void *scratch);
-    /* out[i][0..PANEL) = sum over d < depth of weights[i][d] * panel[d][0..PANEL), for i < count. */
+    /* out[i][0..PANEL) = sum over d < depth of weights[i][d] * panel[d][0..PANEL), for i < count.
+     */
     void (*combine)(float *out, int out_stride, const float *weights, int weights_stride, int count,
                     const uint16_t *panel, int depth);
     /* x = exp((x - max) * scale), not normalised. */
@@ -83,8 +84,8 @@ static inline size_t matmul_scratch_bytes(int cols) {
     return (size_t)MAX_TILE * (cols + 2 * sizeof(float) * (cols / 32));
 }
 
-/* Sixteen bytes of 4-bit weights hold 16 even elements in their low nibbles and 16 odd ones in their
- * high ones. Activations are stored in that order, so the weights need no repacked copy. */
+/* Sixteen bytes of 4-bit weights hold 16 even elements in their low nibbles and 16 odd ones in
+ * their high ones. Activations are stored in that order, so the weights need no repacked copy. */
 static inline int nibble_order(int i) { return (i & ~31) | (i & 1) << 4 | (i & 31) >> 1; }
 
 static inline int min_int(int a, int b) { return a < b ? a : b; }

@@ -80,7 +80,8 @@ INLINE Words zip_low64(Words a, Words b) { return _mm256_unpacklo_epi64(a, b); }
 INLINE Words zip_high64(Words a, Words b) { return _mm256_unpackhi_epi64(a, b); }
 
 INLINE Words load_blocks(const uint8_t *p, size_t stride) {
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(load_16_bytes(p)), load_16_bytes(p + stride), 1);
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(load_16_bytes(p)),
+                                   load_16_bytes(p + stride), 1);
 }
 
 INLINE Floats load_half_blocks(const uint8_t *p, size_t stride, bool bf16) {
@@ -117,7 +118,7 @@ INLINE Floats finish_dot(Words dot, int bits) {
 
 INLINE void store_codes(int8_t *codes, int sums[2], const float *values, Floats inverse, int bits) {
     Words rounded[4];
-    UNROLL for (int v = 0; v < 4; v++)
+    FOR_UNROLLED (int v = 0; v < 4; v++)
         rounded[v] = _mm256_cvtps_epi32(mul(load(values + v * LANES), inverse));
     Words bytes = _mm256_packs_epi16(_mm256_packs_epi32(rounded[0], rounded[1]),
                                      _mm256_packs_epi32(rounded[2], rounded[3]));
@@ -130,6 +131,6 @@ INLINE void store_codes(int8_t *codes, int sums[2], const float *values, Floats 
 #include "simd_float.h"
 #include "simd_matmul.h"
 
-const Kernels avx2_kernels = {"avx2", TILE, quantize, matmul, combine,
-                              softmax, rms_norm, swiglu, to_half};
+const Kernels avx2_kernels = {"avx2",  TILE,     quantize, matmul, combine,
+                              softmax, rms_norm, swiglu,   to_half};
 #endif

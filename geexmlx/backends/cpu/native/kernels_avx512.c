@@ -81,7 +81,7 @@ INLINE Words load_blocks(const uint8_t *p, size_t stride) {
 
 INLINE Floats load_half_blocks(const uint8_t *p, size_t stride, bool bf16) {
     int64_t rows[4];
-    UNROLL for (int r = 0; r < 4; r++) memcpy(&rows[r], p + r * stride, sizeof *rows);
+    FOR_UNROLLED (int r = 0; r < 4; r++) memcpy(&rows[r], p + r * stride, sizeof *rows);
     return widen(_mm256_setr_epi64x(rows[0], rows[1], rows[2], rows[3]), bf16);
 }
 
@@ -113,6 +113,6 @@ INLINE void store_codes(int8_t *codes, int sums[2], const float *values, Floats 
 #include "simd_float.h"
 #include "simd_matmul.h"
 
-const Kernels avx512_kernels = {"avx512", TILE, quantize, matmul, combine,
-                                softmax, rms_norm, swiglu, to_half};
+const Kernels avx512_kernels = {"avx512", TILE,     quantize, matmul, combine,
+                                softmax,  rms_norm, swiglu,   to_half};
 #endif

@@ -34,7 +34,9 @@ INLINE Floats maximum(Floats a, Floats b) { return vmaxq_f32(a, b); }
 INLINE Floats fma_floats(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 INLINE float sum_lanes(Floats x) { return vaddvq_f32(x); }
 INLINE float max_lanes(Floats x) { return vmaxvq_f32(x); }
-INLINE Floats clamp(Floats x, Floats low, Floats high) { return vminq_f32(high, vmaxq_f32(low, x)); }
+INLINE Floats clamp(Floats x, Floats low, Floats high) {
+    return vminq_f32(high, vmaxq_f32(low, x));
+}
 
 INLINE Floats power_of_two(Floats n) {
     uint32x4_t exponent = vaddq_u32(vreinterpretq_u32_f32(n), vdupq_n_u32(127));
@@ -50,7 +52,9 @@ INLINE Floats load_halves(const uint8_t *p, bool bf16) {
     return widen(vreinterpret_u16_u8(vld1_u8(p)), bf16);
 }
 
-INLINE void store_halves(uint16_t *p, Floats x) { vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(x))); }
+INLINE void store_halves(uint16_t *p, Floats x) {
+    vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(x)));
+}
 
 INLINE void widen_pairs(Floats out[2], Words pairs, bool bf16) {
     out[0] = widen(vmovn_u32(vreinterpretq_u32_s32(pairs)), bf16);
@@ -63,7 +67,9 @@ INLINE Words load_blocks(const uint8_t *p, UNUSED size_t stride) { return repeat
 INLINE Words zip_low32(Words a, Words b) { return vzip1q_s32(a, b); }
 INLINE Words zip_high32(Words a, Words b) { return vzip2q_s32(a, b); }
 INLINE Words zip_low64(Words a, Words b) { return vcombine_s32(vget_low_s32(a), vget_low_s32(b)); }
-INLINE Words zip_high64(Words a, Words b) { return vcombine_s32(vget_high_s32(a), vget_high_s32(b)); }
+INLINE Words zip_high64(Words a, Words b) {
+    return vcombine_s32(vget_high_s32(a), vget_high_s32(b));
+}
 
 INLINE Floats load_half_blocks(const uint8_t *p, UNUSED size_t stride, bool bf16) {
     return load_halves(p, bf16);
@@ -94,7 +100,8 @@ INLINE int8x8_t round_eight(const float *values, Floats inverse) {
 
 INLINE void store_codes(int8_t *codes, int sums[2], const float *values, Floats inverse, int bits) {
     int8x16_t low = vcombine_s8(round_eight(values, inverse), round_eight(values + 8, inverse));
-    int8x16_t high = vcombine_s8(round_eight(values + 16, inverse), round_eight(values + 24, inverse));
+    int8x16_t high =
+        vcombine_s8(round_eight(values + 16, inverse), round_eight(values + 24, inverse));
     int8x16_t first = bits == 4 ? vuzp1q_s8(low, high) : low;
     int8x16_t second = bits == 4 ? vuzp2q_s8(low, high) : high;
     vst1q_s8(codes, first);
@@ -108,6 +115,6 @@ INLINE void store_codes(int8_t *codes, int sums[2], const float *values, Floats 
 #include "simd_float.h"
 #include "simd_matmul.h"
 
-const Kernels neon_kernels = {"neon", TILE, quantize, matmul, combine,
-                              softmax, rms_norm, swiglu, to_half};
+const Kernels neon_kernels = {"neon",  TILE,     quantize, matmul, combine,
+                              softmax, rms_norm, swiglu,   to_half};
 #endif

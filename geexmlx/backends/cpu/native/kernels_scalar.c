@@ -82,7 +82,9 @@ static void matmul(float *out, const Matrix *m, int first, int last, const Activ
         for (int i = 0; i < x->count; i++) {
             float *result = out + (size_t)i * m->rows + row;
             if (m->bits == 16) *result = dot_half(m, row, x->values + (size_t)i * m->cols);
-            else *result = dot_quantized(m, row, x->codes + i * code_stride(m->cols), x->quads + i * quads_of(m));
+            else
+                *result = dot_quantized(m, row, x->codes + i * code_stride(m->cols),
+                                        x->quads + i * quads_of(m));
         }
 }
 
@@ -119,5 +121,5 @@ static void to_half(uint16_t *out, const float *x, int n) {
     for (int i = 0; i < n; i++) out[i] = f16_from_float(x[i]);
 }
 
-const Kernels scalar_kernels = {"scalar", 1, quantize, matmul, combine,
-                                softmax, rms_norm, swiglu, to_half};
+const Kernels scalar_kernels = {"scalar", 1,        quantize, matmul, combine,
+                                softmax,  rms_norm, swiglu,   to_half};

@@ -29,7 +29,8 @@ static void multiply_tiles(void *job, int first, int last, int thread) {
         int from = max_int(first, 0) * kernels->tile, to = min_int(last * kernels->tile, m->rows);
         if (from < to) kernels->matmul(p->outs[i], m, from, to, &p->x, scratch);
         for (int token = 0; bias && token < p->x.count; token++)
-            for (int row = from; row < to; row++) p->outs[i][(size_t)token * m->rows + row] += bias[row];
+            for (int row = from; row < to; row++)
+                p->outs[i][(size_t)token * m->rows + row] += bias[row];
         first -= ceil_div(m->rows, kernels->tile);
         last -= ceil_div(m->rows, kernels->tile);
     }

@@ -27,9 +27,11 @@ static void rotate_and_cache(void *job, int first, int last, int thread) {
         float *turns = s->turns + token * c->rotary;
         if (step->layer == 0) set_turns(turns, step->d, step->batch->offset + (int)token);
         for (int head = 0; head < c->heads; head++)
-            rotate(s->q + (token * c->heads + head) * c->head_dim, turns, c->rotary, c->interleaved);
+            rotate(s->q + (token * c->heads + head) * c->head_dim, turns, c->rotary,
+                   c->interleaved);
         for (int head = 0; head < c->kv_heads; head++)
-            rotate(s->k + (token * c->kv_heads + head) * c->head_dim, turns, c->rotary, c->interleaved);
+            rotate(s->k + (token * c->kv_heads + head) * c->head_dim, turns, c->rotary,
+                   c->interleaved);
         cache_token(step->d, step->batch, step->layer, (int)token);
     }
 }
@@ -49,8 +51,8 @@ static void run_layer(Decoder *d, const Batch *batch, int index) {
     Step step = {d, batch, index, &layer->attention_norm};
 
     run_parallel(d->pool, add_and_norm, &step, count, TOKEN_GRAIN);
-    project(d, (float *[]){s->q, s->k, s->v}, (const Linear *[]){&layer->q, &layer->k, &layer->v}, 3,
-            s->normed, count);
+    project(d, (float *[]){s->q, s->k, s->v}, (const Linear *[]){&layer->q, &layer->k, &layer->v},
+            3, s->normed, count);
     run_parallel(d->pool, rotate_and_cache, &step, count, TOKEN_GRAIN);
     if (index == d->config.layers - 1 && !batch->outputs) return; /* prefill wants only the cache */
     attend(d, batch, index);

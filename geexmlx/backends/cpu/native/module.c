@@ -37,7 +37,8 @@ static bool require(bool condition, const char *message) {
 }
 
 /* Points `*out` at exactly `count` items of `size` bytes, aligned to that size. */
-static bool borrow(Loans *loans, void *out, PyObject *object, size_t count, size_t size, int flags) {
+static bool borrow(Loans *loans, void *out, PyObject *object, size_t count, size_t size,
+                   int flags) {
     if (!require(loans->count < loans->capacity, "too many buffers")) return false;
     Py_buffer *view = &loans->views[loans->count];
     if (PyObject_GetBuffer(object, view, flags)) return false;
@@ -51,8 +52,12 @@ static bool borrow_optional(Loans *loans, void *out, PyObject *object, size_t co
     return object == Py_None || borrow(loans, out, object, count, size, PyBUF_SIMPLE);
 }
 
-static bool is_tuple(PyObject *object) { return require(PyTuple_Check(object), "expected a tuple"); }
-static bool within(Py_ssize_t value, Py_ssize_t low, Py_ssize_t high) { return low <= value && value <= high; }
+static bool is_tuple(PyObject *object) {
+    return require(PyTuple_Check(object), "expected a tuple");
+}
+static bool within(Py_ssize_t value, Py_ssize_t low, Py_ssize_t high) {
+    return low <= value && value <= high;
+}
 
 /* ---- Building a decoder ---- */
 
@@ -69,10 +74,11 @@ static bool read_config(Config *c, PyObject *fields) {
                             &c->kv_heads, &c->head_dim, &c->vocabulary, &c->rotary, &c->interleaved,
                             &c->chatglm1, &c->tied, &c->resident, &c->eps) &&
            require(within(c->layers, 0, MAX_LAYERS) && within(c->hidden, 1, MAX_DIMENSION) &&
-                       within(c->ffn, 1, MAX_DIMENSION) && within(c->vocabulary, 1, MAX_DIMENSION) &&
-                       within(c->heads, 1, MAX_HEADS) && within(c->head_dim, 2, MAX_HEADS) &&
-                       within(c->kv_heads, 1, c->heads) && c->heads % c->kv_heads == 0 &&
-                       within(c->rotary, 2, c->head_dim) && c->rotary % 2 == 0,
+                       within(c->ffn, 1, MAX_DIMENSION) &&
+                       within(c->vocabulary, 1, MAX_DIMENSION) && within(c->heads, 1, MAX_HEADS) &&
+                       within(c->head_dim, 2, MAX_HEADS) && within(c->kv_heads, 1, c->heads) &&
+                       c->heads % c->kv_heads == 0 && within(c->rotary, 2, c->head_dim) &&
+                       c->rotary % 2 == 0,
                    "the sizes are out of range") &&
            require(!c->chatglm1 || (c->kv_heads == c->heads && 2 * c->rotary == c->head_dim),
                    "the sizes do not fit ChatGLM-6B");
@@ -82,12 +88,13 @@ static bool read_linear(Loans *loans, Linear *linear, PyObject *fields, int rows
     PyObject *weight, *scales, *biases, *bias;
     Matrix *m = &linear->matrix;
     int bf16;
-    if (!is_tuple(fields) ||
-        !PyArg_ParseTuple(fields, "OOOOiip", &weight, &scales, &biases, &bias, &m->bits, &m->group, &bf16))
+    if (!is_tuple(fields) || !PyArg_ParseTuple(fields, "OOOOiip", &weight, &scales, &biases, &bias,
+                                               &m->bits, &m->group, &bf16))
         return false;
     m->rows = rows, m->cols = cols, m->bf16 = bf16;
     if (m->bits != 16) {
-        bool known = (m->bits == 4 || m->bits == 8) && (m->group == 32 || m->group == 64 || m->group == 128);
+        bool known =
+            (m->bits == 4 || m->bits == 8) && (m->group == 32 || m->group == 64 || m->group == 128);
         if (!require(known && cols % m->group == 0, "unsupported bits or group size")) return false;
         size_t bytes = sizeof(uint16_t) * rows * (cols / m->group);
         if (!borrow(loans, &m->scales, scales, bytes, 1, PyBUF_SIMPLE) ||
@@ -102,14 +109,16 @@ static bool read_norm(Loans *loans, Norm *norm, PyObject *fields, const Config *
     PyObject *weight, *bias;
     return is_tuple(fields) && PyArg_ParseTuple(fields, "OO", &weight, &bias) &&
            borrow(loans, &norm->weight, weight, c->hidden, sizeof(float), PyBUF_SIMPLE) &&
-           (!c->chatglm1 || borrow(loans, &norm->bias, bias, c->hidden, sizeof(float), PyBUF_SIMPLE));
+           (!c->chatglm1 ||
+            borrow(loans, &norm->bias, bias, c->hidden, sizeof(float), PyBUF_SIMPLE));
 }
 
 static bool read_layer(Loans *loans, Layer *layer, PyObject *fields, const Config *c) {
     PyObject *attention_norm, *mlp_norm, *q, *k, *v, *o, *gate, *up, *down;
     int q_dim = c->heads * c->head_dim, kv_dim = c->kv_heads * c->head_dim;
     return is_tuple(fields) &&
-           PyArg_ParseTuple(fields, "OOOOOOOOO", &attention_norm, &mlp_norm, &q, &k, &v, &o, &gate, &up, &down) &&
+           PyArg_ParseTuple(fields, "OOOOOOOOO", &attention_norm, &mlp_norm, &q, &k, &v, &o, &gate,
+                            &up, &down) &&
            read_norm(loans, &layer->attention_norm, attention_norm, c) &&
            read_norm(loans, &layer->mlp_norm, mlp_norm, c) &&
            read_linear(loans, &layer->q, q, q_dim, c->hidden) &&
@@ -127,14 +136,16 @@ static bool read_weights(DecoderObject *self, PyObject *fields) {
     Weights *w = &self->decoder.weights;
     Loans *loans = &self->weights;
     if (!is_tuple(fields) ||
-        !PyArg_ParseTuple(fields, "OOO!OO", &frequencies, &embedding, &PyList_Type, &layers, &norm, &head) ||
+        !PyArg_ParseTuple(fields, "OOO!OO", &frequencies, &embedding, &PyList_Type, &layers, &norm,
+                          &head) ||
         !require(PyList_Size(layers) == c->layers, "wrong number of layers") ||
         !begin_loans(loans, 32 * (c->layers + 1)))
         return false;
     if (!(w->layers = calloc(c->layers + 1, sizeof(Layer)))) return PyErr_NoMemory();
     for (int i = 0; i < c->layers; i++)
         if (!read_layer(loans, &w->layers[i], PyList_GetItem(layers, i), c)) return false;
-    return borrow(loans, &w->frequencies, frequencies, c->rotary / 2, sizeof(float), PyBUF_SIMPLE) &&
+    return borrow(loans, &w->frequencies, frequencies, c->rotary / 2, sizeof(float),
+                  PyBUF_SIMPLE) &&
            read_linear(loans, &w->embedding, embedding, c->vocabulary, c->hidden) &&
            read_norm(loans, &w->norm, norm, c) &&
            read_linear(loans, &w->head, head, c->vocabulary, c->hidden);
@@ -156,7 +167,8 @@ static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *keywo
     PyObject *config, *weights;
     const char *kernels_name;
     DecoderObject *self = (DecoderObject *)PyType_GenericAlloc(type, 0);
-    if (self && !(PyArg_ParseTuple(args, "OOsi", &config, &weights, &kernels_name, &self->decoder.threads) &&
+    if (self && !(PyArg_ParseTuple(args, "OOsi", &config, &weights, &kernels_name,
+                                   &self->decoder.threads) &&
                   read_config(&self->decoder.config, config) && read_weights(self, weights) &&
                   start_threads(&self->decoder, kernels_name)))
         Py_CLEAR(self);
@@ -199,10 +211,11 @@ static bool read_batch(Loans *loans, Batch *b, uint16_t **pages, const Config *c
                                sizeof(float), PyBUF_WRITABLE)))
         return false;
     for (int i = 0; i < b->count; i++)
-        if (!require(within(b->tokens[i], 0, c->vocabulary - 1), "a token is out of range")) return false;
+        if (!require(within(b->tokens[i], 0, c->vocabulary - 1), "a token is out of range"))
+            return false;
     for (Py_ssize_t i = 0; c->layers && i < PyList_Size(page_list); i++)
-        if (!borrow(loans, &pages[i], PyList_GetItem(page_list, i), page_bytes(c) / sizeof(uint16_t),
-                    sizeof(uint16_t), PyBUF_WRITABLE))
+        if (!borrow(loans, &pages[i], PyList_GetItem(page_list, i),
+                    page_bytes(c) / sizeof(uint16_t), sizeof(uint16_t), PyBUF_WRITABLE))
             return false;
     return true;
 }
@@ -212,7 +225,8 @@ static bool read_picking(Loans *loans, Picking *p, PyObject *fields, int outputs
     Sampling *s = &p->sampling;
     if (fields == Py_None) return true;
     if (!is_tuple(fields) ||
-        !PyArg_ParseTuple(fields, "fifOO!", &s->temperature, &s->top_k, &s->top_p, &draws, &PyList_Type, &masks) ||
+        !PyArg_ParseTuple(fields, "fifOO!", &s->temperature, &s->top_k, &s->top_p, &draws,
+                          &PyList_Type, &masks) ||
         !require(outputs > 0 && PyList_Size(masks) == outputs, "expected one mask an output") ||
         !borrow(loans, &p->draws, draws, outputs, sizeof(double), PyBUF_SIMPLE))
         return false;
@@ -222,7 +236,8 @@ static bool read_picking(Loans *loans, Picking *p, PyObject *fields, int outputs
     p->candidates = malloc(vocabulary * sizeof *p->candidates);
     if (!p->masks || !p->choices || !p->weights || !p->candidates) return PyErr_NoMemory();
     for (int i = 0; i < outputs; i++)
-        if (!borrow_optional(loans, &p->masks[i], PyList_GetItem(masks, i), vocabulary, 1)) return false;
+        if (!borrow_optional(loans, &p->masks[i], PyList_GetItem(masks, i), vocabulary, 1))
+            return false;
     return true;
 }
 
@@ -234,10 +249,11 @@ static PyObject *run(DecoderObject *self, const Batch *batch, const Picking *p) 
 
     self->busy = true;
     Py_BEGIN_ALLOW_THREADS
-    (d->config.chatglm1 ? forward_chatglm1 : forward_llama)(d, batch);
-    for (int i = 0; i < picks; i++)
-        p->choices[i] = choose(d->kernels, batch->logits + (size_t)i * vocabulary, vocabulary,
-                               p->masks[i], p->sampling, p->draws[i], p->weights, p->candidates);
+        (d->config.chatglm1 ? forward_chatglm1 : forward_llama)(d, batch);
+        for (int i = 0; i < picks; i++)
+            p->choices[i] =
+                choose(d->kernels, batch->logits + (size_t)i * vocabulary, vocabulary, p->masks[i],
+                       p->sampling, p->draws[i], p->weights, p->candidates);
     Py_END_ALLOW_THREADS
     self->busy = false;
 
@@ -315,8 +331,10 @@ static PyMethodDef decoder_methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
-static PyType_Slot decoder_slots[] = {
-    {Py_tp_new, decoder_new}, {Py_tp_dealloc, decoder_dealloc}, {Py_tp_methods, decoder_methods}, {0, NULL}};
+static PyType_Slot decoder_slots[] = {{Py_tp_new, decoder_new},
+                                      {Py_tp_dealloc, decoder_dealloc},
+                                      {Py_tp_methods, decoder_methods},
+                                      {0, NULL}};
 
 static PyType_Spec decoder_spec = {"geexmlx.backends.cpu._native.Decoder", sizeof(DecoderObject), 0,
                                    Py_TPFLAGS_DEFAULT, decoder_slots};

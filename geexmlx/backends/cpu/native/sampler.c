@@ -29,7 +29,8 @@ static int gather_likeliest(Candidate *out, const float *weights, int n, int cou
 /* The number of candidates whose weights first add up to `mass`. */
 static int count_reaching(const Candidate *candidates, int n, double mass) {
     int count = 1;
-    for (; count < n && (mass -= candidates[count - 1].weight) > 0; count++) {}
+    for (; count < n && (mass -= candidates[count - 1].weight) > 0; count++) {
+    }
     return count;
 }
 
@@ -43,7 +44,8 @@ static int sample(const float *weights, int n, float total, Sampling sampling, d
                   Candidate *candidates) {
     int count = 0;
     if (sampling.top_k > 0) {
-        count = min_int(gather_likeliest(candidates, weights, n, sampling.top_k, 0), sampling.top_k);
+        count =
+            min_int(gather_likeliest(candidates, weights, n, sampling.top_k, 0), sampling.top_k);
         count = count_reaching(candidates, count, sampling.top_p * mass_of(candidates, count));
     } else if (sampling.top_p < 1) {
         count = gather_likeliest(candidates, weights, n, 1, sampling.top_p * total);
@@ -52,13 +54,15 @@ static int sample(const float *weights, int n, float total, Sampling sampling, d
         for (int token = 0; token < n; token++)
             if (weights[token] > 1e-20f) candidates[count++] = (Candidate){weights[token], token};
     }
-    return candidates[count_reaching(candidates, count, draw * mass_of(candidates, count)) - 1].token;
+    return candidates[count_reaching(candidates, count, draw * mass_of(candidates, count)) - 1]
+        .token;
 }
 
-Choice choose(const Kernels *kernels, float *logits, int n, const uint8_t *allowed, Sampling sampling,
-              double draw, float *weights, Candidate *candidates) {
+Choice choose(const Kernels *kernels, float *logits, int n, const uint8_t *allowed,
+              Sampling sampling, double draw, float *weights, Candidate *candidates) {
     if (allowed)
-        for (int token = 0; token < n; token++) logits[token] = allowed[token] ? logits[token] : -INFINITY;
+        for (int token = 0; token < n; token++)
+            logits[token] = allowed[token] ? logits[token] : -INFINITY;
     Softmax plain = kernels->softmax(memcpy(weights, logits, n * sizeof(float)), n, 1);
     if (!isfinite(plain.max) || !isfinite(plain.sum)) return (Choice){0, NAN};
 

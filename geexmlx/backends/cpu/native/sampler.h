@@ -22,7 +22,7 @@ typedef struct {
 
 /* `allowed` is [n] or NULL, and `draw` is uniform in (0, 1). `weights` and `candidates` are [n] of
  * scratch. The logits of forbidden tokens are overwritten. */
-Choice choose(const Kernels *kernels, float *logits, int n, const uint8_t *allowed, Sampling sampling,
-              double draw, float *weights, Candidate *candidates);
+Choice choose(const Kernels *kernels, float *logits, int n, const uint8_t *allowed,
+              Sampling sampling, double draw, float *weights, Candidate *candidates);
 
 #endif

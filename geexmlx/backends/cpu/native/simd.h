@@ -24,10 +24,12 @@
 
 #define UNUSED __attribute__((unused))
 #define INLINE KERNEL static inline __attribute__((always_inline))
+
+/* A loop whose count is a small constant once inlined, so that its arrays live in registers. */
 #if defined(GEEX_NO_UNROLL) /* sanitized and emulated test builds compile far sooner */
-#define UNROLL
+#define FOR_UNROLLED(...) for (__VA_ARGS__)
 #elif defined(__clang__)
-#define UNROLL _Pragma("unroll")
+#define FOR_UNROLLED(...) _Pragma("unroll") for (__VA_ARGS__)
 #else
-#define UNROLL _Pragma("GCC unroll 16")
+#define FOR_UNROLLED(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 #endif

@@ -1,6 +1,7 @@
 /* Attention's products and the element-wise steps, over the vector operations of kernels_*.c. */
 
-/* exp(x) to 2e-7. It never returns less than e^-60, so no product with it turns denormal and slow. */
+/* exp(x) to 2e-7. It never returns less than e^-60, so no product with it turns denormal and slow.
+ */
 INLINE Floats exp_floats(Floats x) {
     const Floats rounder = splat(0x1.8p23f); /* adding it leaves the integer part in the low bits */
     x = clamp(x, splat(-60), splat(87));
@@ -8,7 +9,7 @@ INLINE Floats exp_floats(Floats x) {
     Floats r = fma_floats(n, splat(2.12194440e-4f), fma_floats(n, splat(-0.693359375f), x));
     static const float taylor[] = {1 / 120.f, 1 / 24.f, 1 / 6.f, 1 / 2.f, 1, 1};
     Floats series = splat(1 / 720.f);
-    UNROLL for (int i = 0; i < 6; i++) series = fma_floats(series, r, splat(taylor[i]));
+    FOR_UNROLLED (int i = 0; i < 6; i++) series = fma_floats(series, r, splat(taylor[i]));
     return mul(series, power_of_two(shifted));
 }
 
@@ -18,31 +19,38 @@ INLINE void combine_rows(float *out, int out_stride, const float *weights, int w
     const int vectors = min_int(PANEL / LANES, 4 * count <= ACCUMULATORS ? 4 : 2);
     for (int column = 0; column < PANEL; column += vectors * LANES) {
         Floats sums[MAX_QUERIES][4];
-        UNROLL for (int i = 0; i < count; i++)
-            UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = splat(0);
+        FOR_UNROLLED (int i = 0; i < count; i++)
+            FOR_UNROLLED (int v = 0; v < vectors; v++) sums[i][v] = splat(0);
         for (int d = 0; d < depth; d++) {
             const uint16_t *line = panel + d * PANEL + column;
             __builtin_prefetch((void *)((uintptr_t)line + 2048));
-            UNROLL for (int v = 0; v < vectors; v++) {
+            FOR_UNROLLED (int v = 0; v < vectors; v++) {
                 Floats cached = load_halves((const uint8_t *)(line + v * LANES), false);
-                UNROLL for (int i = 0; i < count; i++)
+                FOR_UNROLLED (int i = 0; i < count; i++)
                     sums[i][v] =
                         fma_floats(cached, splat(weights[i * weights_stride + d]), sums[i][v]);
             }
         }
-        UNROLL for (int i = 0; i < count; i++)
-            UNROLL for (int v = 0; v < vectors; v++)
+        FOR_UNROLLED (int i = 0; i < count; i++)
+            FOR_UNROLLED (int v = 0; v < vectors; v++)
                 store(out + i * out_stride + column + v * LANES, sums[i][v]);
     }
 }
 
 KERNEL static void combine(float *out, int out_stride, const float *weights, int weights_stride,
                            int count, const uint16_t *panel, int depth) {
-#define ROWS(count)                                                                  \
-    case count:                                                                      \
-        combine_rows(out, out_stride, weights, weights_stride, panel, depth, count); \
+#define ROWS(count)                                                                                \
+    case count:                                                                                    \
+        combine_rows(out, out_stride, weights, weights_stride, panel, depth, count);               \
         break
-    switch (count) { ROWS(1); ROWS(2); ROWS(3); ROWS(4); ROWS(5); ROWS(6); }
+    switch (count) {
+        ROWS(1);
+        ROWS(2);
+        ROWS(3);
+        ROWS(4);
+        ROWS(5);
+        ROWS(6);
+    }
 #undef ROWS
 }
 

@@ -44,7 +44,8 @@ INLINE Floats centred_bias(Floats scale, Floats bias, int bits) {
     return centre ? fma_floats(scale, splat((float)centre), bias) : bias;
 }
 
-INLINE Floats add_span(Floats sum, Floats dot, Floats scale, Floats bias, Floats x_scale, Floats x_sum) {
+INLINE Floats add_span(Floats sum, Floats dot, Floats scale, Floats bias, Floats x_scale,
+                       Floats x_sum) {
     return fma_floats(bias, x_sum, fma_floats(dot, mul(scale, x_scale), sum));
 }
 
@@ -67,24 +68,26 @@ INLINE void matvec(float *out, const Matrix *m, int first, int last, const Activ
     const bool bf16 = m->bf16;
     for (int row = first; row < first + gap; row++) {
         const uint8_t *weight = m->weight + row * bytes;
-        const uint8_t *scales = m->scales + row * half_bytes, *biases = m->biases + row * half_bytes;
+        const uint8_t *scales = m->scales + row * half_bytes,
+                      *biases = m->biases + row * half_bytes;
         const int8_t *codes = x->codes;
-        UNROLL for (int block = 0; block < BLOCKS; block++)
+        FOR_UNROLLED (int block = 0; block < BLOCKS; block++)
             for (size_t at = 0; at < half_bytes; at += LINE) {
                 prefetch(scales, block * half_stride + at + AHEAD / 4);
                 prefetch(biases, block * half_stride + at + AHEAD / 4);
             }
 
         Floats sums = splat(0);
-        for (const Quad *quad = x->quads; quad < x->quads + quads; quad++, scales += 8, biases += 8) {
-            UNROLL for (int block = 0; block < BLOCKS; block++)
-                UNROLL for (int at = 0; at < quad_bytes; at += LINE)
+        for (const Quad *quad = x->quads; quad < x->quads + quads;
+             quad++, scales += 8, biases += 8) {
+            FOR_UNROLLED (int block = 0; block < BLOCKS; block++)
+                FOR_UNROLLED (int at = 0; at < quad_bytes; at += LINE)
                     prefetch(weight, block * stride + at + AHEAD);
             Words dots[4];
-            UNROLL for (int s = 0; s < 4; s++)
-                UNROLL for (int step = 0; step < span * bits / 128; step++, weight += 16) {
+            FOR_UNROLLED (int s = 0; s < 4; s++)
+                FOR_UNROLLED (int step = 0; step < span * bits / 128; step++, weight += 16) {
                     Words packed = load_blocks(weight, stride);
-                    UNROLL for (int part = 0; part < 8 / bits; part++, codes += 16) {
+                    FOR_UNROLLED (int part = 0; part < 8 / bits; part++, codes += 16) {
                         Words w = unpack(packed, part, bits), sixteen = repeat_block(codes);
                         dots[s] = step || part ? dot4(dots[s], w, sixteen, bits)
                                                : first_dot4(w, sixteen, bits);
@@ -95,11 +98,12 @@ INLINE void matvec(float *out, const Matrix *m, int first, int last, const Activ
             Floats scale = load_half_blocks(scales, half_stride, bf16);
             Floats bias = centred_bias(scale, load_half_blocks(biases, half_stride, bf16), bits);
             sums = add_span(sums, finish_dot(dot, bits), scale, bias,
-                            as_floats(repeat_block(quad->scales)), as_floats(repeat_block(quad->sums)));
+                            as_floats(repeat_block(quad->scales)),
+                            as_floats(repeat_block(quad->sums)));
         }
         float lanes[BLOCKS][4];
         store(&lanes[0][0], sums);
-        UNROLL for (int block = 0; block < BLOCKS; block++) {
+        FOR_UNROLLED (int block = 0; block < BLOCKS; block++) {
             const float *sum = lanes[block];
             out[row + block * gap] = (sum[0] + sum[1]) + (sum[2] + sum[3]);
         }
@@ -111,7 +115,7 @@ INLINE void matvec(float *out, const Matrix *m, int first, int last, const Activ
 /* 16 bytes of each of LANES rows, transposed: column j holds every row's j-th four bytes. */
 INLINE void load_columns(Words out[4], const uint8_t *p, size_t stride) {
     Words rows[4];
-    UNROLL for (int r = 0; r < 4; r++) rows[r] = load_blocks(p + r * stride, 4 * stride);
+    FOR_UNROLLED (int r = 0; r < 4; r++) rows[r] = load_blocks(p + r * stride, 4 * stride);
     Words low01 = zip_low32(rows[0], rows[1]), high01 = zip_high32(rows[0], rows[1]);
     Words low23 = zip_low32(rows[2], rows[3]), high23 = zip_high32(rows[2], rows[3]);
     out[0] = zip_low64(low01, low23);
@@ -130,13 +134,15 @@ INLINE Words start_dot(const Quad *quad, int s, int bits) {
     return splat_word(USES_STARTS && bits == 4 ? quad->starts[s & 3] : 0);
 }
 
-INLINE void add_row_span(Floats sums[4], Words dot, Floats scale, Floats bias, const Quad *quad, int s,
-                         int bits) {
-    sums[s & 3] = add_span(sums[s & 3], finish_dot(dot, bits), scale, bias, splat(quad->scales[s & 3]),
-                           splat(quad->sums[s & 3]));
+INLINE void add_row_span(Floats sums[4], Words dot, Floats scale, Floats bias, const Quad *quad,
+                         int s, int bits) {
+    sums[s & 3] = add_span(sums[s & 3], finish_dot(dot, bits), scale, bias,
+                           splat(quad->scales[s & 3]), splat(quad->sums[s & 3]));
 }
 
-INLINE Floats total_of(const Floats sums[4]) { return add(add(sums[0], sums[1]), add(sums[2], sums[3])); }
+INLINE Floats total_of(const Floats sums[4]) {
+    return add(add(sums[0], sums[1]), add(sums[2], sums[3]));
+}
 
 /* out[g] = the half of group g in each of LANES rows. */
 INLINE void transpose_halves(Floats *out, const uint8_t *halves, int groups, bool bf16) {
@@ -153,7 +159,7 @@ INLINE void transpose_halves(Floats *out, const uint8_t *halves, int groups, boo
         int g = min_int(next, groups - 8); /* the last step overlaps the one before */
         Words columns[4];
         load_columns(columns, halves + 2 * g, 2 * (size_t)groups);
-        UNROLL for (int j = 0; j < 4; j++) widen_pairs(out + g + 2 * j, columns[j], bf16);
+        FOR_UNROLLED (int j = 0; j < 4; j++) widen_pairs(out + g + 2 * j, columns[j], bf16);
     }
 }
 
@@ -163,16 +169,17 @@ KERNEL static void load_affine(Floats *affine, const Matrix *m, int row) {
     size_t at = 2 * (size_t)row * groups;
     transpose_halves(affine, m->scales + at, groups, m->bf16);
     transpose_halves(affine + groups, m->biases + at, groups, m->bf16);
-    for (int g = 0; g < groups; g++) affine[groups + g] = centred_bias(affine[g], affine[groups + g], bits);
+    for (int g = 0; g < groups; g++)
+        affine[groups + g] = centred_bias(affine[g], affine[groups + g], bits);
 }
 
 /* Asks for part `step` of the `rows` rows from `row`, a part being 32 weights a row. The next tile
  * is thus read in order, as two streams, while the arithmetic walks across the rows of this one. */
 INLINE void prefetch_rows(const Matrix *m, int row, int rows, int step, int bits) {
     const int bytes = rows * 4 * bits, streams = bytes >= 2 * LINE ? 2 : 1;
-    UNROLL for (int stream = 0; stream < streams; stream++) {
+    FOR_UNROLLED (int stream = 0; stream < streams; stream++) {
         size_t start = (row + stream * rows / 2) * (size_t)(m->cols * bits / 8);
-        UNROLL for (int at = 0; at < bytes / streams; at += LINE)
+        FOR_UNROLLED (int at = 0; at < bytes / streams; at += LINE)
             prefetch(m->weight, start + (size_t)step * bytes / streams + at);
     }
 }
@@ -200,24 +207,26 @@ INLINE void stream_rows(float *out, const Matrix *matrix, int row, const Activat
         const Quad *quad = x->quads + (s >> 2);
         prefetch_affine(&m, row + LANES, LANES, groups, s >> shift);
         Words dots[SMALL_BATCH];
-        UNROLL for (int i = 0; i < count; i++) dots[i] = start_dot(quad + i * quads, s, bits);
+        FOR_UNROLLED (int i = 0; i < count; i++) dots[i] = start_dot(quad + i * quads, s, bits);
         do {
             prefetch_rows(&m, row + LANES, LANES, step, bits);
-            UNROLL for (int block = 0; block < bits / 4; block++, weight += 16) {
+            FOR_UNROLLED (int block = 0; block < bits / 4; block++, weight += 16) {
                 Words columns[4];
                 load_columns(columns, weight, stride);
-                UNROLL for (int j = 0; j < 32 / bits; j++, codes += 4) {
+                FOR_UNROLLED (int j = 0; j < 32 / bits; j++, codes += 4) {
                     Words w = unpack(columns[j % 4], j / 4, bits);
-                    UNROLL for (int i = 0; i < count; i++)
-                        dots[i] = dot4(dots[i], w, repeat_word(codes + i * code_stride(m.cols)), bits);
+                    FOR_UNROLLED (int i = 0; i < count; i++)
+                        dots[i] =
+                            dot4(dots[i], w, repeat_word(codes + i * code_stride(m.cols)), bits);
                 }
             }
         } while (++step & (steps - 1));
         const Floats *scale = affine + (s >> shift);
-        UNROLL for (int i = 0; i < count; i++)
+        FOR_UNROLLED (int i = 0; i < count; i++)
             add_row_span(sums[i], dots[i], scale[0], scale[groups], quad + i * quads, s, bits);
     }
-    UNROLL for (int i = 0; i < count; i++) store(out + (size_t)i * m.rows + row, total_of(sums[i]));
+    FOR_UNROLLED (int i = 0; i < count; i++)
+        store(out + (size_t)i * m.rows + row, total_of(sums[i]));
 }
 
 /* GEMM, first half: TILE rows become bytes in cache, as [cols / 4][TILE_VECTORS] vectors. */
@@ -230,15 +239,15 @@ INLINE void unpack_tile(Words *tile, Floats *affine, const Matrix *m, int row, i
         for (size_t at = 0; at < stride; at += 16) {
             Words columns[4];
             load_columns(columns, weight + at, stride);
-            UNROLL for (int j = 0; j < 32 / bits; j++, to += TILE_VECTORS)
+            FOR_UNROLLED (int j = 0; j < 32 / bits; j++, to += TILE_VECTORS)
                 *to = unpack(columns[j % 4], j / 4, bits);
         }
     }
 }
 
 /* GEMM, second half: the unpacked tile times `count` rows of activations from `first`. */
-INLINE void multiply_tile(float *out, const Matrix *matrix, int row, const Activations *x, int first,
-                          const Words *tile, const Floats *affine, int bits, int count) {
+INLINE void multiply_tile(float *out, const Matrix *matrix, int row, const Activations *x,
+                          int first, const Words *tile, const Floats *affine, int bits, int count) {
     const Matrix m = *matrix;
     const int steps = span_of(&m) / 32, spans = m.cols / 32 / steps, quads = quads_of(&m);
     const int groups = m.cols / m.group, shift = groups < spans;
@@ -254,24 +263,26 @@ INLINE void multiply_tile(float *out, const Matrix *matrix, int row, const Activ
             for (int i = 0; i < steps; i++) prefetch_rows(&m, row + TILE, TILE, step + i, bits);
         }
         Words dots[TILE_BATCH][TILE_VECTORS];
-        UNROLL for (int i = 0; i < count; i++)
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++) dots[i][v] = start_dot(quad + i * quads, s, bits);
+        FOR_UNROLLED (int i = 0; i < count; i++)
+            FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++)
+                dots[i][v] = start_dot(quad + i * quads, s, bits);
         do {
-            UNROLL for (int j = 0; j < 8; j++, codes += 4, tile += TILE_VECTORS)
-                UNROLL for (int i = 0; i < count; i++) {
+            FOR_UNROLLED (int j = 0; j < 8; j++, codes += 4, tile += TILE_VECTORS)
+                FOR_UNROLLED (int i = 0; i < count; i++) {
                     Words four = repeat_word(codes + i * code_stride(m.cols));
-                    UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+                    FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++)
                         dots[i][v] = dot4(dots[i][v], tile[v], four, bits);
                 }
         } while (++step & (steps - 1));
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+        FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++) {
             const Floats *scale = affine + 2 * v * groups + (s >> shift);
-            UNROLL for (int i = 0; i < count; i++)
-                add_row_span(sums[i][v], dots[i][v], scale[0], scale[groups], quad + i * quads, s, bits);
+            FOR_UNROLLED (int i = 0; i < count; i++)
+                add_row_span(sums[i][v], dots[i][v], scale[0], scale[groups], quad + i * quads, s,
+                             bits);
         }
     }
-    UNROLL for (int i = 0; i < count; i++)
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+    FOR_UNROLLED (int i = 0; i < count; i++)
+        FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++)
             store(out + (size_t)(first + i) * m.rows + row + v * LANES, total_of(sums[i][v]));
 }
 
@@ -289,28 +300,31 @@ INLINE void gemm(float *out, const Matrix *m, int first, int last, const Activat
     }
 }
 
-/* ---- Choosing among them. Each is a function of its own, or its registers are allotted badly. ---- */
+/* ---- Choosing among them. Each is a function of its own, or its registers are allotted badly.
+ * ---- */
 
 typedef void (*Matmul)(float *, const Matrix *, int, int, const Activations *, void *);
 
-#define MATMUL(name, body)                                                          \
-    KERNEL static void name(float *out, const Matrix *m, int first, int last,       \
-                            const Activations *x, void *scratch) {                  \
-        (void)scratch;                                                              \
-        body;                                                                       \
+#define MATMUL(name, body)                                                                         \
+    KERNEL static void name(float *out, const Matrix *m, int first, int last,                      \
+                            const Activations *x, void *scratch) {                                 \
+        (void)scratch;                                                                             \
+        body;                                                                                      \
     }
-#define STREAM(bits, count)                                                         \
-    MATMUL(stream_##bits##_##count, for (; first < last; first += LANES)            \
+#define STREAM(bits, count)                                                                        \
+    MATMUL(stream_##bits##_##count, for (; first < last; first += LANES)                           \
                                         stream_rows(out, m, first, x, scratch, bits, count))
-#define QUANTIZED(bits)                                                             \
-    MATMUL(matvec_##bits##_32, matvec(out, m, first, last, x, bits, 32))            \
-    MATMUL(matvec_##bits##_64, matvec(out, m, first, last, x, bits, 64))            \
-    MATMUL(gemm_##bits, gemm(out, m, first, last, x, scratch, bits))                \
-    STREAM(bits, 1) STREAM(bits, 2) STREAM(bits, 3) STREAM(bits, 4)                 \
-    STREAM(bits, 5) STREAM(bits, 6) STREAM(bits, 7) STREAM(bits, 8)                 \
-    static const Matmul by_count_##bits[SMALL_BATCH + 1] = {                        \
-        stream_##bits##_1, stream_##bits##_2, stream_##bits##_3, stream_##bits##_4, \
+/* clang-format off */
+#define QUANTIZED(bits)                                                                            \
+    MATMUL(matvec_##bits##_32, matvec(out, m, first, last, x, bits, 32))                           \
+    MATMUL(matvec_##bits##_64, matvec(out, m, first, last, x, bits, 64))                           \
+    MATMUL(gemm_##bits, gemm(out, m, first, last, x, scratch, bits))                               \
+    STREAM(bits, 1) STREAM(bits, 2) STREAM(bits, 3) STREAM(bits, 4)                                \
+    STREAM(bits, 5) STREAM(bits, 6) STREAM(bits, 7) STREAM(bits, 8)                                \
+    static const Matmul by_count_##bits[SMALL_BATCH + 1] = {                                       \
+        stream_##bits##_1, stream_##bits##_2, stream_##bits##_3, stream_##bits##_4,                \
         stream_##bits##_5, stream_##bits##_6, stream_##bits##_7, stream_##bits##_8, gemm_##bits};
+/* clang-format on */
 
 QUANTIZED(4)
 QUANTIZED(8)
@@ -335,15 +349,16 @@ INLINE void multiply_halves(float *out, const Matrix *m, int row, const float *v
     const int cols = m->cols, whole = cols / LANES * LANES;
     const uint8_t *weight = m->weight + row * row_bytes(m);
     Floats sums[4][3];
-    UNROLL for (int r = 0; r < 4; r++) UNROLL for (int i = 0; i < count; i++) sums[r][i] = splat(0);
+    FOR_UNROLLED (int r = 0; r < 4; r++)
+        FOR_UNROLLED (int i = 0; i < count; i++) sums[r][i] = splat(0);
     for (int c = 0; c < whole; c += LANES)
-        UNROLL for (int r = 0; r < 4; r++) {
+        FOR_UNROLLED (int r = 0; r < 4; r++) {
             Floats w = load_halves(weight + 2 * ((size_t)r * cols + c), bf16);
-            UNROLL for (int i = 0; i < count; i++)
+            FOR_UNROLLED (int i = 0; i < count; i++)
                 sums[r][i] = fma_floats(w, load(values + i * cols + c), sums[r][i]);
         }
-    UNROLL for (int r = 0; r < 4; r++)
-        UNROLL for (int i = 0; i < count; i++) {
+    FOR_UNROLLED (int r = 0; r < 4; r++)
+        FOR_UNROLLED (int i = 0; i < count; i++) {
             float sum = sum_lanes(sums[r][i]);
             for (int c = whole; c < cols; c++)
                 sum += half_at(weight, (size_t)r * cols + c, bf16) * values[i * cols + c];

@@ -10,7 +10,8 @@ INLINE __m256i in_nibble_order(__m256i codes) {
 
 INLINE void add_pair_sums(int sums[2], __m256i codes) {
     __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), codes);
-    __m128i total = _mm_add_epi16(_mm256_castsi256_si128(pairs), _mm256_extracti128_si256(pairs, 1));
+    __m128i total =
+        _mm_add_epi16(_mm256_castsi256_si128(pairs), _mm256_extracti128_si256(pairs, 1));
     total = _mm_add_epi16(total, _mm_srli_si128(total, 8));
     total = _mm_add_epi16(total, _mm_srli_si128(total, 4));
     sums[0] += (int16_t)_mm_extract_epi16(total, 0);

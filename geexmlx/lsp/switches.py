@@ -1,0 +1,26 @@
+"""Which documents the user has switched suggestions off for."""
+
+import fnmatch
+
+from geexmlx.lsp.documents import Document
+from geexmlx.prompts.languages import language_named
+from geexmlx.sources import is_private
+from geexmlx.store.settings import Settings
+
+
+def why_off(document: Document, settings: Settings) -> str | None:
+    if not settings.enabled:
+        return "suggestions are switched off"
+    if is_excluded(document, settings):
+        return "suggestions are switched off for this language or file"
+    return "the file is secret or ignored" if is_private(document.path) else None
+
+
+def is_excluded(document: Document, settings: Settings) -> bool:
+    for name in settings.disabled_languages:
+        is_alias = document.language is not None and language_named(name) is document.language
+        if is_alias or name.lower() == document.language_id.lower():
+            return True
+    path = f"/{document.path.lstrip('/')}"
+    patterns = (glob.removeprefix("**/").lstrip("/") for glob in settings.disabled_globs)
+    return any(fnmatch.fnmatchcase(path, f"*/{pattern}") for pattern in patterns)
