@@ -49,9 +49,9 @@ def read_request(typed: str, language_name: str | None = None) -> Request:
     asked = require_language(language_name) if language_name else None
     tags, lines = _split_tags(text.split("\n"), asked)
     body = "\n".join(lines)
-    language = asked or _language_of(tags, body)
     if not body.strip():
         raise RequestError("The prompt is empty. Say what to write, or give the start of the code.")
+    language = asked or _language_of(tags, body)
     if [line for line, _ in tags] != [language.tag]:
         changes.append(f"{'changed the tag to' if tags else 'added the tag'} `{language.tag}`")
 

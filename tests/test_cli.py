@@ -144,7 +144,7 @@ def test_the_shell_completes_models_and_languages():
 
 def test_flags_override_variables_which_override_the_file(home, monkeypatch, caplog):
     home.mkdir()
-    text = 'model = "a"\r\nthreads = 3\r\nmemory = "2GB"\r\nthraeds = 1\r\n'
+    text = 'model = "a"\r\nthreads = 3\rmemory = "2GB"\r\nthraeds = 1\r\n'
     (home / "settings.toml").write_text(text, encoding="utf-16")
     monkeypatch.setenv("GEEX_MODEL", "b")
     monkeypatch.setenv("GEEX_THREADS", "4")

@@ -123,7 +123,7 @@ def test_repairing_twice_changes_nothing(lines, language):
         ("sort", "pyhton", "Did you mean Python"),
         ("# language: Jaav\n# sort", None, "Did you mean Java"),
         ("go through a list", None, "Name it with -l"),
-        (" \n", "c", "empty"),
+        (" \n", None, "empty"),
     ],
 )
 def test_what_cannot_be_repaired_says_what_to_do(typed, language, message):

@@ -13,7 +13,7 @@ from typing import Any
 from geexmlx.errors import GeexError, RequestError
 from geexmlx.store.catalogue import DEFAULT_MODEL
 from geexmlx.store.home import settings_file
-from geexmlx.textfile import read_text
+from geexmlx.textfile import read_text, with_lf
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +125,7 @@ def read_settings(**flags: object) -> Settings:
     settings, path = Settings(), settings_file()
     if os.path.exists(path):
         try:
-            settings = with_values(settings, tomllib.loads(read_text(path)), str(path))
+            settings = with_values(settings, tomllib.loads(with_lf(read_text(path))), str(path))
         except RequestError as error:  # the file's mistake, not the command's
             raise GeexError(str(error)) from None
         except tomllib.TOMLDecodeError as error:
