@@ -229,18 +229,7 @@ def test_python_exits_cleanly(converted, backend, ending, request):
     ("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (None, 1)]
 )
 def test_the_command_stops_quietly(converted, backend, stop, status, request):
-    flags = [
-        "--backend",
-        backend,
-        "--raw",
-        "a",
-        "--max-tokens",
-        "4000",
-        "--temperature",
-        "0.2",
-        "--seed",
-        "1",
-    ]
+    flags = f"--backend {backend} --raw a --max-tokens 4000 --temperature 0.2 --seed 1".split()
     for _ in range(request.config.getoption("--cycles")):
         command = [*GEEX, "complete", "-m", converted("codegeex2"), *flags]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
