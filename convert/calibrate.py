@@ -151,8 +151,7 @@ def _divergences(source: Source, format: Format, exact: Floats, *rounded: Floats
         block_totals = peak[..., 0] + np.log(np.exp(logits - peak).sum(axis=-1))
         totals = np.logaddexp(log_totals, block_totals)
         weights = np.exp(logits[0] - totals[0, :, None])
-        gaps = gaps * np.exp(log_totals[0] - totals[0]) + (weights * (logits[0] - logits[1:])).sum(
-            -1
-        )
+        gaps *= np.exp(log_totals[0] - totals[0])
+        gaps += (weights * (logits[0] - logits[1:])).sum(axis=-1)
         log_totals = totals
     return [float(loss) for loss in (gaps - log_totals[0] + log_totals[1:]).mean(axis=-1)]

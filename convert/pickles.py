@@ -31,6 +31,10 @@ _LITERALS = {
     "BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BINUNICODE", "SHORT_BINUNICODE", "NONE",
 }  # fmt: skip
 _TUPLE_SIZES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+_MALFORMED = (
+    ValueError, LookupError, TypeError, AttributeError, OSError, RuntimeError, OverflowError,
+    struct.error,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -61,16 +65,7 @@ def read_pickled(path: Path) -> dict[str, Tensor]:
         return {name: item for name, item in content.items() if isinstance(item, Tensor)}
     except zipfile.BadZipFile:
         raise damaged(path, "it is cut short, or is not a PyTorch file") from None
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OSError,
-        RuntimeError,
-        OverflowError,
-        struct.error,
-    ):
+    except _MALFORMED:
         raise damaged(path, "it does not hold a dictionary of tensors") from None
 
 

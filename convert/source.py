@@ -125,10 +125,8 @@ class Source:
             )
         if tensor.shape != shape:
             reason = f"{name} has shape {list(tensor.shape)}, and the config implies {list(shape)}"
-            if self._adapter.replacements.keys() & {
-                name,
-                self._origins[EMBEDDING].module + ".weight",
-            }:
+            embedding = f"{self._origins[EMBEDDING].module}.weight"
+            if self._adapter.replacements.keys() & {name, embedding}:
                 raise self._adapter.mismatch(reason)
             raise ModelError(f"{tensor.path}: {reason}. Use the config.json of these weights.")
         if tensor.dtype not in dtypes:

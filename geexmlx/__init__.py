@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BackendError", "Completion", "ContextError", "GeexError", "Model", "ModelError",
-    "RequestError",
-    "Stream", "Timings", "ToolCall", "Usage", "load",
+    "RequestError", "Stream", "Timings", "ToolCall", "Usage", "load",
 ]  # fmt: skip
 
 _HOMES = {"Model": "model", "load": "model", "ToolCall": "prompts.tools"}

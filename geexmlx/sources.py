@@ -22,6 +22,7 @@ Context = Mapping[str, str] | Iterable[StrPath | tuple[StrPath, str]]
 """Other files: paths to read, or names with their texts."""
 
 MAX_CONTEXT_FILES = 32
+_MAX_SOURCE_BYTES = 1 << 20
 _SECRET = re.compile(
     r"""(?:^|/) (?: \.env(?:rc|\..*)? | id_(?:rsa|dsa|ecdsa|ed25519)[^/]* | [._]netrc | \.npmrc
                   | \.pypirc | \.pgpass | \.htpasswd | \.git-credentials | kubeconfig
@@ -105,9 +106,8 @@ def read_context(context: Context | None, current: StrPath | None) -> list[tuple
         label = display_name(name)
         text = read_text(Path(name)) if text is None else text
         if label in files or len(files) < MAX_CONTEXT_FILES:
-            files[label] = (f"{files[label]}\n\n{text}" if label in files else text)[
-                :MAX_FILE_CHARACTERS
-            ]
+            whole = f"{files[label]}\n\n{text}" if label in files else text
+            files[label] = whole[:MAX_FILE_CHARACTERS]
     return list(files.items())
 
 
@@ -133,11 +133,8 @@ def source_files(folder: Path, shuffler: random.Random) -> Iterator[SourceFile]:
         language = language_of_file(path.name)
         if not language or language.name in _NOT_CODE or not path.is_file():
             continue
-        if (
-            path.stat().st_size > 1 << 20
-            or _SECRET.search(path.as_posix())
-            or _is_ignored(path, top)
-        ):
+        is_generated = path.stat().st_size > _MAX_SOURCE_BYTES
+        if is_generated or _SECRET.search(path.as_posix()) or _is_ignored(path, top):
             continue
         try:
             yield SourceFile(path, language, with_lf(read_text(path)))

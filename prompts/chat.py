@@ -43,9 +43,8 @@ class ChatFormat:
 
     @property
     def exists(self) -> bool:
-        return self.family in ("chatglm1", "chatglm2", "chatglm3", "codegeex4") or bool(
-            self.template
-        )
+        is_built_in = self.family in ("chatglm1", "chatglm2", "chatglm3", "codegeex4")
+        return is_built_in or bool(self.template)
 
     @property
     def has_own_prefix(self) -> bool:

@@ -7,11 +7,15 @@ from geexmlx.prompts.languages import Language
 from geexmlx.prompts.lexer import State, indent_of, scan
 from geexmlx.prompts.syntax import count_errors, has_grammar
 
+_HOPELESS = 1 << 20  # more faults than any text has
 _REACH = 8000  # characters looked at on each side, so that a huge file costs no more
 _DEFINITION = re.compile(
     r"^([ \t]*)(?:def|class|async|func|fn|pub|impl|function|export|public|private|protected|static"
     r"|struct|interface|type|namespace)\b",
     re.MULTILINE,
+)
+_BLOCK_OPENING = re.compile(
+    r"(?:[{:=]|->|\b(?:do|then|begin|else|where)|\|)$|^(?:local )?(?:def|function)\b"
 )
 _AFTER_BLANK_LINE = re.compile(r"(?<=\n\n)([ \t]*)\w")
 
@@ -55,12 +59,7 @@ class Cursor:
     def opens_block(self, code: str) -> bool:
         if has_grammar(self.language):
             return code.endswith(":" if self.is_python else "{")
-        return bool(
-            re.search(
-                r"(?:[{:=]|->|\b(?:do|then|begin|else|where)|\|)$|^(?:local )?(?:def|function)\b",
-                code,
-            )
-        )
+        return _BLOCK_OPENING.search(code) is not None
 
     def restyle(self, text: str) -> str:
         """`text` indented as the file is, with tabs or with spaces."""
@@ -104,21 +103,16 @@ class Cursor:
         added = scan(text, self.language, self.state)
         code = added.code.rstrip()
         if self._orphans_next_line(text, code, added.state):
-            return 1 << 20
+            return _HOPELESS
         endings = [""]
         closed = len(added.exits) - bool(self.state.inside)
-        opened = added.state.closers[
-            : len(added.state.brackets) - len(self.state.brackets) + closed
-        ]
-        if (
-            "\n" not in text.strip()
-            and not self.line_after.strip()
-            and code.endswith("{")
-            and opened
-        ):
+        depth = len(added.state.brackets) - len(self.state.brackets) + closed
+        opened = added.state.closers[:depth]
+        ends_line = "\n" not in text.strip() and not self.line_after.strip()
+        if ends_line and code.endswith("{") and opened:
             # The first line of a block that is yet to come.
             endings += [f"\n{opened}", f"\n{opened};"]
-        faults = 1 << 20
+        faults = _HOPELESS
         for ending in endings:
             faults = faults and min(faults, self._count(self._before + text + ending + self._after))
         return faults

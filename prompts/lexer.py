@@ -9,17 +9,9 @@ from geexmlx.prompts.languages import Language
 
 CLOSER_OF = {"(": ")", "[": "]", "{": "}"}
 _TRIPLE_QUOTES = {
-    "Python",
-    "Java",
-    "Kotlin",
-    "Scala",
-    "Swift",
-    "Julia",
-    "Elixir",
-    "Dart",
-    "Groovy",
-    "C#",
-}
+    "Python", "Java", "Kotlin", "Scala", "Swift", "Julia", "Elixir", "Dart", "Groovy", "C#",
+}  # fmt: skip
+_TRIPLE_SINGLE_QUOTES = {"Python", "Dart", "Groovy"}
 _BACKTICKS = {"JavaScript", "TypeScript", "Go", "Vue"}
 _SINGLE_QUOTES = {
     "Python", "JavaScript", "TypeScript", "Vue", "PHP", "Ruby", "Perl", "Shell", "Lua", "SQL", "R",
@@ -70,10 +62,8 @@ def _grammar(language: Language | None) -> _Grammar:
     endings = {'"': r'(?:\\.|[^\\"\n])*+(")?'}
     if name in _SINGLE_QUOTES:
         endings["'"] = r"(?:\\.|[^\\'\n])*+(')?"
-    long_quotes = ['"""'] * (name in _TRIPLE_QUOTES) + ["'''"] * (
-        name in ("Python", "Dart", "Groovy")
-    )
-    for quote in long_quotes + ["`"] * (name in _BACKTICKS):
+    long_quotes = {'"""': _TRIPLE_QUOTES, "'''": _TRIPLE_SINGLE_QUOTES, "`": _BACKTICKS}
+    for quote in (quote for quote, names in long_quotes.items() if name in names):
         escape = "" if name == "Go" else r"\\.|"
         endings[quote] = rf"(?:{escape}(?!{quote}).)*+({quote})?"
     comments = dict(language.comments) if language else {}

@@ -38,6 +38,8 @@ _UPPER_CASE_STATEMENTS = frozenset({
     "RUN", "COPY", "ENV", "WORKDIR", "ARG",
 })  # fmt: skip
 _STRING = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|`[^`]*`""")
+_ASSIGNMENT_OR_CALL = re.compile(r"\s*[\w.]+ *(?:[-+]?=|\(\S*\)[;:]?$)")
+_STARTS_AS_CODE = re.compile(r"\s*[\w.\[\]]+ *[-+*/:]?= |\s*[<@\"]|\s*[a-z_]+: \S+$")
 _SYNTAX = re.compile(r"[=(){}\[\];<>$@|&*\\\"`]|\w\.$|:$| [-+/%]+ |^\W|^\w+[._:]\w")
 
 
@@ -48,11 +50,8 @@ def foreign_comment(line: str) -> str | None:
     if found is None:
         return None
     text = next(group for group in found.groups() if group is not None)
-    if (
-        re.match(r"#[!-~]", line)
-        and not line.startswith("##")
-        and not (" " in text and is_prose(text))
-    ):
+    is_glued = re.match(r"#[!-~]", line) and not line.startswith("##")
+    if is_glued and not (" " in text and is_prose(text)):
         return None  # a CSS id, a private field, a colour
     return text.strip()
 
@@ -64,16 +63,11 @@ def is_prose(line: str) -> bool:
         return False
     words = bare.split()
     if any(character.isalpha() and character >= "\u2e80" for character in bare):
-        is_statement = re.match(
-            r"\s*[\w.]+ *(?:[-+]?=|\(\S*\)[;:]?$)", bare
-        ) or '"' in bare.replace('""', "")
+        is_statement = _ASSIGNMENT_OR_CALL.match(bare) or '"' in bare.replace('""', "")
         return not is_statement and words[0] not in _KEYWORDS and not bare.startswith("<")
-    if (
-        re.match(r"\s*[\w.\[\]]+ *[-+*/:]?= |\s*[<@\"]|\s*[a-z_]+: \S+$", bare)
-        or bare.count('"') % 2
-    ):
+    if _STARTS_AS_CODE.match(bare) or bare.count('"') % 2:
         return False
-    if re.fullmatch(r"[A-Z]{3,}", words[0]) and words[0] in _UPPER_CASE_STATEMENTS:
+    if words[0] in _UPPER_CASE_STATEMENTS:
         return False
     if not bare.endswith(";") and _has_sentence(words):
         return True

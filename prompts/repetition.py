@@ -92,9 +92,8 @@ class _Search:
 
     def advance(self, text: str) -> int | None:
         for end in range(self._searched + 1, len(text) + 1):
-            if (end % _CHECK_EVERY == 0 or text[end - 1] == "\n") and (
-                cut := _loop_ending_at(text, end)
-            ):
+            is_due = end % _CHECK_EVERY == 0 or text[end - 1] == "\n"
+            if is_due and (cut := _loop_ending_at(text, end)):
                 return cut
         self._searched = len(text)
         return None

@@ -100,9 +100,8 @@ def _split_name(text: str) -> tuple[str, str]:
     """`Java, sort a list` names a language and goes on with the request."""
     if language_named(text):
         return text, ""
-    for gap in reversed(
-        list(re.finditer(r"[\s,;，；。]+|(?<=[\x00-\x7f])(?=[^\x00-\x7f])", text[:40]))
-    ):
+    gaps = re.finditer(r"[\s,;，；。]+|(?<=[\x00-\x7f])(?=[^\x00-\x7f])", text[:40])
+    for gap in reversed(list(gaps)):
         if language_named(text[: gap.start()]):
             return text[: gap.start()], text[gap.end() :]
     return text, ""

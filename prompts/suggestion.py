@@ -70,12 +70,9 @@ class Suggestion:
         self._awaits_more = line.is_comment or line.code.startswith(("@", "#[", "template"))
         is_closed = len(line.after.brackets) == self._depth and not line.after.inside
         is_header = self._awaits_more or self._cursor.opens_block(line.code)
-        if (
-            is_closed
-            and not is_header
-            and self._cursor.fits(text[: line.end].rstrip() + self._tail)
-        ):
-            self._sound = len(text[: line.end].rstrip())
+        so_far = text[: line.end].rstrip()
+        if is_closed and not is_header and self._cursor.fits(so_far + self._tail):
+            self._sound = len(so_far)
         return None
 
     def _is_nested(self, line: Line) -> bool:

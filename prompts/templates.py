@@ -47,13 +47,8 @@ def _qwen(document: Document) -> Parts:
         for name, text in document.others:
             parts += [Control("<|file_sep|>"), f"{name}\n{text}\n"]
         parts += [Control("<|file_sep|>"), f"{document.name}\n"]
-    parts += [
-        Control("<|fim_prefix|>"),
-        document.prefix,
-        Control("<|fim_suffix|>"),
-        document.suffix,
-    ]
-    return [*parts, Control("<|fim_middle|>")]
+    parts += [Control("<|fim_prefix|>"), document.prefix]
+    return [*parts, Control("<|fim_suffix|>"), document.suffix, Control("<|fim_middle|>")]
 
 
 def _project_name(name: str) -> str:
@@ -77,20 +72,12 @@ def _codegeex4(document: Document) -> Parts:
 
 INFILL_CONTROLS = {
     "qwen2": (
-        "<|fim_prefix|>",
-        "<|fim_suffix|>",
-        "<|fim_middle|>",
-        "<|repo_name|>",
-        "<|file_sep|>",
+        "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>",
     ),
     "codegeex4": (
-        "<|code_prefix|>",
-        "<|code_suffix|>",
-        "<|code_middle|>",
-        "<|user|>",
-        "<|assistant|>",
+        "<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|user|>", "<|assistant|>",
     ),
-}
+}  # fmt: skip
 """A model has a format if it has all its control tokens."""
 _INFILL = {"qwen2": _qwen, "codegeex4": _codegeex4}
 

@@ -32,10 +32,8 @@ def file_head(prefix: str, budget: int, count: Count) -> str:
 def fit_prefix(prefix: str, budget: int, count: Count) -> str:
     if len(prefix) * (1 if prefix.isascii() else 4) <= budget:
         return prefix
-    if (
-        len(prefix) <= budget * _MAX_CHARACTERS_A_TOKEN
-        and _window_start(prefix, budget, count) == 0
-    ):
+    may_fit = len(prefix) <= budget * _MAX_CHARACTERS_A_TOKEN
+    if may_fit and _window_start(prefix, budget, count) == 0:
         return prefix
     head = file_head(prefix, budget // 8, count)
     start = _window_start(prefix, budget - (count(head) + 2 if head else 0), count, budget)

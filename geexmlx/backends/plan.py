@@ -122,11 +122,8 @@ def _arrange(
     host, gpu, weights = _PYTHON_BYTES + _tokenizer_bytes(folder), 0, head
     if device and gpu_layers:
         host += _MLX_BYTES
-        gpu = (
-            sum(sizes[:gpu_layers])
-            + gpu_layers * layer_cache
-            + _gpu_scratch(folder, device, context)
-        )
+        gpu = sum(sizes[:gpu_layers]) + gpu_layers * layer_cache
+        gpu += _gpu_scratch(folder, device, context)
         gpu += 0 if device.shares_memory else _CUDA_CONTEXT_BYTES
     if gpu_layers == layers:
         embedding = 0 if config.tie_word_embeddings else folder.matrices[EMBEDDING].nbytes

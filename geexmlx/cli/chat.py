@@ -36,7 +36,7 @@ def chat(
     options = OptionKeywords(max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
     read_options(options, max_tokens)
     name = catalogue_name(settings.model)
-    if name and "chat" not in CATALOGUE[name].summary:
+    if name and not CATALOGUE[name].can_chat:
         raise base_model_error()  # before a download
     session = open_session(settings)
     with Model(session) as model:

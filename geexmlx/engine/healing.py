@@ -36,9 +36,7 @@ class Healer:
             if not earlier:
                 break
             joint = earlier[-1:] + self.spell(prompt[-count])[:1] if count else b""
-            if count >= _MIN_TOKENS and not (
-                joint.isalpha() or joint.isspace() or joint[-1] >> 6 == 2
-            ):
+            if count >= _MIN_TOKENS and not _is_within_word(joint):
                 break
             count += 1
         return count
@@ -46,12 +44,13 @@ class Healer:
     def agreeing_with(self, typed: bytes) -> Mask:
         """The tokens that begin with `typed`, or that `typed` begins with."""
         spellings, tokens = self._sorted
+        spans = [(typed[:length], typed[:length] + b"\0") for length in range(1, len(typed))]
         mask = np.zeros(self._vocab_size, bool)
-        first, last = bisect_left(spellings, typed), bisect_left(spellings, typed + b"\xff\xff")
-        mask[tokens[first:last]] = True
-        for length in range(1, len(typed)):
-            start = typed[:length]
-            mask[tokens[bisect_left(spellings, start) : bisect_left(spellings, start + b"\0")]] = (
-                True
-            )
+        for low, high in (*spans, (typed, typed + b"\xff\xff")):
+            mask[tokens[bisect_left(spellings, low) : bisect_left(spellings, high)]] = True
         return mask
+
+
+def _is_within_word(joint: bytes) -> bool:
+    """Whether two neighbouring bytes are of one word, one run of white space or one character."""
+    return joint.isalpha() or joint.isspace() or joint[-1] & 0xC0 == 0x80

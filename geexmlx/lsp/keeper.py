@@ -104,9 +104,7 @@ class Keeper:
         model, failure = None, None
         try:
             model = load_or_connect(self.settings, progress)
-        except (
-            Exception
-        ) as error:  # whatever it is, the editor gets a message and not a dead server
+        except Exception as error:  # the editor must get a message, not a dead server
             failure = str(error) if isinstance(error, GeexError) else f"Loading failed: {error!r}"
         if not abandoned.is_set():
             if failure and (insist or failure != self.failure):

@@ -43,23 +43,15 @@ class _Memory:
 
     def remainder(self, query: Query) -> str | None:
         """What is left of the suggestion, if the user has only been typing it."""
-        start = self.cursor - len(self.before)
-        if query.path != self.path or not self.cursor <= len(query.prefix) <= self.cursor + len(
-            self.done.text
-        ):
+        text = self.done.text
+        if query.path != self.path or not 0 <= len(query.prefix) - self.cursor <= len(text):
             return None
-        if (
-            not query.prefix.startswith(self.before, start)
-            or query.suffix[:_COMPARED] != self.after
-        ):
+        typed, after = query.prefix[self.cursor :], query.suffix[:_COMPARED]
+        is_same_place = query.prefix.endswith(self.before, 0, self.cursor) and after == self.after
+        if not (is_same_place and text.startswith(typed)):
             return None
-        typed, text = query.prefix[self.cursor :], self.done.text
-        may_go_on = (
-            typed == text
-            and typed
-            and (self.done.finish_reason != "stop" or text.endswith(_OPENERS))
-        )
-        return text[len(typed) :] if text.startswith(typed) and not may_go_on else None
+        may_go_on = self.done.finish_reason != "stop" or text.endswith(_OPENERS)
+        return None if typed == text and may_go_on else text[len(typed) :]
 
 
 @dataclass

@@ -55,13 +55,9 @@ class Access:
         # A page can point a name of its own at this machine, but not an address.
         if not (_is_loopback(name) or name in self.names or (self.is_exposed and _address(name))):
             raise HttpError(403, "foreign_host", "Unknown Host. Name it with --allow-host.")
-        if origin is not None and origin.lower() not in (
-            f"http://{host}".lower(),
-            f"https://{host}".lower(),
-        ):
-            raise HttpError(
-                403, "foreign_origin", "Pages from other sites may not use this server."
-            )
+        own_origins = [f"{scheme}://{host.lower()}" for scheme in ("http", "https")]
+        if origin is not None and origin.lower() not in own_origins:
+            raise HttpError(403, "foreign_origin", "Other sites' pages may not use this server.")
         if self.api_key and path not in PUBLIC_PATHS:
             scheme, _, key = headers.get("authorization", "").partition(" ")
             is_right = hmac.compare_digest(key.strip().encode("latin-1"), self.api_key.encode())

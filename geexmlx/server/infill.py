@@ -57,13 +57,7 @@ async def infill(request: Request) -> Response:
         )
         return _chunks(body, stream, cancel, model)
 
-    is_long = tokens > LONG_TOKENS
-    return Job(
-        request,
-        prepare,
-        "text/event-stream" if body.stream else "application/json",
-        is_long=is_long,
-    )
+    return Job(request, prepare, body.framing, is_long=tokens > LONG_TOKENS)
 
 
 def _chunks(body: _Body, stream: Stream, cancel: threading.Event, model: Model) -> Chunks:
@@ -82,12 +76,8 @@ def _chunks(body: _Body, stream: Stream, cancel: threading.Event, model: Model) 
                 sent = len(kept)
         reply = _reply(_within_indent(text, body.n_indent)[sent:], stream.result(), model)
     if body.response_fields:
-        flat = reply | {
-            f"{key}/{k}": v
-            for key, part in reply.items()
-            if isinstance(part, dict)
-            for k, v in part.items()
-        }
+        sections = {key: part for key, part in reply.items() if isinstance(part, dict)}
+        flat = reply | {f"{key}/{k}": v for key, part in sections.items() for k, v in part.items()}
         reply = {name: flat[name] for name in body.response_fields if name in flat}
     yield event(reply) if body.stream else to_json(reply)
 

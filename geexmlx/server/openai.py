@@ -115,9 +115,7 @@ def _job(
     request: Request, body: _Body, prepare: Callable[[threading.Event], Chunks], tokens: int
 ) -> Job:
     is_long = tokens * (body.n or 1) > LONG_TOKENS
-    if body.stream:
-        return Job(request, prepare, "text/event-stream", is_long=is_long, user=body.user)
-    return Job(request, prepare, "application/json", is_long=is_long, user=body.user)
+    return Job(request, prepare, body.framing, is_long=is_long, user=body.user)
 
 
 async def completions(request: Request) -> Response:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from geexmlx.errors import RequestError
 from geexmlx.options import OptionKeywords
+from geexmlx.server.job import Framing
 
 Stop = Annotated[str, Field(max_length=256)]
 
@@ -34,6 +35,10 @@ class Parameters(BaseModel):
     stop: Stop | Annotated[list[Stop], Field(max_length=64)] | None = None
     stream: bool | None = None
     user: str | None = None
+
+    @property
+    def framing(self) -> Framing:
+        return "text/event-stream" if self.stream else "application/json"
 
     def options(
         self, max_tokens: int | None, cancel: threading.Event, choice: int = 0

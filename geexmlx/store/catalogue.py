@@ -7,6 +7,7 @@ SMALL_MODELS = "smollm2-360m, smollm2-135m or qwen2.5-coder-0.5b"
 
 _REGISTER = "commercial use requires registration with the publisher"
 _APACHE = "Apache-2.0"
+_SMOL = "HuggingFaceTB/SmolLM2"
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Entry:
     summary: str
     sizes: dict[str, object]
     """Enough of a config to plan memory before the download."""
+
+    @property
+    def can_chat(self) -> bool:
+        return "chat" in self.summary
 
 
 def _sizes(
@@ -65,23 +70,11 @@ CATALOGUE = {
         "Qwen/Qwen2.5-Coder-7B", "qwen2", 15.2e9, _APACHE, "code, infill", _QWEN_7B
     ),
     "smollm2-135m": Entry(
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-        "llama",
-        0.27e9,
-        _APACHE,
-        "trying out, chat",
-        _SMOL_135M,
+        f"{_SMOL}-135M-Instruct", "llama", 0.27e9, _APACHE, "trying out, chat", _SMOL_135M
     ),
-    "smollm2-360m": Entry(
-        "HuggingFaceTB/SmolLM2-360M", "llama", 0.72e9, _APACHE, "trying out", _SMOL_360M
-    ),
+    "smollm2-360m": Entry(f"{_SMOL}-360M", "llama", 0.72e9, _APACHE, "trying out", _SMOL_360M),
     "smollm2-360m-instruct": Entry(
-        "HuggingFaceTB/SmolLM2-360M-Instruct",
-        "llama",
-        0.72e9,
-        _APACHE,
-        "trying out, chat",
-        _SMOL_360M,
+        f"{_SMOL}-360M-Instruct", "llama", 0.72e9, _APACHE, "trying out, chat", _SMOL_360M
     ),
     "chatglm-6b": Entry(
         "zai-org/chatglm-6b", "chatglm1", 13.4e9, "see its MODEL_LICENSE", "chat", _CHATGLM1

@@ -42,8 +42,9 @@ typedef struct {
 typedef struct {
     char *memory;
     size_t size;
-    float *x, *normed,
-        *delta;          /* [count, hidden]: the residual stream, and a sublayer's in and out */
+    float *x;            /* [count, hidden]: the residual stream */
+    float *normed;       /* [count, hidden]: a sublayer's input */
+    float *delta;        /* [count, hidden]: its output */
     float *q, *attended; /* [count, heads * head_dim] */
     float *k, *v;        /* [count, kv_heads * head_dim] */
     float *queries;      /* [kv_heads, count, heads / kv_heads, head_dim] */

@@ -54,8 +54,7 @@ typedef struct {
     /* out[i * m->rows + r] = row r of m . row i of x, for first <= r < last. */
     void (*matmul)(float *out, const Matrix *m, int first, int last, const Activations *x,
                    void *scratch);
-    /* out[i][0..PANEL) = sum over d < depth of weights[i][d] * panel[d][0..PANEL), for i < count.
-     */
+    /* out[i][0..PANEL) = sum over d < depth of weights[i][d] * panel[d][0..PANEL); i < count. */
     void (*combine)(float *out, int out_stride, const float *weights, int weights_stride, int count,
                     const uint16_t *panel, int depth);
     /* x = exp((x - max) * scale), not normalised. */

@@ -80,8 +80,7 @@ static void wake(Pool *pool, Gate *gate) {
 static bool has_work(Pool *pool) { return (uint32_t)pool->unclaimed > 0 || pool->stopping; }
 static bool is_done(Pool *pool) { return pool->unfinished == 0; }
 
-/* Chunks shrink as the job ends: long runs keep memory streaming, short ones even out the finish.
- */
+/* Chunks shrink as the job ends: long ones keep memory streaming, short ones even the finish. */
 static void take_chunks(Pool *pool, int thread) {
     uint64_t state = pool->unclaimed;
     while ((uint32_t)state > 0) {

@@ -1,7 +1,6 @@
 /* Attention's products and the element-wise steps, over the vector operations of kernels_*.c. */
 
-/* exp(x) to 2e-7. It never returns less than e^-60, so no product with it turns denormal and slow.
- */
+/* exp(x) to 2e-7. It is never below e^-60, so no product with it turns denormal and slow. */
 INLINE Floats exp_floats(Floats x) {
     const Floats rounder = splat(0x1.8p23f); /* adding it leaves the integer part in the low bits */
     x = clamp(x, splat(-60), splat(87));

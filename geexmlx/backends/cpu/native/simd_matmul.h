@@ -300,8 +300,7 @@ INLINE void gemm(float *out, const Matrix *m, int first, int last, const Activat
     }
 }
 
-/* ---- Choosing among them. Each is a function of its own, or its registers are allotted badly.
- * ---- */
+/* ---- Choosing among them. Each is a function of its own, to be allotted registers well ---- */
 
 typedef void (*Matmul)(float *, const Matrix *, int, int, const Activations *, void *);
 
