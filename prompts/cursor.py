@@ -4,8 +4,9 @@ import re
 from functools import cached_property
 
 from geexmlx.prompts.languages import Language
-from geexmlx.prompts.lexer import State, indent_of, scan
+from geexmlx.prompts.lexer import Scan, State, indent_of, scan
 from geexmlx.prompts.syntax import count_errors, has_grammar
+from geexmlx.prompts.unfinished import header_endings, next_lines
 
 _HOPELESS = 1 << 20  # more faults than any text has
 _REACH = 8000  # characters looked at on each side, so that a huge file costs no more
@@ -17,6 +18,8 @@ _DEFINITION = re.compile(
 _BLOCK_OPENING = re.compile(
     r"(?:[{:=]|->|\b(?:do|then|begin|else|where)|\|)$|^(?:local )?(?:def|function)\b"
 )
+_CLOSERS = re.compile(r"""[\s'"`]*[])][])}\s]*""")
+_LONE_BRACE = re.compile(r"[\w)]\n[ \t]*\{\n")
 _AFTER_BLANK_LINE = re.compile(r"(?<=\n\n)([ \t]*)\w")
 
 
@@ -90,9 +93,16 @@ class Cursor:
 
     @cached_property
     def _faults_elsewhere(self) -> int:
+        if self._is_in_closed_pair:  # the rest of the statement is not the suggestion's to write
+            return self._count(self._before + self._after)
         start_of_line = self._before[: len(self._before) - len(self.line_before)]
         without_line = self._count(start_of_line + self._after_without_line)
         return without_line and min(without_line, self._count(self._before + self._after))
+
+    @cached_property
+    def _is_in_closed_pair(self) -> bool:
+        """As in `for x in range(|)`, where the editor closed the bracket."""
+        return _CLOSERS.fullmatch(self.line_after) is not None and not self.spans_lines
 
     def faults(self, text: str) -> int:
         if text not in self._faults:
@@ -101,21 +111,34 @@ class Cursor:
 
     def _faults_with(self, text: str) -> int:
         added = scan(text, self.language, self.state)
-        code = added.code.rstrip()
-        if self._orphans_next_line(text, code, added.state):
+        if self._orphans_next_line(text, added.code.rstrip(), added.state):
             return _HOPELESS
-        endings = [""]
-        closed = len(added.exits) - bool(self.state.inside)
-        depth = len(added.state.brackets) - len(self.state.brackets) + closed
-        opened = added.state.closers[:depth]
-        ends_line = "\n" not in text.strip() and not self.line_after.strip()
-        if ends_line and code.endswith("{") and opened:
-            # The first line of a block that is yet to come.
-            endings += [f"\n{opened}", f"\n{opened};"]
-        faults = _HOPELESS
-        for ending in endings:
-            faults = faults and min(faults, self._count(self._before + text + ending + self._after))
+        line = self._before + text + self.line_after
+        below = self._after.removeprefix(self.line_after)
+        faults = self._count(line + below)
+        for ending in self._endings(text, added):
+            faults = faults and min(faults, self._count(line + ending + below))
         return faults
+
+    def _endings(self, text: str, added: Scan) -> list[str]:
+        """What the author may yet add after the line that `text` is on."""
+        if "\n" in text.strip() or self.language is None:
+            return []
+        rest = scan(self.line_after + "\n", self.language, added.state).state
+        if rest.inside and rest.inside == self.state.inside:
+            return [dict(self.language.comments).get(rest.inside, rest.inside)]
+        endings = next_lines(self.line_before + text, self.language)
+        if self._is_in_closed_pair:
+            return [*endings, *header_endings(self.language)]
+        if self.line_after.strip():
+            return endings
+        closed = len(added.exits) - bool(self.state.inside)
+        opened = added.state.closers[: len(rest.brackets) - len(self.state.brackets) + closed]
+        if added.code.rstrip().endswith("{") and opened:
+            endings += [f"\n{opened}", f"\n{opened};"]
+        elif _LONE_BRACE.search(self._before) and re.search(r"[\w)]$", added.code.rstrip()):
+            endings.append(" {}")  # in this file, a block's brace goes on the next line
+        return endings
 
     def _orphans_next_line(self, text: str, code: str, state: State) -> bool:
         """A finished statement cannot head the indented lines below. Parsers let that pass."""
