@@ -1,33 +1,35 @@
 """Where the code for a request is complete. A base model would write on for ever."""
 
 import re
+from typing import Literal
 
 from geexmlx.prompts.lexer import Line, LineReader, State, indent_of, scan
 from geexmlx.prompts.output import Ending, Verdict
 from geexmlx.prompts.request import Request
-
-_DEFINITION = re.compile(
-    r"""(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|internal|static|final|abstract
-            |async|local|inline|typedef|data|sealed)\s+)*
-        (?: (?:def|defmodule|class|struct|enum|interface|trait|impl(?:<.*?>)?|fn|fun|function\*?
-              |sub|object|namespace|type|module|contract|func(?:\s*\(.*?\))?) \s+ (?P<name>[\w$]+)
-          | (?:const|let|var) \s+ (?P<arrow>[\w$]+) \s* = \s* (?:async\s*)?
-            (?:function|\(.*\)\s*=>|\w+\s*=>)
-          | \( def\w* \s+ \(? (?P<lisp>[\w-]+)
-          | (?!(?:if|for|while|switch|return|else|import|from|with|print|assert|await
-                 |new|let|const|var)\b)
-            (?:[\w:<>,\[\]]+[\s*&]+)+ (?P<typed>\w+) \s* \( [^;]* $
-          | (?P<shell>\w+) \s* \(\) \s* \{ )""",
-    re.VERBOSE,
+from geexmlx.prompts.statements import (
+    constant_name,
+    defined_name,
+    extends_definition,
+    is_whole_definition,
+    only_prepares,
 )
+
 _PART_OF_BLOCK = re.compile(r"[{})\]]|(?:end|where|else|elif|except|finally)\b")
 _ATTRIBUTE = re.compile(r"@|#\[|template\b")
+_ASKS_FOR_DEFINITION = re.compile(r"\b(?:function|class|method)|函数|类|方法")
+_ASKS_FOR_PROGRAM = re.compile(r"\b(?:script|program)\b|脚本|程序")
+_SCRIPT_LANGUAGES = {"Shell", "TCSH", "PowerShell"}
 _VAGUE_WORDS = {"write", "function", "class", "method", "that", "with", "from", "code", "language"}
 _MAX_COMMENT_LINES = 3
 
+_Part = Literal["definition", "constant", "script"]
+
 
 class Program:
-    """Ends after the definition that answers the request, and the others that it is tied to."""
+    """Ends after the definition that answers the request, and the other parts that it is tied to.
+
+    Running on costs a moment and stopping early costs the answer, so in doubt it reads on.
+    """
 
     def __init__(self, request: Request) -> None:
         language = request.language
@@ -36,46 +38,52 @@ class Program:
         self._opening = request.prompt[body_start:]
         self._reader = LineReader(language, State())
         self._is_sql = language.name == "SQL"
-        words = re.findall(r"[a-z]{4,}", self._opening.lower().removesuffix(request.lead_in))
-        self._topic = {word[:5] for word in words if word not in _VAGUE_WORDS}
         self._typed_end = len(typed.code[body_start:].removesuffix(request.lead_in).rstrip())
+
+        asked = self._opening.removesuffix(request.lead_in).lower()
+        words = set(re.findall(r"[a-z]{4,}", asked)) - _VAGUE_WORDS
+        self._wants_definition = _ASKS_FOR_DEFINITION.search(asked) is not None
+        self._wants_program = bool(_ASKS_FOR_PROGRAM.search(asked)) or (
+            language.name in _SCRIPT_LANGUAGES and not self._wants_definition
+        )
+        self._topic = set() if self._wants_program else {word[:5] for word in words}
 
         self._names: list[str] = []
         self._is_answered = False
-        self._in_definition = False
-        self._complete: int | None = None  # the end of the last finished definition
-        self._on_trial = False  # a definition that stays only if it uses an earlier one
-        self._gap_lines = 0
+        self._has_callable = False
+        self._part: _Part | None = None  # the one being read
+        self._complete: int | None = None  # the end of the last finished part
+        self._has_acted = False  # since then, with more than imports and assignments
+        self._on_trial = False  # a part that stays only if it uses an earlier definition
+        self._comment_lines = 0
+        self._statement: Line | None = None  # the last one that began at the top level
         self._last_code: Line | None = None
-
-    @property
-    def is_complete(self) -> bool:
-        return self._complete is not None
 
     def check(self, text: str) -> Verdict:
         whole = self._opening + text
         for line in self._reader.read(whole):
             if self._ends_at(line, whole):
                 return Verdict(self._offset(self._complete), "stop")
-        if self._complete is not None and (self._on_trial or not self._in_definition):
+        if self._may_have_ended:
             return Verdict(self._offset(self._complete))
         # Blank and comment lines may turn out to lie after the end.
         last = self._last_code
         return Verdict(self._offset(last.start + len(last.text.rstrip())) if last else 0)
 
+    @property
+    def _may_have_ended(self) -> bool:
+        return self._complete is not None and (self._on_trial or self._part is None)
+
     def _offset(self, position: int | None) -> int:
         return max(0, (position or 0) - len(self._opening))
 
     def _ends_at(self, line: Line, whole: str) -> bool:
-        last = self._last_code
         if not line.text.strip():
             return line.is_whole and self._ends_script(line, whole)
         is_top = not (line.before.brackets or line.before.inside or indent_of(line.text))
         if is_top and not _PART_OF_BLOCK.match(line.code):
-            is_dedent_certain = self._in_definition and re.match(r"\w+\W|[#@]", line.text)
-            if not (line.is_whole or is_dedent_certain):
-                return False
-            if self._in_definition and last and self._close(last, whole):
+            is_dedent_certain = line.is_whole or re.match(r"\w+\W|[#@]", line.text)
+            if is_dedent_certain and self._part != "script" and self._close(whole):
                 return True
             if not line.is_whole:
                 return False
@@ -83,65 +91,94 @@ class Program:
                 return True
         if line.code or line.before.inside:
             self._last_code = line
+        if self._part == "script" and line.is_whole:
+            self._on_trial &= not any(_mentions(line.code, name) for name in self._names)
         closes = line.before.brackets and not line.after.brackets and "}" in line.code[-2:]
-        if line.is_whole and self._in_definition and closes and not indent_of(line.text):
-            return self._close(line, whole) or (self.is_complete and self._needs_nothing_more())
-        return False
+        is_last_line = line.is_whole and closes and not indent_of(line.text)
+        return bool(is_last_line) and self._part == "definition" and self._close(whole)
 
-    def _close(self, last: Line, whole: str) -> bool:
-        """Ends the current definition. True if it was on trial and has failed."""
-        self._in_definition, self._gap_lines = False, 0
+    def _close(self, whole: str) -> bool:
+        """Ends the current part. True if it was on trial and has failed."""
+        part, last = self._part, self._last_code
+        if part is None or last is None:
+            return False
+        self._part, self._comment_lines = None, 0
         if last.end <= len(self._opening):  # it was typed whole, so it is part of the request
             self._is_answered = False
             return False
         if self._on_trial:
             body = whole[self._complete : last.end]
-            if not any(_mentions(body, name) for name in self._names[:-1]):
-                return True
-        self._on_trial, self._complete = False, last.end
+            earlier = self._names[:-1] if part == "definition" else self._names
+            if not any(_mentions(body, name) for name in earlier):
+                return part != "constant"  # a later definition may need it
+        elif part == "definition" and last is self._statement:
+            if not is_whole_definition(last.code):  # `namespace App;`, or an unindented body
+                self._names, self._complete, self._is_answered = [], None, False
+                return False
+        self._complete, self._on_trial, self._has_acted = last.end, False, False
         return False
-
-    def _needs_nothing_more(self) -> bool:
-        """After `main`, or a class that holds everything, there is nothing to wait for."""
-        return self._names[-1] == "main" or (self._is_answered and self._opening.endswith("class"))
 
     def _ends_at_top_level(self, line: Line, whole: str) -> bool:
         if line.is_comment or _ATTRIBUTE.match(line.code):
-            self._gap_lines += 1
-            return self.is_complete and self._gap_lines > _MAX_COMMENT_LINES
-        found = _DEFINITION.match(line.code[:300])
-        if found is None or self._is_sql:
-            return self.is_complete
-        name = next(filter(None, found.groups()))
-        if self.is_complete and not _mentions(whole[: self._complete], name):
-            if self._is_answered or name.lower().startswith(("test", "main")):
+            self._comment_lines += 1
+            is_between_parts = self._complete is not None and self._part is None
+            return is_between_parts and self._comment_lines > _MAX_COMMENT_LINES
+        name = None if self._is_sql else defined_name(line.code)
+        if name and self._part == "script" and self._close(whole):
+            return True
+        self._statement = line
+        self._has_acted |= not only_prepares(line.code)
+        if name:
+            return self._ends_at_definition(name, line, whole)
+        if self._complete is None or self._part == "script":
+            return False
+        constant = constant_name(line.code)
+        if constant and _mentions(whole[: self._complete], constant):
+            self._part, self._on_trial = "constant", False
+            return False
+        is_only_a_demo = not constant and self._wants_definition and self._has_callable
+        if self._is_answered or (is_only_a_demo and not self._wants_program):
+            return True
+        self._part, self._on_trial = "constant" if constant else "script", True
+        return False
+
+    def _ends_at_definition(self, name: str, line: Line, whole: str) -> bool:
+        self._on_trial = False
+        if self._complete is not None and not _mentions(whole[: self._complete], name):
+            extras = ("test",) if self._wants_program else ("test", "main")
+            if self._is_answered or name.lower().startswith(extras):
                 return True
             self._on_trial = True
-        elif self.is_complete and name in self._names and not line.code.startswith("impl"):
-            return True
+        elif self._complete is not None and name in self._names:
+            if not extends_definition(line.code):
+                return True
         self._names.append(name)
-        self._in_definition = True
+        self._part = "definition"
         is_callable = "(" in line.code or line.code.startswith(("class", "public"))
         on_topic = any(word in name.lower() for word in self._topic)
+        self._has_callable |= is_callable
         self._is_answered |= line.start < self._typed_end or (is_callable and on_topic)
         return False
 
     def _ends_script(self, line: Line, whole: str) -> bool:
-        """Code without definitions ends at a wide gap, and SQL after a query."""
+        """Statements outside definitions end at a wide gap, and SQL after a query."""
         last = self._last_code
-        if last is None or last.start < len(self._opening) or self._names or line.before.inside:
+        if last is None or last.start < len(self._opening):
             return False
-        is_import = re.match(r"(?:import|from|use|using|package|require|const|#)", last.code)
-        is_gap = whole.startswith("\n\n", line.start - 2) and not is_import
+        if (self._names and self._part != "script") or line.before.inside or line.before.brackets:
+            return False
+        is_gap = whole.startswith("\n\n", line.start - 2) and self._has_acted
         is_query = self._is_sql and last.code.endswith(";")
-        if (is_gap or is_query) and not line.before.brackets:
-            self._complete = last.end
-        return self.is_complete
+        if not (is_query or is_gap):
+            return False
+        if not self._on_trial:
+            self._part, self._complete = None, last.end
+        return True
 
     def finish(self, text: str, reason: Ending) -> Verdict:
-        if reason == "stop" and self._on_trial and self._last_code:
-            self._close(self._last_code, self._opening + text)
-        if self._complete is not None and (self._on_trial or not self._in_definition):
+        if reason == "stop" and self._on_trial:
+            self._close(self._opening + text)
+        if self._may_have_ended:
             text, reason = text[: self._offset(self._complete)], "stop"
         kept = len(text if reason == "stop string" else text.rstrip())
         tail = "\n" if kept and reason in ("stop", "repetition") else ""

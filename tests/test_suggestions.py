@@ -197,6 +197,42 @@ def test_write_ends_when_the_code_is_complete(scripted, request_, language, cont
     assert (done.text, done.finish_reason) == (expected, "stop")
 
 
+DEMO = "\n\n\nunrelated()\n" + MORE
+
+
+@pytest.mark.parametrize(
+    ("request_", "language", "code"),
+    [
+        ("add up a table", "lua", "function total(t)\nlocal n = 0\nfor _, x in ipairs(t) do\nn = n + x\nend\nreturn n\nend\n"),
+        ("double a number", "matlab", "function y = twice(x)\ny = 2 * x;\nend\n"),
+        ("a program that greets", "c", "void hi(void);\n\nint main() {\n  hi();\n}\n\nvoid hi(void) {\n  puts(\"hi\");\n}\n"),
+        ("a program that adds", "c", "int add(int a) {\n  return a;\n}\n\nint main() {\n  add(1);\n}\n"),
+        ("a queue", "c", "struct ring {\n  int n;\n};\n\n#define SIZE 8\n\nvoid queue_add(struct ring *r) {\n  r->n++;\n}\n"),
+        ("a user class", "c#", "namespace App;\n\npublic class User\n{\n    int id;\n}\n"),
+        ("a factorial function", "haskell", "module Main where\n\nfact :: Int -> Int\nfact n = product [1..n]\n"),
+        ("a size function", "haskell", "type Row = [Int]\n\nsize :: Row -> Int\nsize = length\n"),
+        ("build a tree", "python", "class Node:\n    pass\n\n\nDEPTH = 3\n\n\ndef build():\n    return Node()\n"),
+        ("a retry function", "python", "def retry():\n    return TRIES\n\n\nTRIES = 3\n"),
+        ("print the lines of a file", "python", "PATH = [\n    'a',\n]\n\n\nprint(open(PATH[0]).read())\n"),
+        ("a script that loads rows", "python", "def load():\n    pass\n\n\ndef main():\n    load()\n\n\nif __name__ == '__main__':\n    main()\n"),
+        ("average the prices", "python", "def load():\n    pass\n\n\npath = 'a'\nrows = load()\nprint(mean(rows))\n"),
+        ("default options", "typescript", "interface Options {\n  n: number;\n}\n\nexport const defaults: Options = {\n  n: 1,\n};\n"),
+        ("a stack", "javascript", "function Stack() {\n  this.a = [];\n}\n\nStack.prototype.push = function (x) {\n  this.a.push(x);\n};\n"),
+        ("back up my logs", "shell", "log() {\n  echo \"$1\"\n}\n\nmkdir backup\n\n# copy\ncp a backup\nlog done\n"),
+        ("// a linked list\npublic class", "java", " LinkedList {\n    Node head;\n}\n\nclass Node {\n}\n"),
+    ],
+)  # fmt: skip
+def test_write_keeps_every_part_of_its_answer(scripted, request_, language, code):
+    done = write(scripted, request_, language, code + DEMO)
+    assert (done.text, done.finish_reason) == (code, "stop")
+
+
+def test_write_leaves_out_a_demonstration_of_the_function_asked_for(scripted):
+    code = "def is_prime(n):\n    return n > 1\n"
+    done = write(scripted, "写一个判断素数的函数", "python", f"{code}\nprint(is_prime(7)){MORE}")
+    assert done.text == code
+
+
 IMPORTS = "import java.util.List;\nimport java.util.Map;\n"
 
 
