@@ -17,6 +17,7 @@ from geexmlx.prompts.languages import (
     Language,
     language_of_file,
     language_of_script,
+    language_of_tag,
     require_language,
 )
 from geexmlx.prompts.output import Output, StopStrings
@@ -53,10 +54,12 @@ def read_document(
 ) -> tuple[Document, Cursor]:
     _require_text(prefix=prefix, suffix=suffix, language=language or "")
     found: Language | None = require_language(language) if language else None
+    if not isinstance(path, str | os.PathLike | None):
+        raise RequestError(f"path must be a file's name, not {type(path).__name__}.")
     if not found and path is not None:
         found = language_of_file(os.fspath(path))
-    found = found or language_of_script(prefix)
     prefix, suffix = with_lf(prefix.removeprefix("\ufeff")), with_lf(suffix)
+    found = found or language_of_script(prefix) or language_of_tag(prefix)
     cursor = Cursor(prefix, suffix, found)
     name = display_name(path) if path is not None else f"untitled{found.files[0] if found else ''}"
     others = read_context(context, path)

@@ -22,6 +22,7 @@ Context = Mapping[str, str] | Iterable[StrPath | tuple[StrPath, str]]
 """Other files: paths to read, or names with their texts."""
 
 MAX_CONTEXT_FILES = 32
+_CONTEXT_SHAPE = "context must be paths, or a mapping from names to texts."
 _MAX_SOURCE_BYTES = 1 << 20
 _SECRET = re.compile(
     r"""(?:^|/) (?: \.env(?:rc|\..*)? | id_(?:rsa|dsa|ecdsa|ed25519)[^/]* | [._]netrc | \.npmrc
@@ -96,11 +97,13 @@ def read_context(context: Context | None, current: StrPath | None) -> list[tuple
     """The names and texts of the files that may be shown to the model."""
     if isinstance(context, str | os.PathLike):
         context = [context]
+    if not isinstance(context, Iterable | None):
+        raise RequestError(_CONTEXT_SHAPE)
     files: dict[str, str] = {}
     for item in context.items() if isinstance(context, Mapping) else context or ():
         name, text = item if isinstance(item, tuple | list) and len(item) == 2 else (item, None)
         if not isinstance(name, str | os.PathLike) or not isinstance(text, str | None):
-            raise RequestError("context must be paths, or a mapping from names to texts.")
+            raise RequestError(_CONTEXT_SHAPE)
         if is_private(name) or (current is not None and PurePath(name) == PurePath(current)):
             continue
         label = display_name(name)

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,34 +20,42 @@ _LFS_POINTER = b"version https://git-lfs"
 
 def decode_text(data: bytes, name: str) -> str:
     """Reads UTF-8, -16 and -32, with or without a mark, and Chinese in GB18030."""
-    for encoding in _likely_encodings(data):
+    for encoding, is_certain in _likely_encodings(data):
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
             continue
-        if "\0" not in text and (encoding != "gb18030" or _reads_as_chinese(text)):
+        if "\0" not in text and (is_certain or _reads_as_chinese(text)):
             return text.removeprefix("\ufeff")
     if b"\0" in data:
         raise GeexError(f"{name} is a binary file, not text.")
     raise GeexError(f"{name} is not in UTF-8, UTF-16 or GB18030. Save it as UTF-8.")
 
 
-def _likely_encodings(data: bytes) -> list[str]:
+def _likely_encodings(data: bytes) -> list[tuple[str, bool]]:
+    """Each with whether to trust it. The others turn almost any bytes into some text."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
-            return [encoding]
+            return [(encoding, True)]
     start = data[:4096]
     low, high = start[1::2].count(0), start[0::2].count(0)
     if max(low, high) > len(start) // 4 and min(low, high) * 8 < max(low, high):
-        return ["utf-16-le" if low > high else "utf-16-be"]
-    return ["utf-8", "gb18030"]
+        return [("utf-16-le" if low > high else "utf-16-be", True)]
+    return [("utf-8", True), ("gb18030", False), ("utf-16-le", False), ("utf-16-be", False)]
 
 
 def _reads_as_chinese(text: str) -> bool:
-    """Latin-1 often decodes as GB18030 too, but into rare characters outside GB2312."""
-    foreign = len(text) - len(text.encode("ascii", "ignore"))
-    rare = text.encode("gb2312", "replace").count(b"?") - text.count("?")
-    return rare * 2 < foreign or text.startswith("\ufeff")
+    """Western and Cyrillic text comes out as rare characters, and Korean as spaced words."""
+    runs = re.findall(r"[^\x00-\x7f]+", text[:200_000])
+    foreign = "".join(runs)[:2000]
+    simplified = [character.encode("gb2312", "ignore") for character in foreign]
+    is_spaced = len(re.findall(r"[^\x00-\x7f] (?=[^\x00-\x7f])", text[:200_000])) * 8 > len(foreign)
+    if is_spaced and len(foreign) > 3 and all(b"\xb0" <= code < b"\xc9" for code in simplified):
+        return False
+    common = sum(b"\xa1" <= code < b"\xd8" for code in simplified)
+    in_words = "".join(run for run in runs if len(run) > 1)[:2000]
+    traditional = sum(b"\xa1" <= c.encode("big5", "ignore") < b"\xc7" for c in in_words)
+    return 3 * max(common, traditional) >= 2 * len(foreign) or text.startswith("\ufeff")
 
 
 def with_lf(text: str) -> str:

@@ -6,15 +6,21 @@ from geexmlx.prompts.languages import language_named, read_tag
 from geexmlx.prompts.output import Ending, Verdict
 
 _MIN_ECHO = 12  # anything shorter may well occur again by right
+_MIN_OPENING_ECHO = 6
 _MAY_BECOME_TAG = re.compile(r"[#/;%*!'<>({.-]{1,4} ?(?P<rest>.*)", re.DOTALL)
 _COMMENT = re.compile(r"\s*(#\s|//|--|;|%|/\*|<!--|\(\*)")
+
+
+def _size(text: str) -> int:
+    """In bytes, since a Chinese character says as much as several letters."""
+    return len(text.encode(errors="replace"))
 
 
 def strip_echo(prompt: str, output: str) -> str:
     """`output` without the prompt at its start, and up to any later repeat of it."""
     output = output[Echo(prompt).find_start(output, True) :]
     needle = prompt.strip() + "\n" * prompt.endswith("\n")
-    again = f"{output}\n".find(needle) if len(needle) >= _MIN_ECHO else -1
+    again = f"{output}\n".find(needle) if _size(needle) >= _MIN_ECHO else -1
     return output if again < 0 else output[:again]
 
 
@@ -26,7 +32,7 @@ class Echo:
         self._trailing = prompt[len(prompt.rstrip()) :]
         has_tag = bool(self._lines) and read_tag(self._lines[0]) is not None
         self._forms = [self._lines]
-        if has_tag and len("".join(self._lines[1:])) >= _MIN_ECHO:
+        if has_tag and _size("".join(self._lines[1:])) >= _MIN_OPENING_ECHO:
             self._forms.append(self._lines[1:])
 
     def find_start(self, output: str, is_final: bool) -> int | None:
@@ -59,7 +65,7 @@ class Echo:
                 position = line_end.end()
             if is_unbroken and (_COMMENT.match(line) or read_tag(line)):
                 comments_end = position
-        if sum(map(len, lines)) < _MIN_ECHO and "\n" not in self._trailing:
+        if _size("".join(lines)) < _MIN_OPENING_ECHO and "\n" not in self._trailing:
             return start
         typed_space = self._trailing.rpartition("\n")[2]
         if len(output) < position + len(typed_space) and not is_final:
@@ -72,7 +78,7 @@ def later_echoes(prompt: str) -> list[str]:
     first, _, rest = prompt.partition("\n")
     body = (rest if read_tag(first) else prompt).strip()
     openings = {body, body.partition("\n\n")[0]} if _COMMENT.match(body) else {body}
-    return [f"\n{text}" for text in sorted(openings) if _MIN_ECHO <= len(text) <= 2000]
+    return [f"\n{text}" for text in sorted(openings) if _MIN_ECHO <= _size(text) <= 4000]
 
 
 class NextFile:

@@ -195,3 +195,9 @@ def read_tag(line: str) -> tuple[str, str] | None:
     """The comment marker and the name in a tag line, however it was typed."""
     found = _TAG.fullmatch(line) if len(line) < 2000 else None
     return (found["marker"], found["name"]) if found else None
+
+
+def language_of_tag(text: str) -> Language | None:
+    """From a whole first line that is a tag in a comment."""
+    marker, name = read_tag(text[: max(0, text.find("\n", 0, 200))]) or ("", "")
+    return language_named(name) if marker else None

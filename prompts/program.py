@@ -7,10 +7,10 @@ from geexmlx.prompts.lexer import Line, LineReader, State, indent_of, scan
 from geexmlx.prompts.output import Ending, Verdict
 from geexmlx.prompts.request import Request
 from geexmlx.prompts.statements import (
+    adds_members,
     constant_name,
     defined_name,
-    extends_definition,
-    is_whole_definition,
+    is_whole,
     only_prepares,
 )
 
@@ -111,10 +111,10 @@ class Program:
             earlier = self._names[:-1] if part == "definition" else self._names
             if not any(_mentions(body, name) for name in earlier):
                 return part != "constant"  # a later definition may need it
-        elif part == "definition" and last is self._statement:
-            if not is_whole_definition(last.code):  # `namespace App;`, or an unindented body
-                self._names, self._complete, self._is_answered = [], None, False
-                return False
+        elif part == "definition" and last is self._statement and not is_whole(last.code):
+            # `namespace App;`, or a body that is not indented: there is no telling where it ends.
+            self._names, self._complete, self._is_answered = [], None, False
+            return False
         self._complete, self._on_trial, self._has_acted = last.end, False, False
         return False
 
@@ -149,9 +149,8 @@ class Program:
             if self._is_answered or name.lower().startswith(extras):
                 return True
             self._on_trial = True
-        elif self._complete is not None and name in self._names:
-            if not extends_definition(line.code):
-                return True
+        elif self._complete is not None and name in self._names and not adds_members(line.code):
+            return True
         self._names.append(name)
         self._part = "definition"
         is_callable = "(" in line.code or line.code.startswith(("class", "public"))
@@ -182,7 +181,8 @@ class Program:
             text, reason = text[: self._offset(self._complete)], "stop"
         kept = len(text if reason == "stop string" else text.rstrip())
         tail = "\n" if kept and reason in ("stop", "repetition") else ""
-        return Verdict(kept, reason, tail=tail, note="the model wrote no code")
+        why = "the token limit came before any code" if reason == "length" else None
+        return Verdict(kept, reason, tail=tail, note=why or "the model wrote no code")
 
 
 def _mentions(code: str, name: str) -> bool:

@@ -20,6 +20,15 @@ _ORDINARY_WORDS = frozenset({
     "make", "node", "elm", "maple", "dart", "racket", "markdown", "yaml", "html", "pascal",
     "docker",
 })  # fmt: skip
+_AFTER_A_NAME = re.compile(r"[\s,;，；。]+|(?<=[\x00-\x7f])(?=[^\x00-\x7f])|(?<=\D)(?=\d)")
+_KIND_OF_CODE = r" ?(?:function|program|script|class|method|code|语言|函数|程序|脚本|代码)"
+_BLOCK_COMMENT = re.compile(
+    r"""\s*(?:/\*+|(?P<quotes>"{3}|'{3}))(?P<text>.*?)(?(quotes)(?P=quotes)|\*/)"""
+    r"(?=[ \t]*(?:\n|\Z))",
+    re.DOTALL,
+)
+_HAS_DOCSTRINGS = {"Python", "Julia", "GDScript"}
+_HEREDOC = re.compile(r"""<<[<~-]? ?['"]?([A-Z_]{2,})\b""")
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,7 @@ def read_request(typed: str, language_name: str | None = None) -> Request:
     tag_markers = {
         found[0] for line, _ in tags if line != language.tag and (found := read_tag(line))
     }
+    lines = _without_foreign_block(body, language).split("\n")
     commented, has_code, ends_in_comment = _comment_requests(lines, language, tag_markers)
     if commented != body:
         changes.append(f"put the request in {language.name} comments")
@@ -90,7 +100,9 @@ def _split_tags(
                 tags.append((line, name))
                 kept = kept * (not is_first) + [request] * bool(request)
                 continue
-        if line.strip() and not (re.match(r"\s*(#|//|--|;|%|/\*|<!--)", line) or is_prose(line)):
+        if line.strip() and not (
+            re.match(r"\s*(#|//|--|;|%|/\*|<!--)", line) or is_prose(line, known)
+        ):
             return tags, kept + lines[index:]
         kept.append(line)
     return tags, kept
@@ -100,10 +112,10 @@ def _split_name(text: str) -> tuple[str, str]:
     """`Java, sort a list` names a language and goes on with the request."""
     if language_named(text):
         return text, ""
-    gaps = re.finditer(r"[\s,;，；。]+|(?<=[\x00-\x7f])(?=[^\x00-\x7f])", text[:40])
-    for gap in reversed(list(gaps)):
-        if language_named(text[: gap.start()]):
-            return text[: gap.start()], text[gap.end() :]
+    for gap in reversed(list(_AFTER_A_NAME.finditer(text[:40]))):
+        name, rest = text[: gap.start()], text[gap.end() :]
+        if language_named(name):
+            return name, f"# {text}" if rest[:1].isdigit() else rest  # `Java 8` is worth keeping
     return text, ""
 
 
@@ -123,15 +135,35 @@ def _language_mentioned(body: str) -> Language | None:
     request = " ".join(
         line for line in body.split("\n")[:5] if is_prose(foreign_comment(line) or line)
     )
-    found = set()
+    found, written_in = set(), set()
     for language in LANGUAGES:
         for name in (language.name, *language.aliases):
+            if name.lower() not in request.lower():
+                continue
             word = rf"(?<![\w.+#-])(?i:{re.escape(name)})(?![\w+#-]|\.\w)"
-            if name.lower() in _ORDINARY_WORDS:
-                word = rf"(?:\bin |用 ?){word}(?! [a-z])"
-            if name.lower() in request.lower() and re.search(word, request, re.ASCII):
+            forms = [rf"(?:\bin |用 ?){word}(?! [a-z])"]
+            if name.lower() not in ("make", "basic", "node"):  # `a basic function` names none
+                forms.append(word + _KIND_OF_CODE)
+            if re.search("|".join(forms), request, re.ASCII):
+                written_in.add(language)
+            elif name.lower() not in _ORDINARY_WORDS and re.search(word, request, re.ASCII):
                 found.add(language)
+    found = written_in or found
     return found.pop() if len(found) == 1 else None
+
+
+def _without_foreign_block(body: str, language: Language) -> str:
+    """Turns an opening `/* … */` or docstring into line comments, in a language without them."""
+    found = _BLOCK_COMMENT.match(body)
+    if found is None:
+        return body
+    is_own = (
+        language.name in _HAS_DOCSTRINGS if found["quotes"] else ("/*", "*/") in language.comments
+    )
+    if is_own:
+        return body
+    lines = (line.strip().lstrip("*").strip() for line in found["text"].split("\n"))
+    return "\n".join(map(language.comment, filter(None, lines))) + body[found.end() :] or body
 
 
 def _comment_requests(
@@ -139,14 +171,20 @@ def _comment_requests(
 ) -> tuple[str, bool, bool]:
     """The text in the language's comments; whether it has code; whether it stops in a comment."""
     state, has_code, is_comment = State(), False, False
+    heredoc, is_continued = "", False
     repaired = []
     for line in lines:
-        if not state.inside:
+        if heredoc:
+            heredoc *= line.strip(" \t;") != heredoc
+        elif not (state.inside or is_continued):
             line = _as_comment(line, language, has_code, tag_markers) or line
         result = scan(line + "\n", language, state)
-        state = result.state
-        is_comment = bool(line.strip()) and not result.code.strip() and not state.inside
-        has_code = has_code or bool(result.code.strip())
+        state, code = result.state, result.code.strip()
+        if code and (opened := _HEREDOC.search(line)):
+            heredoc = opened[1]
+        is_continued = code.endswith("\\") or state.brackets.endswith(("(", "["))
+        is_comment = bool(line.strip()) and not code and not state.inside
+        has_code = has_code or bool(code)
         repaired.append(line)
     return "\n".join(repaired), has_code or bool(state.inside), is_comment
 
@@ -156,8 +194,12 @@ def _as_comment(line: str, language: Language, in_code: bool, tag_markers: set[s
     stripped = line.lstrip()
     if not stripped or stripped.startswith(tuple(opening for opening, _ in language.comments)):
         return None
-    is_heading = "Markdown" in language.name and stripped.startswith("#") and "#" not in tag_markers
-    text = None if is_heading else foreign_comment(line)
-    if text is not None and (not in_code or is_prose(text)):
-        return line[: len(line) - len(stripped)] + language.comment(text)
-    return language.comment(stripped) if not in_code and not is_heading and is_prose(line) else None
+    if "Markdown" in language.name and stripped.startswith("#") and "#" not in tag_markers:
+        return None  # a heading
+    text = foreign_comment(line, language)
+    if text is None:
+        return language.comment(stripped) if not in_code and is_prose(line, language) else None
+    may_be_operator = stripped.startswith(("%", "--", ";")) and len(text.split()) < 3
+    if in_code and (may_be_operator or not is_prose(text)):
+        return None
+    return line[: len(line) - len(stripped)] + language.comment(text)

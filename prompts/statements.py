@@ -40,13 +40,13 @@ def constant_name(code: str) -> str | None:
     return found[1] if found else None
 
 
-def extends_definition(code: str) -> bool:
-    """Whether it adds members to a type that was defined above."""
+def adds_members(code: str) -> bool:
+    """To a type that was defined above."""
     return _EXTENSION.match(code) is not None
 
 
-def is_whole_definition(code: str) -> bool:
-    return _WHOLE_ON_ONE_LINE.match(code[:300]) is not None
+def is_whole(definition: str) -> bool:
+    return _WHOLE_ON_ONE_LINE.match(definition[:300]) is not None
 
 
 def only_prepares(code: str) -> bool:

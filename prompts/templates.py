@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from geexmlx.prompts.context import relevant_pieces
-from geexmlx.prompts.languages import Language
+from geexmlx.prompts.languages import Language, language_of_tag
 from geexmlx.prompts.window import Count, fit_prefix, fit_suffix
 
 _MARKER_TOKENS = 8
@@ -36,7 +36,9 @@ def _left_to_right(document: Document) -> Parts:
     for name, text in document.others:
         lines = [f"Path: {name}", *text.split("\n")]
         header += [*(language.comment(line) if language else f"# {line}" for line in lines), ""]
-    prefix = document.prefix.removeprefix(f"{language.tag}\n" if language else "")
+    prefix = document.prefix
+    if language and (prefix.startswith(f"{language.tag}\n") or language_of_tag(prefix) is language):
+        prefix = prefix.partition("\n")[2]
     return ["".join(f"{line}\n" for line in header) + prefix]
 
 

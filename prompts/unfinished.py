@@ -12,8 +12,9 @@ _ANNOTATED = {
     "JavaScript": ["f() {}", "class A {}"], "TypeScript": ["f() {}", "class A {}"],
 }  # fmt: skip
 _AFTER_A_KEYWORD = (
-    "", " x", " x;", " x {}", " x() {}", "() {}", " = x;", " x = x;", " x:", "():", " x():",
-    " x in x:", " import x", ' from "x"', ' "x"', ":\n case 1: pass",
+    "", " x", " x;", " X {}", " X x;", "() {}", " x() {}", " class X {}", " = x;", " x = x;",
+    " x:", "():", " x():", " x in x:", " in x {}", " := range x {}", " import x", ' from "x"',
+    ":\n case 1: pass",
 )  # fmt: skip
 
 

@@ -65,10 +65,74 @@ def test_requests_as_people_type_them(typed, language, request_line):
         ("java", "int x = 1; // the first of them"),
         ("java", "/* an open comment\n# with this in it"),
         ("go", "package main"),
+        ("python", "text = (greeting\n    % name\n    // count"),
+        ("javascript", "x = a\n  % name"),
+        ("shell", "cat <<EOF\n// not a comment here\n"),
+        ("sql", "select id, name\nfrom users"),
+        ("sql", "insert into users values"),
+        ("sql", "create table users"),
+        ("shell", "mkdir build"),
+        ("shell", "ls -la"),
+        ("shell", "find . -name"),
+        ("shell", "echo this is the end"),
+        ("assembly", "mov eax, 1"),
+        ("vb", "Sub Main"),
+        ("java", "boolean isPrime"),
+        ("java", "String userName"),
+        ("java", "public static void"),
+        ("java", "public class A extends"),
+        ("python", "assert x"),
+        ("python", "from os.path import"),
+        ("python", '"""Sorts.\n\nTwice.\n"""\nimport os'),
+        ("rust", "match x"),
+        ("c#", "public sealed class Account"),
+        ("solidity", "contract Token is ERC20"),
+        ("css", "#nav ul li"),
+        ("yaml", "- first item"),
     ],
 )
 def test_code_stays_as_typed(language, code):
     assert repair(code, language) == f"{require_language(language).tag}\n{code}"
+
+
+@pytest.mark.parametrize("language", ["python", "java", "javascript", "go"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "print hello world", "class for linked list", "set up logging", "data loader for MNIST",
+        "new user signup form", "import csv and compute averages", "interface for user repository",
+        "class Student with name and age", "quicksort, O(n log n)", 'write "hello" to file',
+        "parse JSON (with error handling)", "implement get() and put()",
+        "write a function that returns {}", "1. open it\n2. count words", "排序(升序)",
+        "print 九九乘法表", "implement binarySearch", "- read file\n- sort lines",
+    ],
+)  # fmt: skip
+def test_a_request_that_looks_a_little_like_code_becomes_a_comment(language, typed):
+    marker = "#" if language == "python" else "//"
+    comments = "".join(f"{marker} {line}\n" for line in typed.split("\n"))
+    assert repair(typed, language).partition("\n")[2].startswith(comments)
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("# language: Java 8\n# sort", f"{JAVA}// Java 8\n// sort\n"),
+        ("// language: C++17\n// sort", "// language: C++\n// C++17\n// sort\n"),
+        ("# language: R\n/**\n * Sorts.\n * Twice.\n */", "# language: R\n# Sorts.\n# Twice.\n"),
+        (f'{JAVA}"""\nSorts.\n"""\n', f"{JAVA}// Sorts.\n"),
+        (f"{JAVA}#sort", f"{JAVA}// sort\n"),
+        (f"{JAVA}#define a function to sort", f"{JAVA}// define a function to sort\n"),
+        ("-- language: SQL\nselect users older than 30", "-- language: SQL\n-- select users older"),
+        ("# language: Shell\nfind large files", "# language: Shell\n# find large files\n"),
+        ("write a Go function to sort", "// language: Go\n"),
+        ("C语言冒泡排序", "// language: C\n"),
+        ("parse SQL in Python", "# language: Python\n"),
+        ("a basic function in Rust", "// language: Rust\n"),
+    ],
+)  # fmt: skip
+def test_versions_other_comments_and_languages_in_words(typed, expected):
+    assert repair(typed).startswith(expected)
+    assert repair(repair(typed)) == repair(typed)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +168,7 @@ def test_every_language_repairs_once_and_for_all(language):
 LINES = st.sampled_from([
     "", " ", "# language: Go", "language: c", "# sort a list", "// 排序", "-- x", "bubble sort",
     "#include <a>", "x = 7 // 2", "/* open", "*/", '"""', "def f(", "#!/bin/sh", "#",
-    "<!-- a b -->",
+    "<!-- a b -->", "- read it", "class for a list", "cat <<EOF", "EOF", "# language: C 11",
 ])  # fmt: skip
 
 
@@ -147,6 +211,8 @@ PROMPT = f"{JAVA}// sort a list\n\npublic class"
         ("# sort a list\n", "# sort a list of names\n", "# sort a list of names\n"),
         ("def area(r):\n    ", "def area(r):\n    return", "return"),
         ("import os\nx = 1\n", "import os\ny = 2\n", "import os\ny = 2\n"),
+        ("def f():", "def f():\n    pass", "\n    pass"),
+        ("冒泡排序", "冒泡排序\nx = 1\n冒泡排序", "\nx = 1\n"),
         ("x", "x + x", "x + x"),
         ("", "abc", "abc"),
     ],

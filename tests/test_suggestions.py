@@ -146,6 +146,14 @@ def test_cancelling_a_block_keeps_its_whole_lines(scripted):
     assert body.startswith(stream.result().text + "\n") and len(stream.result().text) < 60
 
 
+@pytest.mark.parametrize("path", [None, "T.java"])
+@pytest.mark.parametrize("filler", [0, 3000])
+def test_a_tag_in_the_text_is_sent_once_and_as_trained(scripted, path, filler):
+    body = "".join(f"int a{n};\n" for n in range(filler)) + "int b"
+    prompt = scripted(says("b", ";\n")).complete(f"# language: java\n{body}", path=path).prompt
+    assert prompt.startswith("// language: Java\n") and prompt.count("language") == 1
+
+
 def test_an_infill_model_gets_its_own_format(scripted):
     model = scripted(says("<|fim_middle|>", "g(1)<|file_sep|>junk"), "qwen2")
     done = model.complete("f(", suffix=")\n", path="src/a.py")
@@ -266,6 +274,8 @@ def test_raw_is_the_bare_model(scripted):
         {"stop": [""]},
         {"seed": "a"},
         {"suffix": None},
+        {"path": 5},
+        {"context": 5},
     ],
 )
 def test_a_bad_option_is_named(scripted, options):

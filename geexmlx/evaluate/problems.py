@@ -41,7 +41,8 @@ class Problem:
 def problem_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    return sorted(file for file in path.glob("*.jsonl*") if "humaneval" in file.name.lower())
+    files = (*path.glob("*.jsonl*"), *path.glob("*/*.jsonl*"))
+    return sorted(file for file in files if "humaneval" in file.name.lower())
 
 
 def read_problems(path: Path) -> list[Problem]:
