@@ -13,8 +13,8 @@ from geexmlx.prompts.window import Count
 MAX_FILE_CHARACTERS = 100_000
 _PIECE_LINES = 20
 _PIECE_CHARACTERS = 1000
-_QUERY_STEP = 512
-_QUERY_REACH = 3000
+_REGION = 6144  # characters within which the cursor can move without changing the choice
+_MARGIN = 2048
 _NAME = re.compile(r"[^\W\d]\w{2,}")
 _CREDENTIAL = re.compile(
     r"""AKIA[0-9A-Z]{16}
@@ -34,28 +34,35 @@ class _Piece:
 
 
 def relevant_pieces(
-    files: Sequence[tuple[str, str]], prefix: str, budget: int, count: Count
+    files: Sequence[tuple[str, str]], prefix: str, suffix: str, budget: int, count: Count
 ) -> list[tuple[str, str]]:
     """(name, excerpt) for the files worth showing, within `budget` tokens.
 
     They come in the order of their names, not of their scores, so the prompt changes only when
     the choice does.
     """
-    return list(_choose(tuple(sorted(files)), _settled_text(prefix), budget, count))
+    return list(_choose(tuple(sorted(files)), _names_around(prefix, suffix), budget, count))
 
 
-def _settled_text(prefix: str) -> str:
-    """The head and the recent text, up to a point that moves in steps and not with each key."""
-    end = len(prefix) if len(prefix) < 2 * _QUERY_STEP else len(prefix) // _QUERY_STEP * _QUERY_STEP
-    settled = prefix[max(0, end - _QUERY_REACH) : end]
-    return prefix[: min(end - len(settled), 1000)] + settled[: settled.rfind("\n") + 1]
+def _names_around(prefix: str, suffix: str) -> frozenset[str]:
+    """Those in the head and in the cursor's region, but for the one that is being typed.
+
+    Other files come first in the prompt, so a new choice costs a whole prefill. The region's start
+    is counted from the file's start and its end from the file's end: typing moves neither.
+    """
+    first = len(prefix) // _REGION * _REGION
+    start = max(0, first - _MARGIN)
+    beyond = max(0, len(prefix) + len(suffix) - first - _REGION) // _MARGIN * _MARGIN
+    before, after = prefix[start:], suffix[: len(suffix) - beyond]
+    if not re.match(r"\w", after):
+        before = before.removesuffix(re.split(r"\W", before[-200:])[-1])
+    return frozenset(_NAME.findall(f"{prefix[: min(start, 1000)]}\n{before}{after}"))
 
 
 @lru_cache(maxsize=8)
 def _choose(
-    files: tuple[tuple[str, str], ...], query_text: str, budget: int, count: Count
+    files: tuple[tuple[str, str], ...], query: frozenset[str], budget: int, count: Count
 ) -> tuple[tuple[str, str], ...]:
-    query = set(_NAME.findall(query_text))
     pieces = [(name, piece) for name, text in files for piece in _split(text)]
     spread = Counter(word for _, piece in pieces for word in piece.names & query)
 
@@ -69,7 +76,9 @@ def _choose(
     scores = list(map(score, range(len(pieces))))
     has_room_for_all = sum(len(piece.text) for _, piece in pieces) <= 2 * budget
     chosen: list[int] = []
-    for index in sorted(range(len(pieces)), key=lambda index: -scores[index])[:64]:
+    # Scores count only by their power of two, so that one more name seldom changes the order.
+    ranks = [-math.frexp(score)[1] if score else math.inf for score in scores]
+    for index in sorted(range(len(pieces)), key=ranks.__getitem__)[:64]:
         name, piece = pieces[index]
         is_new_file = all(pieces[other][0] != name for other in chosen)
         cost = count(piece.text) + 3 * piece.text.count("\n") + (count(name) + 12) * is_new_file

@@ -95,11 +95,10 @@ def document_prompt(
     """At most `budget` tokens. Other files come first, since they change least."""
     infill = infill_format(controls)
     lay_out = infill or _left_to_right
-    is_short = len(document.prefix) < budget // 2
+    is_short = len(document.prefix) + len(document.suffix) < budget // 2
     share = budget // (2 if is_short and document.prefix.isascii() else 4)
-    others = (
-        relevant_pieces(document.others, document.prefix, share, count) if document.others else []
-    )
+    around = document.prefix, document.suffix
+    others = relevant_pieces(document.others, *around, share, count) if document.others else []
     frame = replace(document, prefix="", suffix="", others=others)
     used = sum(1 if isinstance(part, Control) else count(part) for part in lay_out(frame))
 

@@ -58,6 +58,13 @@ def test_the_start_of_the_prompt_moves_rarely(model):
     assert 1 <= moves <= 6
 
 
+def test_moving_the_cursor_within_the_first_window_keeps_the_other_files_as_they_are(model):
+    text = "".join(f"total_{n} = tool_{n * 7}(n)\n" for n in range(60))
+    others = {"util.py": functions(500, "tool")}
+    prompts = [prompt(model, text[:end], suffix=text[end:], context=others) for end in (905, 1205)]
+    assert "# Path: util.py" in prompts[0] and prompts[1].startswith(prompts[0])
+
+
 def test_the_relevant_piece_is_chosen_and_commented(model):
     wanted = "def parse_invoice(blob):\n    return blob.total\n"
     others = {

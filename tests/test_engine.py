@@ -61,6 +61,14 @@ def test_only_what_differs_is_computed_and_several_files_are_kept(model):
         assert usage.prompt_tokens - usage.cached_tokens <= 4
 
 
+def test_a_request_copies_the_cache_of_one_that_is_still_running(model):
+    running = model.stream(TEXT[6000:6400], **BARE)
+    next(running)
+    done = model.complete(TEXT[6000:6400], **BARE)
+    assert done.usage.prompt_tokens - done.usage.cached_tokens <= 4
+    assert done.text == running.result().text
+
+
 def test_the_cache_stays_within_its_limit(converted):
     with geexmlx.load(converted("codegeex2"), backend="cpu", context_length=512) as model:
         files = [TEXT[start : start + 400] for start in range(0, 5000, 1000)]

@@ -90,6 +90,36 @@ def test_a_suggestion_is_typed_through_and_the_next_is_fetched_ahead(client):
     )
 
 
+def test_typing_through_survives_closed_brackets_but_not_a_change_of_context(client):
+    client.open(URI, LOOP)
+    assert client.suggestion(URI, 2, 7) == "nt(name)"
+    client.type(URI, 2, 7, "nt()")
+    assert client.suggestion(URI, 2, 10) == "name"
+    assert client.status()["last_request"]["source"] == "typed through"
+    client.open("file:///project/b.py", "names = []\n")
+    client.suggestion(URI, 2, 10)
+    assert client.status()["last_request"]["source"] == "model"
+
+
+def test_a_request_takes_over_the_cache_of_the_one_that_it_replaces(client):
+    text = "".join(f"value_{n} = {n * n}\n" for n in range(60))
+    client.open("file:///project/b.py", "value_7 = 1\nvalue_50 = 2\n")
+    client.open(URI, text + "def total():\n    ")
+    client.wait_until_loaded()
+    wait_until_idle(client)
+    client.suggestion(URI, 30, 3)
+    usage = client.status()["last_request"]["usage"]
+    assert usage["prompt_tokens"] - usage["cached_tokens"] < 8  # opening the file had prefilled it
+    client.suggestion(URI, 61, 4)
+    for column, key in enumerate("zq_x", 4):
+        client.type(URI, 61, column, key)
+        last = client.ask(URI, 61, column + 1)
+        time.sleep(0.03)
+    client.reply(last)
+    usage = client.status()["last_request"]["usage"]
+    assert usage["prompt_tokens"] - usage["cached_tokens"] < 12
+
+
 def wait_until_idle(client):
     process = psutil.Process(client.process.pid)
     assert any(process.cpu_percent(0.3) == 0 for _ in range(100))
@@ -127,6 +157,8 @@ def test_the_fallback_for_editors_without_ghost_text(command):
         where = {"textDocument": {"uri": URI}, "position": {"line": 2, "character": 7}}
         result = client.call("textDocument/completion", where)
         edit = result["items"][0]["textEdit"]
+        where["position"]["character"] = 50
+        assert client.call("textDocument/completion", where)["items"][0]["textEdit"] == edit
     assert "completionProvider" in client.capabilities and result["isIncomplete"]
     assert (edit["newText"], edit["range"]["start"]["character"]) == ("print(name)", 4)
 
@@ -157,6 +189,7 @@ def test_nothing_malformed_ends_the_server(client):
         b'{"jsonrpc": "2.0", "method": "textDocument/didOpen"}',
     ):
         client.send_bytes(body)
+    client.process.stdin.write(b"content-length: 1\r\n\r\n{}")
     client.type("file:///unopened.py", 0, 0, "x")
     client.notify("workspace/didChangeConfiguration", {"settings": {"geex": {"maxTokens": "many"}}})
     assert "error" in client.reply(
@@ -173,6 +206,7 @@ def test_nothing_malformed_ends_the_server(client):
 
 def test_context_switches_and_secrets(client):
     client.open("file:///project/.env", "TOKEN=LEAK", language="dotenv")
+    client.open("vscode-notebook-cell:/project/secrets.ipynb#W0", "LEAK = 1")
     client.open("file:///project/closed.py", "")
     client.type("file:///project/closed.py", 0, 0, "names_seen = 1")
     client.notify("textDocument/didClose", {"textDocument": {"uri": "file:///project/closed.py"}})
@@ -186,9 +220,11 @@ def test_context_switches_and_secrets(client):
     for settings in (
         {"disabledLanguages": ["py"]},
         {"disabledGlobs": ["**/project/*.py"]},
+        {"timeout": -1, "disabledGlobs": ["*.py"]},
         {"enabled": False},
     ):
         client.notify("workspace/didChangeConfiguration", {"settings": {"geex": settings}})
+        client.notify("workspace/didChangeConfiguration", {"settings": {"python": {"a": 1}}})
         assert client.suggestion(URI, 2, 7) == ""
         assert "switched off" in client.status()["last_request"]["empty_reason"]
 
@@ -202,7 +238,7 @@ def test_an_idle_server_gives_its_memory_back_and_wakes(command):
         assert any(
             time.sleep(0.2) or process.memory_info().rss < loaded - 200e6 for _ in range(100)
         )
-        assert client.status()["state"] == "not loaded"
+        assert client.status()["state"] == client.sent("geex/state")[-1]["state"] == "not loaded"
         client.open(URI, LOOP[:-1])
         assert client.suggestion(URI, 2, 6) == "int(name)"
 
@@ -223,21 +259,38 @@ def test_a_failed_load_is_a_message_and_a_new_setting_mends_it(converted):
         assert client.process.wait(30) == 0
 
 
+def test_a_broken_settings_file_is_a_message_and_loads_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEEX_HOME", str(tmp_path))
+    (tmp_path / "settings.toml").write_text('memory = "2 gigs"')
+    with Client([*GEEX, "lsp"]) as client:
+        client.open(URI, LOOP)
+        assert client.suggestion(URI, 2, 7) == client.suggestion(URI, 2, 6) == ""
+        (message,) = client.wait_for(lambda: client.sent("window/showMessage"))
+        assert "2 gigs" in message["message"] and client.status()["state"] == "failed"
+
+
 def test_with_a_server_it_loads_no_weights(trained):
     with (
-        serving(trained("smollm2-360m")) as (_, url),
+        serving(trained("smollm2-360m")) as (server, url),
         Client([*GEEX, "lsp", "--server", url]) as client,
     ):
         client.open(URI, LOOP)
         assert client.suggestion(URI, 2, 7) == "nt(name)"
         assert psutil.Process(client.process.pid).memory_info().rss < 150e6
 
+        client.notify("workspace/didChangeConfiguration", {"settings": {"timeout": 0.1}})
+        psutil.Process(server.pid).suspend()
+        assert client.suggestion(URI, 1, 5) == ""
+        psutil.Process(server.pid).resume()
+        assert "in time" in client.status()["last_request"]["empty_reason"]
+
 
 def test_nothing_is_fetched_ahead_on_battery(monkeypatch):
     from types import SimpleNamespace
 
     from geexmlx.lsp.keeper import Keeper
-    from geexmlx.lsp.suggester import Query, Suggester
+    from geexmlx.lsp.recall import Query
+    from geexmlx.lsp.suggester import Suggester
     from geexmlx.store.settings import Settings
 
     monkeypatch.setattr(psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=False))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from geexmlx.cli.terminal import progress_display
+from geexmlx.errors import GeexError, RequestError
 from geexmlx.store.catalogue import CATALOGUE, DEFAULT_MODEL
 from geexmlx.store.settings import Settings, read_settings
 
@@ -57,14 +58,24 @@ Seed = Annotated[int | None, typer.Option(help="Makes sampling repeatable.")]
 Command = Callable[..., None]
 
 
-def with_settings(*extra_flags: str) -> Callable[[Command], Command]:
-    """Gives a command the model's flags, and hands them over as its first argument, `settings`."""
+def with_settings(*extra_flags: str, or_error: bool = False) -> Callable[[Command], Command]:
+    """Gives a command the model's flags, and hands them over as its first argument, `settings`.
+
+    `or_error` hands over a fault in the settings file instead of raising it.
+    """
     names = (*MODEL_FLAGS, *extra_flags)
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
-            command(read_settings(**{name: arguments.pop(name) for name in names}), **arguments)
+            settings: Settings | GeexError
+            try:
+                settings = read_settings(**{name: arguments.pop(name) for name in names})
+            except GeexError as error:
+                if isinstance(error, RequestError) or not or_error:
+                    raise
+                settings = error
+            command(settings, **arguments)
 
         own = list(inspect.signature(command).parameters.values())[1:]
         keyword = inspect.Parameter.KEYWORD_ONLY

@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from geexmlx.cli.options import open_session, with_settings
+from geexmlx.errors import GeexError
 from geexmlx.store.settings import Settings
 
 
-@with_settings("server", "api_key")
+@with_settings("server", "api_key", or_error=True)
 def lsp(
-    settings: Settings,
+    settings: Settings | GeexError,
     stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # some editors add it
 ) -> None:
     """Serve suggestions to an editor, by the Language Server Protocol on standard input."""

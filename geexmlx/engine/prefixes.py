@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from geexmlx.backends.protocol import Backend, Sequence
 
 _MAX_SEQUENCES = 32
+_WORTH_A_COPY = 16  # tokens saved
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,10 @@ class PrefixCache:
             sequence.truncate(0)
 
     def _closest(self, prompt: list[int]) -> Sequence | None:
-        if not self._idle:
-            return None
         lengths = [shared_length(entry.sequence.tokens, prompt) for entry in self._idle]
-        shared, index = max(zip(lengths, range(len(lengths)), strict=True))
+        shared, index = max(zip(lengths, range(len(lengths)), strict=True), default=(0, 0))
+        if copy := self._copy_of_busy(prompt, at_least=shared + _WORTH_A_COPY):
+            return copy
         if shared == 0:
             return None
         entry = self._idle[index]
@@ -69,6 +70,16 @@ class PrefixCache:
         del self._idle[index]
         entry.sequence.truncate(shared)
         return entry.sequence
+
+    def _copy_of_busy(self, prompt: list[int], at_least: int) -> Sequence | None:
+        """A keystroke may arrive before the request that it replaces has let go."""
+        lengths = [shared_length(sequence.tokens, prompt) for sequence in self._in_use]
+        shared = max(lengths, default=0)
+        if shared < at_least or not self._reusable:
+            return None
+        busy = self._in_use[lengths.index(shared)]
+        self.make_room(busy.nbytes * shared // len(busy.tokens))
+        return busy.fork(shared)
 
 
 def shared_length(a: list[int], b: list[int]) -> int:

@@ -41,9 +41,22 @@ class Document:
     @property
     def path(self) -> str:
         """A buffer that is not a file has only a label."""
-        scheme, _, rest = self.uri.partition(":")
-        path = unquote(re.sub(r"^//[^/]*", "", rest))
+        scheme, path = self._location
         return path if scheme == "file" and path else Label(PurePosixPath(path).name or "untitled")
+
+    @property
+    def origin(self) -> str:
+        """The file whose rules it falls under: for a cell, its notebook."""
+        scheme, path = self._location
+        if scheme == "file" and path:
+            return path
+        whole = path.partition("#")[0]
+        return whole if scheme == "vscode-notebook-cell" and whole[:1] == "/" else Label(whole)
+
+    @property
+    def _location(self) -> tuple[str, str]:
+        scheme, _, rest = self.uri.partition(":")
+        return scheme, unquote(re.sub(r"^//[^/]*", "", rest))
 
     @property
     def language(self) -> Language | None:
@@ -63,6 +76,9 @@ class Document:
         while (excess := width(line[:count], self.encoding) - position.character) > 0:
             count -= max(1, excess // 4)  # no character is wider than four units
         return start + count
+
+    def line_before(self, position: Position) -> str:
+        return self.text[self.offset(Position(position.line, 0)) : self.offset(position)]
 
     def apply(self, change: TextDocumentContentChangeEvent) -> None:
         span = getattr(change, "range", None)

@@ -29,8 +29,10 @@ _LOAD_SETTINGS = (
 
 
 class Keeper:
-    def __init__(self, settings: Settings, report: Report) -> None:
+    def __init__(self, settings: Settings, report: Report, obstacle: str | None = None) -> None:
+        """`obstacle` says why nothing may be loaded: the defaults are not what the user chose."""
         self.settings = settings
+        self._obstacle = obstacle
         self.failure: str | None = None
         self._report = report
         self._loading: Future[Model | RemoteModel | None] | None = None
@@ -62,7 +64,7 @@ class Keeper:
             self._loading, self._abandoned = Future(), threading.Event()
             self._loading.set_running_or_notify_cancel()  # no cancelled request can now stop it
             self._report(f"Loading {self.settings.server or self.settings.model}", 0)
-            arguments = (self._loading, self._abandoned, asyncio.get_running_loop(), insist)
+            arguments = (self._loading, self._abandoned, asyncio.get_running_loop())
             threading.Thread(target=self._load, args=arguments, daemon=True).start()
         self._restart_idle_timer()
         return self._loading
@@ -76,6 +78,7 @@ class Keeper:
         self._abandoned.set()
         if loading:
             loading.add_done_callback(_close_in_background)
+            self._report(None, 100)
 
     def _restart_idle_timer(self) -> None:
         if self._idle_timer:
@@ -94,7 +97,6 @@ class Keeper:
         loading: "Future[Model | RemoteModel | None]",
         abandoned: threading.Event,
         loop: asyncio.AbstractEventLoop,
-        insist: bool,
     ) -> None:
         def progress(task: str, done: int, total: int) -> None:
             if abandoned.is_set():
@@ -103,11 +105,13 @@ class Keeper:
 
         model, failure = None, None
         try:
+            if self._obstacle:
+                raise GeexError(f"{self._obstacle} Then restart geex.")
             model = load_or_connect(self.settings, progress)
         except Exception as error:  # the editor must get a message, not a dead server
             failure = str(error) if isinstance(error, GeexError) else f"Loading failed: {error!r}"
         if not abandoned.is_set():
-            if failure and (insist or failure != self.failure):
+            if failure and failure != self.failure:
                 log.error("%s", failure)
             self.failure, self._failed_at = failure, time.monotonic()
         loading.set_result(model)

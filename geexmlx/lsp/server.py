@@ -13,9 +13,10 @@ from geexmlx.errors import GeexError
 from geexmlx.lsp.documents import Document, Documents, width
 from geexmlx.lsp.keeper import Keeper, log
 from geexmlx.lsp.protocol import Protocol
+from geexmlx.lsp.recall import Query
 from geexmlx.lsp.reporter import Reporter
-from geexmlx.lsp.suggester import Query, Suggester
-from geexmlx.lsp.switches import is_excluded, why_off
+from geexmlx.lsp.suggester import Suggester
+from geexmlx.lsp.switches import why_off
 from geexmlx.store.settings import Settings, with_values
 from geexmlx.textfile import with_lf
 
@@ -23,12 +24,14 @@ STATUS_COMMAND = "geex.status"
 
 
 class Server(LanguageServer):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, obstacle: str | None = None) -> None:
         super().__init__("geexmlx", __version__, protocol_cls=Protocol)
         reporter = Reporter(self)
         self._initial_settings = settings
         self._documents = Documents()
-        self._keeper: Keeper = Keeper(settings, lambda *work: reporter.loading(self._keeper, *work))
+        self._keeper: Keeper = Keeper(
+            settings, lambda *work: reporter.loading(self._keeper, *work), obstacle
+        )
         self._suggester = Suggester(self._keeper)
         self._handle(lsp.INITIALIZE, self._initialize)
         self._handle(lsp.INITIALIZED, lambda params: self._load_if_enabled())
@@ -62,18 +65,18 @@ class Server(LanguageServer):
 
     def _configure(self, values: object) -> None:
         """Settings may be under `geex`, beside other servers' sections, or on their own."""
-        if isinstance(values, dict) and "geex" in values:
-            values = values["geex"]
         if not isinstance(values, dict):
             return
-        own = {
-            key: value for key, value in values.items() if not (isinstance(value, dict) and value)
-        }
-        try:
-            settings = with_values(self._initial_settings, own, "editor settings")
-        except GeexError as error:
-            log.error("%s", error)
+        bare = {key: item for key, item in values.items() if not (isinstance(item, dict) and item)}
+        own = values.get("geex", bare or None)
+        if not isinstance(own, dict):
             return
+        settings = self._initial_settings
+        for key, value in own.items():
+            try:
+                settings = with_values(settings, {key: value}, "editor settings")
+            except GeexError as error:  # the others may be keeping files private
+                log.error("%s", error)
         if settings != self._keeper.settings:
             self._suggester.supersede()
             self._suggester.stop()
@@ -90,7 +93,7 @@ class Server(LanguageServer):
         self._documents.add(document := Document(item.uri, item.language_id, item.text, name))
         if not why_off(document, self._keeper.settings):
             # The cursor is not known yet. Any place in the first window shares this prefix.
-            cursor = 3 * self._keeper.settings.prompt_tokens
+            cursor = 2 * self._keeper.settings.prompt_tokens
             self._suggester.warm(self._query(document, item.text[:cursor], item.text[cursor:]))
 
     def _close(self, params: lsp.DidCloseTextDocumentParams) -> None:
@@ -117,13 +120,14 @@ class Server(LanguageServer):
         """A popup filters by the word at the cursor, so the item includes that word."""
         uri, cursor, context = params.text_document.uri, params.position, params.context
         document = self._documents.use(uri)
-        before = document.text[: document.offset(cursor)][-200:] if document else ""
-        word = re.split(r"\W", before)[-1]
+        before = document.line_before(cursor) if document else ""
+        word = re.split(r"\W", before[-200:])[-1]
         invoked = not context or context.trigger_kind == lsp.CompletionTriggerKind.Invoked
         text = await self._suggest(uri, lsp.Range(cursor, cursor), "", invoked)
         if not (document and text):
             return lsp.CompletionList(is_incomplete=True, items=[])
-        start = lsp.Position(cursor.line, max(0, cursor.character - width(word, document.encoding)))
+        cursor = lsp.Position(cursor.line, width(before, document.encoding))
+        start = lsp.Position(cursor.line, cursor.character - width(word, document.encoding))
         first, _, more = (word + text).strip().partition("\n")
         item = lsp.CompletionItem(
             label=first + " …" * bool(more),
@@ -148,6 +152,6 @@ class Server(LanguageServer):
         """Editors turn LF into the file's line end themselves, and would double a CR."""
         settings = self._keeper.settings
         others = self._documents.others(document) if settings.project_context else []
-        context = tuple((o.path, o.text) for o in others if not is_excluded(o, settings))
+        context = tuple((o.path, o.text) for o in others if not why_off(o, settings))
         language = document.language.name if document.language else None
         return Query(document.path, language, with_lf(prefix), with_lf(suffix), context)

@@ -6,9 +6,8 @@ Only one piece of work is ever wanted, so each new one cancels the last.
 import asyncio
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import psutil
@@ -16,42 +15,9 @@ import psutil
 from geexmlx.completion import Completion
 from geexmlx.errors import GeexError
 from geexmlx.lsp.keeper import Keeper, log
+from geexmlx.lsp.recall import Query, Recall
 
-_REMEMBERED = 64
-_COMPARED = 2000  # characters on each side of the cursor
-_OPENERS = (":", "{")
-
-
-@dataclass(frozen=True)
-class Query:
-    """With LF line ends."""
-
-    path: str
-    language: str | None
-    prefix: str
-    suffix: str
-    context: tuple[tuple[str, str], ...] = field(compare=False)
-
-
-@dataclass(frozen=True)
-class _Memory:
-    path: str
-    cursor: int
-    before: str
-    after: str
-    done: Completion
-
-    def remainder(self, query: Query) -> str | None:
-        """What is left of the suggestion, if the user has only been typing it."""
-        text = self.done.text
-        if query.path != self.path or not 0 <= len(query.prefix) - self.cursor <= len(text):
-            return None
-        typed, after = query.prefix[self.cursor :], query.suffix[:_COMPARED]
-        is_same_place = query.prefix.endswith(self.before, 0, self.cursor) and after == self.after
-        if not (is_same_place and text.startswith(typed)):
-            return None
-        may_go_on = self.done.finish_reason != "stop" or text.endswith(_OPENERS)
-        return None if typed == text and may_go_on else text[len(typed) :]
+_SERVER_GRACE_SECONDS = 2  # past the deadline, for a server that has stopped answering
 
 
 @dataclass
@@ -66,14 +32,16 @@ class _Work:
 class Suggester:
     def __init__(self, keeper: Keeper) -> None:
         self._keeper = keeper
-        self._memories: deque[_Memory] = deque(maxlen=_REMEMBERED)
+        self._recall = Recall()
         self._work: _Work | None = None
+        self._latest: asyncio.Task[Completion | str] | None = None
         self._waiter: asyncio.Future[None] | None = None
+        self._error: str | None = None  # the one last shown
         self.last: dict[str, Any] | None = None
         """The last request, for the status command."""
 
     def forget(self) -> None:
-        self._memories.clear()
+        self._recall.clear()
 
     def supersede(self) -> None:
         """Ends the request in hand, if any. Work ahead goes on: the edit may be leading to it."""
@@ -96,7 +64,7 @@ class Suggester:
         """None if a newer edit or request came first."""
         self.supersede()
         began, source = time.perf_counter(), "typed through"
-        if (found := self._recall(query)) is None:
+        if (found := self._recall.find(query, finished=invoked)) is None:
             source, outcome = "model", await self._wait(query, invoked)
             if outcome is None:
                 return None
@@ -130,25 +98,42 @@ class Suggester:
 
         floor = 0 if invoked else settings.min_confidence
         work = self._begin(query, is_awaited=True, max_tokens=settings.max_tokens, floor=floor)
+        has_limit = settings.server and settings.timeout
+        limit = settings.timeout + _SERVER_GRACE_SECONDS if has_limit else None
         try:
-            await asyncio.wait([work.task, superseded], return_when="FIRST_COMPLETED")
+            await asyncio.wait(
+                [work.task, superseded], timeout=limit, return_when="FIRST_COMPLETED"
+            )
         finally:
             work.cancel.set()
             if self._work is work:
                 self._work = None
-        return None if superseded.done() else work.task.result()
+        if superseded.done():
+            return None
+        return work.task.result() if work.task.done() else "the server did not answer in time"
 
     def _begin(self, query: Query, *, is_awaited: bool, max_tokens: int, floor: float = 0) -> _Work:
         self.stop()
         cancel = threading.Event()
-        task = asyncio.ensure_future(self._complete(query, cancel, max_tokens, floor))
-        self._work = _Work(query, is_awaited, cancel, task)
+        self._latest = asyncio.ensure_future(
+            self._complete(query, cancel, max_tokens, floor, self._latest)
+        )
+        self._work = _Work(query, is_awaited, cancel, self._latest)
         return self._work
 
     async def _complete(
-        self, query: Query, cancel: threading.Event, max_tokens: int, floor: float
+        self,
+        query: Query,
+        cancel: threading.Event,
+        max_tokens: int,
+        floor: float,
+        previous: "asyncio.Task[Completion | str] | None",
     ) -> Completion | str:
         """The completion, or why there is none."""
+        if previous:
+            await asyncio.wait([previous])  # it gives back the cache that this one will want
+        if cancel.is_set():
+            return "the request was cancelled"
         if (model := await self._keeper.model()) is None or cancel.is_set():
             return self._keeper.failure or "the request was cancelled"
         timeout = self._keeper.settings.timeout if max_tokens else None
@@ -169,19 +154,15 @@ class Suggester:
         try:
             done = await asyncio.to_thread(run)
         except GeexError as error:
-            if not cancel.is_set() and str(error) != (self.last or {}).get("empty_reason"):
+            if not cancel.is_set() and str(error) != self._error:
+                self._error = str(error)
                 log.error("%s", error)
             return str(error)
+        if done.finish_reason != "cancelled":
+            self._error = None
         if max_tokens and done.text and done.finish_reason != "cancelled":
-            before, after = query.prefix[-_COMPARED:], query.suffix[:_COMPARED]
-            self._memories.append(_Memory(query.path, len(query.prefix), before, after, done))
+            self._recall.add(query, done)
         return done
-
-    def _recall(self, query: Query) -> tuple[str, Completion] | None:
-        for memory in reversed(self._memories):
-            if (text := memory.remainder(query)) is not None:
-                return text, memory.done
-        return None
 
     def _look_ahead(self, query: Query, text: str, done: Completion) -> None:
         """While a suggestion is shown, fetches the one for the line after it."""
@@ -191,7 +172,7 @@ class Suggester:
             return
         following = replace(query, prefix=f"{query.prefix}{text}\n")
         is_under_way = self._work is not None and self._work.query == following
-        if not is_under_way and self._recall(following) is None and self._may_work_ahead():
+        if not is_under_way and self._recall.find(following) is None and self._may_work_ahead():
             settings = self._keeper.settings
             floor = settings.min_confidence
             self._begin(following, is_awaited=False, max_tokens=settings.max_tokens, floor=floor)

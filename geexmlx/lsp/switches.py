@@ -11,16 +11,16 @@ from geexmlx.store.settings import Settings
 def why_off(document: Document, settings: Settings) -> str | None:
     if not settings.enabled:
         return "suggestions are switched off"
-    if is_excluded(document, settings):
+    if _is_excluded(document, settings):
         return "suggestions are switched off for this language or file"
-    return "the file is secret or ignored" if is_private(document.path) else None
+    return "the file is secret or ignored" if is_private(document.origin) else None
 
 
-def is_excluded(document: Document, settings: Settings) -> bool:
+def _is_excluded(document: Document, settings: Settings) -> bool:
     for name in settings.disabled_languages:
         is_alias = document.language is not None and language_named(name) is document.language
         if is_alias or name.lower() == document.language_id.lower():
             return True
-    path = f"/{document.path.lstrip('/')}"
+    path = f"/{document.origin.lstrip('/')}"
     patterns = (glob.removeprefix("**/").lstrip("/") for glob in settings.disabled_globs)
     return any(fnmatch.fnmatchcase(path, f"*/{pattern}") for pattern in patterns)

@@ -3,20 +3,27 @@
 import asyncio
 import logging
 import os
+import re
 import threading
 from contextlib import suppress
 
 from lsprotocol import types as lsp
 from pygls.io_ import StdoutWriter, run_async
 
+from geexmlx.errors import GeexError
 from geexmlx.lsp.server import Server
 from geexmlx.store.settings import Settings
+
+_LENGTH_HEADER = re.compile(rb"content-length: *(\d+)\s*$", re.IGNORECASE)
 
 
 class _Input(asyncio.StreamReader):
     async def readline(self) -> bytes:
         await asyncio.sleep(0)  # a request must see its document before the next edit is applied
-        return await super().readline()
+        line = await super().readline()
+        # pygls takes one spelling only, and would stay deaf after a message of the wrong length.
+        length = _LENGTH_HEADER.search(line[-64:])
+        return b"Content-Length: %s\r\n" % length[1] if length else line
 
 
 class _EditorMessages(logging.Handler):
@@ -31,12 +38,14 @@ class _EditorMessages(logging.Handler):
             self._loop.call_soon_threadsafe(self._server.window_show_message, message)
 
 
-def serve_stdio(settings: Settings) -> int:
-    """Returns the exit status."""
+def serve_stdio(settings: Settings | GeexError) -> int:
+    """Returns the exit status. Settings that could not be read are reported in the editor."""
     output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints now goes to stderr
     logging.getLogger("pygls").setLevel(logging.CRITICAL)  # its errors quote the documents
-    server = Server(settings)
+    server = (
+        Server(settings) if isinstance(settings, Settings) else Server(Settings(), str(settings))
+    )
     server.protocol.set_writer(StdoutWriter(output))
     return asyncio.run(_serve(server))
 

@@ -75,6 +75,12 @@ async function start(keys: string[]): Promise<void> {
   await client.start();
 }
 
+/** Writes where the value in force comes from, since a workspace's hides the user's. */
+async function toggle(): Promise<void> {
+  const isGlobal = configuration().inspect("enabled")?.workspaceValue === undefined;
+  await configuration().update("enabled", !configuration().get("enabled"), isGlobal);
+}
+
 async function showStatus(): Promise<void> {
   const status = await client?.sendRequest("workspace/executeCommand", { command: "geex.status" });
   const content = JSON.stringify(status ?? NOT_FOUND, null, 2);
@@ -91,9 +97,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   context.subscriptions.push(
     item,
     output,
-    vscode.commands.registerCommand("geex.toggle", () =>
-      configuration().update("enabled", !configuration().get("enabled"), true),
-    ),
+    vscode.commands.registerCommand("geex.toggle", toggle),
     vscode.commands.registerCommand("geex.showStatus", showStatus),
     vscode.commands.registerCommand("geex.restart", () => start(keys)),
     vscode.workspace.onDidChangeConfiguration(async (event) => {
@@ -107,6 +111,9 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
 }
 
 export async function deactivate(): Promise<void> {
-  if (client?.isRunning()) await client.dispose();
+  const leaving = client;
   client = undefined;
+  // One that is still starting cannot be stopped yet.
+  if (leaving?.state === ClientState.Starting) await leaving.start().catch(() => {});
+  if (leaving?.isRunning()) await leaving.dispose();
 }
