@@ -61,7 +61,7 @@ def convert(
     if packed_bits not in (0, 4, 8):
         raise fields.refuse("quantization_bit", "0, 4 or 8")
 
-    adapter = read_adapter(Path(lora)) if lora is not None else Adapter()
+    adapter = read_adapter(Path(lora), family) if lora is not None else Adapter()
     settings, weights = _open_source(folder, fields, family, adapter, packed_bits)
     config, bits = weights.config, bits or packed_bits or 4
     if bits < packed_bits or (packed_bits and adapter.updates and bits < 16):

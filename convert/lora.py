@@ -15,6 +15,8 @@ _KEY = re.compile(
     r"(?:base_model\.model\.)?(?P<module>.+?)"
     r"(?:\.lora_(?P<side>[AB])|\.modules_to_save|\.base_layer)?(?:\.default)?\.(?P<kind>weight|bias)"
 )
+_SAME_SHAPED = re.compile(r"codegeex[24]|chatglm[23]|glm-?4")
+"""Families whose adapters fit each other's tensors, so that only the name tells."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Adapter:
         )
 
 
-def read_adapter(folder: Path) -> Adapter:
+def read_adapter(folder: Path, family: str) -> Adapter:
     path = folder / "adapter_config.json"
     if not path.exists():
         raise ModelError(
@@ -76,7 +78,13 @@ def read_adapter(folder: Path) -> Adapter:
     if not sides and not replacements:
         raise damaged(file, "it holds no tensors")
     updates = {module: _update(fields, module, pair) for module, pair in sides.items()}
-    return Adapter(folder, updates, replacements)
+    adapter = Adapter(folder, updates, replacements)
+    base = str(fields.raw.get("base_model_name_or_path") or "").rstrip("/\\")
+    named = _SAME_SHAPED.findall(re.split(r"[/\\]", base)[-1].lower())
+    families = {name.replace("-", "") for name in named}
+    if families and family not in families:
+        raise adapter.mismatch(f"it names {base[-80:]}, and this is {family}")
+    return adapter
 
 
 def _update(fields: Fields, module: str, pair: dict[str, Tensor]) -> Update:

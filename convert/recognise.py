@@ -23,6 +23,8 @@ def recognise_family(folder: Path, fields: Fields, asked: str | None = None) -> 
         return _glm_family(folder, fields) if model_type == "chatglm" else str(model_type)
     if FAMILIES[asked].model_type != model_type:
         raise ModelError(f"{folder} is a {model_type} checkpoint, not {asked}. Drop --family.")
+    if asked.startswith(("chatglm", "codegeex2")) and _is_rank_file(folder / "tokenizer.model"):
+        raise ModelError(f"{folder} has GLM-4's tokenizer, not {asked}'s. Drop --family.")
     return asked
 
 

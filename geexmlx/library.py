@@ -89,8 +89,8 @@ def folder_size(folder: Path) -> int:
 
 
 def stored_names() -> list[str]:
-    configs = models_folder().glob("[!.]*/config.json")
-    return sorted(config.parent.name.replace("--", "/") for config in configs)
+    folders = filter(Path.is_dir, models_folder().glob("[!.]*"))
+    return sorted(folder.name.replace("--", "/") for folder in folders)
 
 
 def obtain(location: Location, progress: Progress = silent) -> ModelFolder:
@@ -99,7 +99,19 @@ def obtain(location: Location, progress: Progress = silent) -> ModelFolder:
         with _exclusive(location):
             if not location.folder.exists():  # unless the process that we waited for made it
                 _install(location, progress)
-    return open_model(location.folder)
+    with _naming_the_remedy(location.folder):
+        return open_model(location.folder)
+
+
+@contextmanager
+def _naming_the_remedy(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except GeexError as error:
+        if folder.parent != models_folder():
+            raise
+        name = folder.name.replace("--", "/")
+        raise ModelError(f"{error} `geex models remove {name}` clears the stored copy.") from None
 
 
 def open_model(folder: Path) -> ModelFolder:
@@ -227,10 +239,14 @@ def remove(location: Location, *, only_source: bool = False) -> int:
 
 def verify(folder: Path) -> bool:
     """Raises for a damaged model. False means that it is well formed but records no hashes."""
-    traits = open_model(folder).traits
-    for name, expected in traits.sha256.items():
-        path = folder / Path(name).name
-        if not path.is_file() or sha256_of(path) != expected:
-            state = "is damaged: it has changed since conversion" if path.exists() else "is missing"
-            raise ModelError(f"{path} {state}. Remove the model, then pull or convert it again.")
-    return bool(traits.sha256)
+    with _naming_the_remedy(folder):
+        hashes, faults = open_model(folder).traits.sha256, []
+        for name, expected in hashes.items():
+            path = folder / Path(name).name
+            if not path.is_file():
+                faults.append(f"{path} is missing.")
+            elif sha256_of(path) != expected:
+                faults.append(f"{path} is damaged: it has changed since conversion.")
+        if faults:
+            raise ModelError(f"{' '.join(faults)} Pull or convert the model again.")
+    return bool(hashes)

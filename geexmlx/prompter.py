@@ -167,7 +167,9 @@ class Prompter:
         return Task(
             "".join(parts),
             self.encode(parts, wrap=not chat_format.has_own_prefix),
-            lambda: Output([StopStrings(options.stop), Loops(), reply], _without_opening_space),
+            lambda: Output(
+                [StopStrings(options.stop), Loops(patient=True), reply], _without_opening_space
+            ),
             starts_text=True,
             spellings={} if next_turn is None else {next_turn: "\n"},
             tool_calls=lambda: reply.calls,

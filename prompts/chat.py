@@ -155,6 +155,8 @@ def _read_message(message: object, family: str) -> list[Message]:
     role = _ROLES[message["role"]]
     if role == "observation" and family in ("llama", "qwen2"):
         role = "tool"
+    if role == "user" and message.get("content") is None:
+        raise RequestError("A user's message needs its text as `content`.")
     converted: Message = {"role": role, "content": _read_content(message.get("content"))}
     if isinstance(message.get("metadata"), str):
         converted["metadata"] = message["metadata"]

@@ -122,13 +122,13 @@ class Cursor:
 
     def _endings(self, text: str, added: Scan) -> list[str]:
         """What the author may yet add after the line that `text` is on."""
-        if "\n" in text.strip() or self.language is None:
+        if "\n" in text.strip():
             return []
         rest = scan(self.line_after + "\n", self.language, added.state).state
-        if rest.inside and rest.inside == self.state.inside:
+        if self.language and rest.inside and rest.inside == self.state.inside:
             return [dict(self.language.comments).get(rest.inside, rest.inside)]
-        endings = next_lines(self.line_before + text, self.language)
-        if self._is_in_closed_pair:
+        endings = next_lines(self.line_before + text, self.language) if self.language else []
+        if self.language and self._is_in_closed_pair:
             return [*endings, *header_endings(self.language)]
         if self.line_after.strip():
             return endings

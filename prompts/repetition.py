@@ -12,6 +12,7 @@ _LONGEST_UNIT = 2000
 _ANCHOR = 24
 """Every loop is at least this much longer than its unit."""
 _CHECK_EVERY = 8
+_CHAT_PATIENCE = 5  # times as many copies
 _WORD = re.compile(
     r"(?<![\w\\])(?!(?:None|null|NULL|nil|[Tt]rue|[Ff]alse|end)\b)[^\W\d_]|[^\W\d_\x00-\x7f]"
 )
@@ -41,7 +42,9 @@ def _whole_lines(unit: str) -> str:
     return unit[turn:] + unit[:turn]
 
 
-def _loop_ending_at(text: str, end: int, *, cut_short: bool = False) -> int | None:
+def _loop_ending_at(
+    text: str, end: int, patience: int = 1, *, cut_short: bool = False
+) -> int | None:
     """Where the first copy ends, if a loop runs up to `end`.
 
     Text that was `cut_short` might have gone on, so there two copies of a line or more will do.
@@ -55,7 +58,9 @@ def _loop_ending_at(text: str, end: int, *, cut_short: bool = False) -> int | No
             continue
         start = _start_of_run(text, end, period)
         needed = _length_of_a_loop(unit)
-        if cut_short and "\n" in unit and needed <= 4 * period:
+        if patience > 1:
+            needed = min(patience * needed, needed + _LONGEST_UNIT)
+        elif cut_short and "\n" in unit and needed <= 4 * period:
             needed = 2 * period
         if end - start >= needed:
             return _start_of_copy(text, start, period) + period
@@ -87,13 +92,14 @@ def _start_of_copy(text: str, start: int, period: int) -> int:
 class _Search:
     """Looks at fixed places, so the result is the same however the text arrives."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience: int = 1) -> None:
+        self._patience = patience
         self._searched = 0
 
     def advance(self, text: str) -> int | None:
         for end in range(self._searched + 1, len(text) + 1):
             is_due = end % _CHECK_EVERY == 0 or text[end - 1] == "\n"
-            if is_due and (cut := _loop_ending_at(text, end)):
+            if is_due and (cut := _loop_ending_at(text, end, self._patience)):
                 return cut
         self._searched = len(text)
         return None
@@ -102,8 +108,10 @@ class _Search:
 class Loops:
     """Holds back whatever could be a second copy, so that a loop's copies are never shown."""
 
-    def __init__(self) -> None:
-        self._search = _Search()
+    def __init__(self, *, patient: bool = False) -> None:
+        """A chat is `patient`: it may be asked to repeat things, and is not given another try."""
+        self._patience = _CHAT_PATIENCE if patient else 1
+        self._search = _Search(self._patience)
         self._certain = 0
 
     def check(self, text: str) -> Verdict:
@@ -117,5 +125,7 @@ class Loops:
         return Verdict(self._certain)
 
     def finish(self, text: str, reason: Ending) -> Verdict:
-        cut = _loop_ending_at(text, len(text), cut_short=reason == "length")
+        is_cut_short = reason == "length"
+        patience = min(self._patience, 2) if is_cut_short else self._patience
+        cut = _loop_ending_at(text, len(text), patience, cut_short=is_cut_short)
         return Verdict(cut, "repetition") if cut else Verdict(len(text))

@@ -1,4 +1,6 @@
 import json
+import os
+import pty
 import signal
 import subprocess
 
@@ -95,6 +97,13 @@ def test_a_runaway_phrase_ends_the_answer(scripted):
     assert (done.text, done.finish_reason) == ("Sure: 很抱歉，", "repetition")
 
 
+@pytest.mark.parametrize("line", ["  <td></td>\n", "Hello, world!\n", '<div class="cell"></div>\n'])
+def test_a_chat_may_repeat_what_it_was_asked_to(scripted, line):
+    answer = f"Here:\n{line * 9}Done."
+    done = scripted(says("<|assistant|>", f"\n{answer}"), "glm4").chat(HELLO)
+    assert (done.text, done.finish_reason) == (answer, "stop")
+
+
 def test_a_template_is_sandboxed():
     template = ChatFormat("llama", [], "{{ messages.__class__.__mro__[1].__subclasses__() }}")
     with pytest.raises(geexmlx.RequestError, match="unsafe"):
@@ -139,6 +148,41 @@ def test_the_terminal_chat_keeps_history_and_survives_ctrl_c(trained):
         chat.send_signal(signal.SIGINT)
         output = chat.communicate("/history\n/clear\n/history\n", timeout=60)[0]
     assert chat.returncode == 0 and output.count("user: Write a long story") == 1
+
+
+def test_a_paste_is_one_message_and_ctrl_c_at_the_prompt_keeps_the_chat(trained):
+    command = [
+        *GEEX,
+        "chat",
+        "-m",
+        trained("smollm2-135m"),
+        "--backend",
+        "cpu",
+        "--max-tokens",
+        "2",
+    ]
+    keyboard, terminal = pty.openpty()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, stdin=terminal, text=True, **pipes) as chat:
+        assert chat.stdout.read(2) == "> "
+        os.write(keyboard, b"Explain:\nx = 1\n")
+        assert any("token limit" in line for line in chat.stderr)
+        chat.stdout.readline()
+        assert chat.stdout.read(2) == "> "
+        chat.send_signal(signal.SIGINT)
+        assert chat.stdout.read(2) == "> "
+        os.write(keyboard, b"/history\n")
+        assert chat.stdout.readline() + chat.stdout.readline() == "user: Explain:\nx = 1\n"
+        os.write(keyboard, b"/exit\n")
+        chat.communicate(timeout=60)
+    assert chat.returncode == 0
+
+
+def test_a_piped_chat_takes_fenced_lines_and_fails_on_what_cannot_fit(trained):
+    flags = ("-m", trained("smollm2-135m"), "--max-tokens", 2, "--context-length", 128)
+    typed = b'"""\none\ntwo\n"""\n/history\n' + b"word " * 300
+    done = geex("chat", *flags, "--backend", "cpu", input=typed)
+    assert "user: one\ntwo\n" in done.stdout and done.returncode and "too long" in done.stderr
 
 
 def test_chat_refuses_the_default_base_model_before_any_download():

@@ -61,7 +61,8 @@ def test_the_start_of_the_prompt_moves_rarely(model):
 def test_moving_the_cursor_within_the_first_window_keeps_the_other_files_as_they_are(model):
     text = "".join(f"total_{n} = tool_{n * 7}(n)\n" for n in range(60))
     others = {"util.py": functions(500, "tool")}
-    prompts = [prompt(model, text[:end], suffix=text[end:], context=others) for end in (905, 1205)]
+    ends = text.index("total_3 "), text.index("tool_140") + 6
+    prompts = [prompt(model, text[:end], suffix=text[end:], context=others) for end in ends]
     assert "# Path: util.py" in prompts[0] and prompts[1].startswith(prompts[0])
 
 

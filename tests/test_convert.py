@@ -212,6 +212,11 @@ def test_an_adapter_may_grow_the_vocabulary_and_bring_its_tokenizer(generated, t
     [
         (low_rank("model.layers.0.self_attn.q_proj", 128, 128, 4), {}, "another base"),
         (low_rank(DENSE, 128, 999, 4), {}, "another base"),
+        (
+            low_rank(DENSE, 128, 256, 4),
+            {"base_model_name_or_path": "a/chatglm3"},
+            "another base",
+        ),
         (low_rank(DENSE, 128, 256, 4), {"use_dora": True}, "use_dora"),
         (low_rank(DENSE, 128, 256, 4), {"peft_type": "PREFIX_TUNING"}, "peft_type"),
         (low_rank(DENSE, 128, 256, 4), {"init_lora_weights": "pissa"}, "init_lora_weights"),
@@ -317,6 +322,21 @@ def test_an_existing_folder_is_never_overwritten(source):
     with pytest.raises(geexmlx.ModelError, match="already exists"):
         convert(source, source)
     assert sorted(os.listdir(source)) == before
+
+
+def test_a_link_is_followed_and_the_current_folder_is_refused(source, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to("empty")
+    with monkeypatch.context() as inside, pytest.raises(geexmlx.ModelError, match="current folder"):
+        inside.chdir(tmp_path / "empty")
+        convert(source, ".")
+    convert(source, tmp_path / "link")
+    assert (tmp_path / "empty" / "config.json").exists()
+
+
+def test_a_family_whose_tokenizer_differs_is_refused(generated, tmp_path):
+    with pytest.raises(geexmlx.ModelError, match="Drop --family"):
+        convert(generated("glm4"), tmp_path / "model", family="chatglm3")
 
 
 def test_a_pickle_runs_nothing(source, tmp_path):

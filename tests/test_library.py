@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from support import checkpoints
@@ -85,6 +86,14 @@ def test_a_hub_model_is_fetched_once_listed_freed_and_removed(hub):
     assert geex("complete", "-m", "acme/tiny", "--raw", "x", "--max-tokens", 2).returncode == 0
     assert geex("models", "remove", "acme/tiny").returncode == 0
     assert library.stored_names() == []
+
+
+def test_a_stored_model_without_its_config_is_reported_with_the_remedy(hub):
+    folder = Path(geex("models", "pull", "acme/tiny").stdout.strip())
+    (folder / "config.json").unlink()
+    for done in (geex("models", "verify"), geex("models", "pull", "acme/tiny")):
+        assert done.returncode == 1 and "geex models remove acme/tiny" in done.stderr
+    assert geex("models", "remove", "acme/tiny").returncode == 0 and not folder.exists()
 
 
 def test_two_processes_convert_once(hub):

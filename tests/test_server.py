@@ -206,6 +206,11 @@ def test_llama_vims_warm_up_and_request(url):
             "response_format",
         ),
         ("/v1/chat/completions", {"messages": [{}]}, 400, "role"),
+        ("/v1/chat/completions", {"messages": [{"role": "user", "text": "hi"}]}, 400, "content"),
+        ("/v1/completions", {"prompt": [10**9], "suffix": ""}, 400, "token ids"),
+        ("/v1/completions", {"prompt": "a", "stop": ["a"] * 65}, 400, "64 strings"),
+        ("/v1/completions", {"prompt": "a", "stop_token_ids": [3]}, 400, "stop_token_ids"),
+        ("/v1/completions", [], 400, "JSON object"),
         ("/infill", {}, 400, "input_prefix"),
         ("/geex/complete", {"prefix": "a", "context": ["/etc/passwd"]}, 400, "context"),
         ("/v1/completions", None, 405, "Method"),
@@ -216,6 +221,17 @@ def test_llama_vims_warm_up_and_request(url):
 def test_bad_requests_get_openais_errors(url, path, body, status, message):
     got, text = fetch(url, path, body)
     assert got == status and message in json.loads(text)["error"]["message"]
+
+
+@pytest.mark.parametrize("neighbours", [[], [{"filename": "a.py", "text": "x = 1\n"}]])
+def test_infill_opens_a_block_without_a_language_or_with_the_wrong_guess(scripted, neighbours):
+    prefix = "function f(xs) {\n  if"
+    with serving_scripted(scripted(says(prefix, " (!xs) {\n    return;\n"))) as url:
+        body = {"input_prefix": prefix, "input_suffix": "\n}\n", "input_extra": neighbours}
+        reply = json.loads(fetch(url, "/infill", body)[1])
+        body["input_prefix"] = "".join(f"f({n});\n" for n in range(3000)) + prefix
+        assert json.loads(fetch(url, "/infill", body)[1])["truncated"]
+    assert (reply["content"], reply["truncated"]) == (" (!xs) {", False)
 
 
 def test_a_body_over_the_limit_is_refused_before_it_is_sent(url):
@@ -253,6 +269,8 @@ def test_a_remote_model_gives_the_local_result(url, local, tmp_path):
         expected.prompt,
         expected.confidence,
     )
+    shown = geex("complete", "--server", url, *flags, "--show-prompt")
+    assert json.loads(shown.stdout) == {"prompt": expected.prompt}
     written = geex("complete", "-l", "py", "add two numbers", "--max-tokens", 20, GEEX_SERVER=url)
     assert written.stdout == local.write("add two numbers", language="py", max_tokens=20).text
 
@@ -277,6 +295,7 @@ def test_short_requests_pass_long_ones_the_queue_is_bounded_and_hang_ups_cancel(
         short = (
             official(url).completions.create(model="", prompt="go:", max_tokens=3).choices[0].text
         )
+        assert fetch(url, "/v1/completions", long | {"stop": ["\n", "3"], "user": "b"})[0] == 200
         for connection in held:
             connection.close()
         assert refused == 429 and short and COUNTING.startswith(short)

@@ -1,5 +1,6 @@
 """`geex chat`"""
 
+import select
 import sys
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +17,15 @@ if TYPE_CHECKING:
     from geexmlx.completion import Stream
     from geexmlx.model import Model
 
-_HELP = "/clear forgets the conversation, /history prints it, and /exit or Ctrl-D leaves."
+_FENCE = '"""'
+_HELP = (
+    "/clear forgets the conversation, /history prints it, and /exit or Ctrl-D leaves. "
+    f"Paste several lines, or put {_FENCE} on a line before and after them."
+)
+_CUT_SHORT = {
+    "length": "Stopped at the token limit. --max-tokens allows more.",
+    "repetition": "Stopped where the model began to repeat itself.",
+}
 
 
 @with_settings()
@@ -70,10 +79,26 @@ def _converse(model: "Model", opening: list[dict[str, str]], options: OptionKeyw
 
 
 def _ask() -> str | None:
+    """One message, or None at the end of the input."""
+    is_terminal, lines = sys.stdin.isatty(), list[str]()
     try:
-        return input("> " if sys.stdin.isatty() else "")
+        lines.append(input("> " * is_terminal))
+        if lines[0].strip() == _FENCE:
+            lines.clear()
+            while (line := input()).strip() != _FENCE:
+                lines.append(line)
+        else:  # the rest of a paste is waiting already
+            while is_terminal and select.select([sys.stdin], [], [], 0.02)[0]:
+                lines.append(input())
     except EOFError:
-        return None
+        if not lines:
+            return None
+    except KeyboardInterrupt:
+        if not is_terminal:
+            raise
+        log.info("\nCtrl-D or /exit leaves.")
+        return ""
+    return "\n".join(lines)
 
 
 def _start(
@@ -89,6 +114,8 @@ def _start(
         try:
             stream = model.stream_chat([*opening, *kept, question], **options)
         except ContextError as error:
+            if not kept and not sys.stdin.isatty():
+                raise
             if not kept:
                 log.info("%s", error)
                 return None
@@ -101,10 +128,13 @@ def _start(
 
 
 def _print_answer(stream: "Stream") -> str:
-    pieces = []
+    pieces, reason = [], ""
     with closing(stream), suppress(KeyboardInterrupt):
         for piece in stream:
             pieces.append(piece)
             print(piece, end="", flush=True)
+        reason = stream.result().finish_reason
     print(flush=True)
+    if reason in _CUT_SHORT:
+        log.info(_CUT_SHORT[reason])
     return "".join(pieces)

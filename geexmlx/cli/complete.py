@@ -94,7 +94,16 @@ def complete(
         from geexmlx.prompter import read_document
 
         document, _ = read_document(prefix, suffix, language, file, context)
-        if show_prompt:
+        if show_prompt and settings.server:
+            from geexmlx.remote import RemoteModel
+
+            asking = RemoteModel(settings.server, settings.api_key).stream
+            options["timeout"] = 0
+            asked = asking(
+                prefix, suffix=suffix, language=language, path=file, context=context, **options
+            )
+            seen = asked.result().prompt
+        elif show_prompt:
             from geexmlx.preview import preview_prompt
 
             seen = preview_prompt(document, settings, checked.max_tokens)

@@ -1,9 +1,9 @@
 """llama.cpp's /infill, as llama.vim and llama.vscode use it. It works for any model."""
 
+import re
 import threading
-import time
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -13,15 +13,18 @@ from starlette.responses import Response
 from geexmlx.completion import Completion, Stream
 from geexmlx.model import Model
 from geexmlx.prompts.languages import language_of_file
-from geexmlx.server.job import LONG_TOKENS, Chunks, Job
+from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import event, read_body, to_json
 from geexmlx.sources import Label
+from geexmlx.textfile import with_lf
+
+_BRACE_LANGUAGES = ("Java", "JavaScript", "TypeScript", "Go", "Rust", "C", "C++")
 
 
 class _Extra(BaseModel):
     text: str
-    filename: str = "snippet"
+    filename: str | None = None
 
 
 class _Body(Parameters):
@@ -37,8 +40,14 @@ class _Body(Parameters):
 
     def likely_language(self) -> str | None:
         """The plugins do not name the current file, but its neighbours are usually of its kind."""
-        found = (language_of_file(extra.filename) for extra in reversed(self.input_extra))
+        found = (language_of_file(extra.filename or "") for extra in reversed(self.input_extra))
+        text = self.input_prefix[-4000:] + self.input_suffix[:4000]
+        braces, colons = (len(re.findall(rf"(?m){end}\r?$", text)) for end in ("[{;]", ":"))
         names = Counter(language.name for language in found if language)
+        if braces > 2 * colons:
+            del names["Python"]
+        elif colons > 2 * braces + 1:
+            names -= Counter({name: names[name] for name in _BRACE_LANGUAGES})
         return self.language or next((name for name, _ in names.most_common(1)), None)
 
 
@@ -52,29 +61,34 @@ async def infill(request: Request) -> Response:
             body.input_prefix + body.prompt,
             suffix=body.input_suffix,
             language=body.likely_language(),
-            context=[(Label(extra.filename), extra.text) for extra in body.input_extra],
+            context=[
+                (Label(extra.filename or "snippet"), extra.text) for extra in body.input_extra
+            ],
             **body.options(tokens, cancel),
         )
         return _chunks(body, stream, cancel, model)
 
-    return Job(request, prepare, body.framing, is_long=tokens > LONG_TOKENS)
+    return Job(request, prepare, body.framing, is_long=body.may_run_long(tokens))
 
 
 def _chunks(body: _Body, stream: Stream, cancel: threading.Event, model: Model) -> Chunks:
     """A suggestion comes a whole line at a time, so stopping it loses no part of one."""
-    text, sent, first_line_at = "", 0, None
-    with closing(stream):
+    text, sent = "", 0
+    deadline = threading.Timer(min(body.t_max_predict_ms / 1000, 3600), cancel.set)
+    with closing(stream), ExitStack() as cleanup:
         for piece in stream:
+            if not text and body.t_max_predict_ms > 0:
+                deadline.start()
+                cleanup.callback(deadline.cancel)
             text += piece
             kept = _within_indent(text, body.n_indent)
-            first_line_at = first_line_at or time.monotonic()
-            is_late = 0 < body.t_max_predict_ms <= 1000 * (time.monotonic() - first_line_at)
-            if is_late or len(kept) < len(text):
+            if len(kept) < len(text):
                 cancel.set()
             if body.stream and len(kept) > sent:
                 yield event({"content": kept[sent:], "stop": False})
                 sent = len(kept)
         reply = _reply(_within_indent(text, body.n_indent)[sent:], stream.result(), model)
+    reply["truncated"] = with_lf(body.input_prefix).partition("\n")[2] not in stream.result().prompt
     if body.response_fields:
         sections = {key: part for key, part in reply.items() if isinstance(part, dict)}
         flat = reply | {f"{key}/{k}": v for key, part in sections.items() for k, v in part.items()}
@@ -107,7 +121,6 @@ def _reply(content: str, done: Completion, model: Model) -> dict[str, Any]:
         "stop": True,
         "stop_type": "eos" if done.finish_reason in ("stop", "repetition") else "limit",
         "stopping_word": "",
-        "truncated": False,
         "tokens_cached": usage.prompt_tokens + usage.completion_tokens,
         "tokens_evaluated": usage.prompt_tokens,
         "tokens_predicted": usage.completion_tokens,

@@ -17,8 +17,6 @@ from geexmlx.server.turns import Turns
 Chunks = Generator[str, None, None]
 Framing = Literal["application/json", "text/event-stream", "application/x-ndjson"]
 
-LONG_TOKENS = 256
-
 
 class Job(Response):
     def __init__(

@@ -15,7 +15,7 @@ from geexmlx.completion import Stream
 from geexmlx.model import Model
 from geexmlx.options import PROGRAM_TOKENS, SUGGESTION_TOKENS, OptionKeywords
 from geexmlx.prompts.languages import LANGUAGES
-from geexmlx.server.job import LONG_TOKENS, Chunks, Job
+from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import json_response, read_body, to_json
 from geexmlx.sources import Label
@@ -38,7 +38,7 @@ class _Body(Parameters):
 
     @property
     def is_long(self) -> bool:
-        return self.max_tokens is None or self.max_tokens > LONG_TOKENS
+        return self.may_run_long(self.max_tokens)
 
 
 class _CompleteBody(_Body):

@@ -17,7 +17,7 @@ from geexmlx.completion import Completion, Stream
 from geexmlx.errors import RequestError
 from geexmlx.model import Model
 from geexmlx.options import SUGGESTION_TOKENS, OptionKeywords, read_options
-from geexmlx.server.job import LONG_TOKENS, Chunks, Job
+from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import event, json_response, read_body, to_json
 from geexmlx.session import Session
@@ -27,8 +27,13 @@ _MAX_CHOICES = 8
 
 class _Body(Parameters):
     max_tokens: int | None = None
+    max_completion_tokens: int | None = None
     n: Annotated[int, Field(ge=1, le=_MAX_CHOICES)] | None = None
     stream_options: dict[str, Any] | None = None
+
+    def token_limit(self, default: int) -> int:
+        limits = (self.max_completion_tokens, self.max_tokens, default)
+        return next(limit for limit in limits if limit is not None)
 
 
 class _CompletionBody(_Body):
@@ -44,7 +49,6 @@ class _CompletionBody(_Body):
 
 class _ChatBody(_Body):
     messages: list[dict[str, Any]]
-    max_completion_tokens: int | None = None
     tools: list[dict[str, Any]] | None = None
     tool_choice: Literal["none", "auto"] | None = None
 
@@ -114,7 +118,7 @@ def _usage(results: list[Completion], choices_a_prompt: int) -> dict[str, Any]:
 def _job(
     request: Request, body: _Body, prepare: Callable[[threading.Event], Chunks], tokens: int
 ) -> Job:
-    is_long = tokens * (body.n or 1) > LONG_TOKENS
+    is_long = body.may_run_long(tokens * (body.n or 1))
     return Job(request, prepare, body.framing, is_long=is_long, user=body.user)
 
 
@@ -124,10 +128,12 @@ async def completions(request: Request) -> Response:
     prompts = [prompt for prompt in body.prompts() for _ in range(body.n or 1)]
     if len(prompts) > _MAX_CHOICES:
         raise RequestError(f"A request may ask for at most {_MAX_CHOICES} choices.")
-    tokens = SUGGESTION_TOKENS if body.max_tokens is None else body.max_tokens
+    tokens = body.token_limit(SUGGESTION_TOKENS)
 
     def text_of(prompt: str | list[int]) -> str:
-        return prompt if isinstance(prompt, str) else session.prompter.tokenizer.decode(prompt)
+        if isinstance(prompt, str):
+            return prompt
+        return session.prompter.tokenizer.decode(session.prompter.checked_ids(prompt))
 
     def start(prompt: str | list[int], keywords: OptionKeywords) -> Stream:
         if body.suffix is not None:
@@ -154,8 +160,7 @@ async def completions(request: Request) -> Response:
 async def chat_completions(request: Request) -> Response:
     body = await read_body(request, _ChatBody)
     model = Model(request.app.state.session)
-    limits = (body.max_completion_tokens, body.max_tokens, model.context_length)
-    tokens = next(limit for limit in limits if limit is not None)
+    tokens = body.token_limit(model.context_length)
     tools = None if body.tool_choice == "none" else body.tools
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:

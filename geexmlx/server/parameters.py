@@ -1,15 +1,17 @@
 """The sampling fields that OpenAI's and llama.cpp's requests share."""
 
 import threading
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from geexmlx.errors import RequestError
 from geexmlx.options import OptionKeywords
 from geexmlx.server.job import Framing
 
-Stop = Annotated[str, Field(max_length=256)]
+_LONG_TOKENS = 256
+_MAX_STOPS = 64
+_MAX_STOP_LENGTH = 256
 
 _NEUTRAL_VALUES: dict[str, tuple[Any, ...]] = {
     "logprobs": (), "top_logprobs": (0,), "n_probs": (0,), "logit_bias": ({}, []), "best_of": (1,),
@@ -18,7 +20,8 @@ _NEUTRAL_VALUES: dict[str, tuple[Any, ...]] = {
     "typical_p": (1,), "mirostat": (0,), "min_tokens": (0,), "ignore_eos": (),
     "grammar": ("",), "json_schema": (), "response_format": ({"type": "text"},), "lora": ([],),
     "functions": ([],), "function_call": ("none", "auto"), "modalities": (["text"],), "audio": (),
-    "web_search_options": (),
+    "web_search_options": (), "stop_token_ids": ([],), "continue_final_message": (),
+    "guided_choice": (), "guided_regex": (), "guided_json": (), "guided_grammar": (),
 }  # fmt: skip
 """Fields that we cannot honour, and the values besides null and false that change nothing."""
 
@@ -32,13 +35,20 @@ class Parameters(BaseModel):
     top_p: float | None = None
     top_k: int | None = None
     seed: int | None = None
-    stop: Stop | Annotated[list[Stop], Field(max_length=64)] | None = None
+    stop: str | list[str] | None = None
     stream: bool | None = None
     user: str | None = None
 
     @property
     def framing(self) -> Framing:
         return "text/event-stream" if self.stream else "application/json"
+
+    @property
+    def stops(self) -> list[str]:
+        return [self.stop] if isinstance(self.stop, str) else self.stop or []
+
+    def may_run_long(self, tokens: int | None) -> bool:
+        return (tokens is None or tokens > _LONG_TOKENS) and "\n" not in self.stops
 
     def options(
         self, max_tokens: int | None, cancel: threading.Event, choice: int = 0
@@ -47,13 +57,16 @@ class Parameters(BaseModel):
             is_off = value is None or value is False
             if name in _NEUTRAL_VALUES and not is_off and value not in _NEUTRAL_VALUES[name]:
                 raise RequestError(f"geexmlx cannot honour `{name}`. Leave it out.")
-        stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
+        if len(self.stops) > _MAX_STOPS or any(len(stop) > _MAX_STOP_LENGTH for stop in self.stops):
+            raise RequestError(
+                f"stop may have {_MAX_STOPS} strings, each of up to {_MAX_STOP_LENGTH} characters."
+            )
         return OptionKeywords(
             max_tokens=max_tokens,
             temperature=self.temperature or 0.0,
             top_p=self.top_p,
             top_k=max(self.top_k or 0, 0),  # llama.cpp and vLLM turn it off with -1
             seed=None if self.seed in (None, -1) else (self.seed or 0) + choice,
-            stop=list(filter(None, stops)),
+            stop=list(filter(None, self.stops)),
             cancel=cancel,
         )

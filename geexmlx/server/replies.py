@@ -64,7 +64,9 @@ async def read_body(request: Request, shape: type[Body]) -> Body:
         return shape.model_validate(json.loads(data))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        place = next(iter(first["loc"]), "The body")
-        raise RequestError(f"{place}: {first['msg']}.") from None
+        if not first["loc"]:
+            raise RequestError("The body must be a JSON object.") from None
+        steps = (str(step) for step in first["loc"] if step not in ("str", "int"))  # of a union
+        raise RequestError(f"{'.'.join(steps)}: {first['msg']}.") from None
     except (ValueError, RecursionError, ClientDisconnect):
         raise RequestError("The body is not valid JSON.") from None

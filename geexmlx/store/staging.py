@@ -19,6 +19,7 @@ _PARTIAL = ".geex-partial-"
 @contextmanager
 def staged(destination: Path, size: int) -> Iterator[Path]:
     """Yields an empty folder that takes `destination`'s name if the block ends well."""
+    destination = Path(os.path.realpath(destination))
     partial = destination.with_name(f"{_PARTIAL}{uuid.uuid4().hex}")
     with explained_write_errors(destination):
         require_vacant(destination)
@@ -40,6 +41,8 @@ def staged(destination: Path, size: int) -> Iterator[Path]:
 def require_vacant(destination: Path) -> None:
     if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
         raise ModelError(f"{destination} already exists. Remove it or choose another name.")
+    if destination.exists() and destination.samefile(os.curdir):  # the shell would be left nowhere
+        raise ModelError("The current folder cannot become the model. Name a new one inside it.")
 
 
 def remove_folder(folder: Path) -> None:
