@@ -16,6 +16,7 @@ from geexmlx.evaluate.speed import memory_bandwidth
 from geexmlx.library import open_model
 
 MODELS = {FULL_SIZE: "6B", "smollm2-360m": "360M"}
+DECODE_TURNS = 21  # memory speed swings by half from one second to the next on a shared host
 
 
 def row(label, unit, pairs, *, lower_is_better=False):
@@ -42,7 +43,7 @@ def compare(name, arguments):
         return [contestant.ask(*request) for contestant in both]
 
     decodes, shares = [], []
-    for _ in range(7):
+    for _ in range(DECODE_TURNS):
         bandwidth = memory_bandwidth(threads)
         decodes.append(each("decode", count, 1))
         shares.append((decodes[-1][0] * open_model(folder).bytes_a_token, bandwidth))
@@ -51,7 +52,7 @@ def compare(name, arguments):
         turns = [each("prefill", length, length + turn) for turn in range(rounds)]
         rows.append(row(f"{size} prefill of {length}", "tokens/s", turns))
     if not arguments.quick:
-        turns = [each("decode", count, 2048) for _ in range(7)]
+        turns = [each("decode", count, 2048) for _ in range(DECODE_TURNS)]
         rows.append(row(f"{size} decode at depth 2048", "tokens/s", turns))
     rows.append(row(f"{size} start to first token", "s", starts, lower_is_better=True))
     peaks = [[peak / 1e9 for peak in each("peak")]]

@@ -8,7 +8,7 @@
 #define TILE (LANES * TILE_VECTORS)
 #define SMALL_BATCH 8 /* above this, unpacking a tile once beats unpacking it in registers */
 #define LINE 64
-#define AHEAD 1024 /* bytes by which the matvec's prefetch leads */
+#define AHEAD 2048 /* bytes by which the matvec's prefetch leads */
 
 /* A prefetch never faults, so it may point past the end of the weights. */
 INLINE void prefetch(const uint8_t *base, size_t offset) {
