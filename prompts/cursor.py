@@ -20,6 +20,7 @@ _BLOCK_OPENING = re.compile(
 )
 _CLOSERS = re.compile(r"""[\s'"`]*[])][])}\s]*""")
 _LONE_BRACE = re.compile(r"[\w)]\n[ \t]*\{\n")
+_FINISHED = re.compile(r"""(?!\}? *(?:if|else|for|while|do)\b).*[\w)\]'"`]""")
 _AFTER_BLANK_LINE = re.compile(r"(?<=\n\n)([ \t]*)\w")
 
 
@@ -89,7 +90,18 @@ class Cursor:
 
     def fits(self, text: str) -> bool:
         """Whether the document is sound with `text`, or no worse if it has faults elsewhere."""
-        return self.faults(text) == 0 or self.faults(text) <= self._faults_elsewhere
+        faults = self.faults(text)
+        return faults == 0 or (faults <= self._faults_elsewhere and not self._lacks_opener(text))
+
+    def _lacks_opener(self, text: str) -> bool:
+        """The lines below are indented under this one, which opens nothing: the fault is here."""
+        if self.line_after.strip() or self.state.inside or "\n" in text.strip():
+            return False
+        is_deeper = indent_of(self.line_below) > indent_of(self.line_before + text)
+        if not (is_deeper and has_grammar(self.language) and re.match(r"\s*\w", self.line_below)):
+            return False
+        line = scan(self.line_before + text, self.language, State())
+        return not line.state.brackets and _FINISHED.fullmatch(line.code.strip()) is not None
 
     @cached_property
     def _faults_elsewhere(self) -> int:

@@ -108,6 +108,12 @@ def test_no_suggestion_comes_with_its_reason(scripted, document, continuation, r
     assert done.text == "" and reason in done.empty_reason
 
 
+def test_a_line_must_open_the_bracket_that_the_lines_under_it_close(scripted):
+    document = "function f() {\n  const p = lin‸\n    a: 1,\n    b: 2,\n  })\n}\n"
+    assert suggest(scripted, document, "javascript", "k(x)" + MORE).text == ""
+    assert suggest(scripted, document, "javascript", "k({" + MORE).text == "k({"
+
+
 def test_a_fault_elsewhere_does_not_silence_suggestions(scripted):
     assert suggest(scripted, "def (:\n\nx = le‸\n", "python", "n(y)" + MORE).text == "n(y)"
 
