@@ -29,20 +29,22 @@ def rewrite(function):
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--model", default="smollm2-360m")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     arguments = parser.parse_args()
     folder, rows = converted(arguments.model), []
     models = [geexmlx.load(folder, threads=arguments.threads, drafting=on) for on in (True, False)]
-    for name, prompts in (
-        ("rewriting a function", list(map(rewrite, FUNCTIONS))),
-        ("new text", REQUESTS),
+    for name, prompts, options in (
+        ("rewriting a function", list(map(rewrite, FUNCTIONS)), {}),
+        ("new text", REQUESTS, {}),
+        ("sampled text, which seldom repeats", REQUESTS, {"temperature": 1.2, "seed": 0}),
     ):
         ratios, is_same = [], True
         for turn in range(arguments.rounds):
             totals = dict.fromkeys(models, 0.0)
             for prompt in prompts:
                 results = {
-                    m: m.complete(prompt, raw=True, max_tokens=64) for m in models[:: (-1) ** turn]
+                    m: m.complete(prompt, raw=True, max_tokens=64, **options)
+                    for m in models[:: (-1) ** turn]
                 }
                 is_same &= len({done.text for done in results.values()}) == 1
                 totals = {m: totals[m] + results[m].timings.generation_seconds for m in models}
