@@ -55,12 +55,18 @@ class Answer:
         )
         if (count := next(steps, None)) is None:
             return False
+        if self._entries[count].start == 0:  # earlier tokens may have been held as a possible echo
+            words = (n for n, entry in enumerate(self._entries) if self._is_new_word(entry))
+            count = min(count, next(words, count))
         kept = self._entries[:count]
         self._restart()
         for entry in kept:
             self.add(entry.choice)
         self.output.certain = certain
         return True
+
+    def _is_new_word(self, entry: _Entry) -> bool:
+        return entry.is_new and not self._tokenizer.spell(entry.choice.token).isspace()
 
     def confidence(self) -> float:
         """Over the tokens that the finished text is made of."""

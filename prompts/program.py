@@ -21,6 +21,7 @@ _ASKS_FOR_PROGRAM = re.compile(r"\b(?:script|program)\b|脚本|程序")
 _SCRIPT_LANGUAGES = {"Shell", "TCSH", "PowerShell"}
 _VAGUE_WORDS = {"write", "function", "class", "method", "that", "with", "from", "code", "language"}
 _MAX_COMMENT_LINES = 3
+_MAX_OPENING_LINES = 12  # of comments before any code; after more, the code seldom comes
 
 _Part = Literal["definition", "constant", "script"]
 
@@ -64,6 +65,9 @@ class Program:
         for line in self._reader.read(whole):
             if self._ends_at(line, whole):
                 return Verdict(self._offset(self._complete), "stop")
+        has_code = self._last_code is not None and self._last_code.end > len(self._opening)
+        if not has_code and text.count("\n") > _MAX_OPENING_LINES:
+            return Verdict(0, "repetition", retry=True, note="the model wrote only comments")
         if self._may_have_ended:
             return Verdict(self._offset(self._complete))
         # Blank and comment lines may turn out to lie after the end.
@@ -83,7 +87,7 @@ class Program:
         is_top = not (line.before.brackets or line.before.inside or indent_of(line.text))
         if is_top and not _PART_OF_BLOCK.match(line.code):
             is_dedent_certain = line.is_whole or re.match(r"\w+\W|[#@]", line.text)
-            if is_dedent_certain and self._part != "script" and self._close(whole):
+            if is_dedent_certain and self._part != "script" and self._close():
                 return True
             if not line.is_whole:
                 return False
@@ -91,13 +95,17 @@ class Program:
                 return True
         if line.code or line.before.inside:
             self._last_code = line
-        if self._part == "script" and line.is_whole:
-            self._on_trial &= not any(_mentions(line.code, name) for name in self._names)
+        if self._on_trial and line.is_whole and self._uses_earlier_name(line):
+            self._on_trial = False
         closes = line.before.brackets and not line.after.brackets and "}" in line.code[-2:]
         is_last_line = line.is_whole and closes and not indent_of(line.text)
-        return bool(is_last_line) and self._part == "definition" and self._close(whole)
+        return bool(is_last_line) and self._part == "definition" and self._close()
 
-    def _close(self, whole: str) -> bool:
+    def _uses_earlier_name(self, line: Line) -> bool:
+        earlier = self._names[:-1] if self._part == "definition" else self._names
+        return any(_mentions(line.text, name) for name in earlier)
+
+    def _close(self) -> bool:
         """Ends the current part. True if it was on trial and has failed."""
         part, last = self._part, self._last_code
         if part is None or last is None:
@@ -106,12 +114,9 @@ class Program:
         if last.end <= len(self._opening):  # it was typed whole, so it is part of the request
             self._is_answered = False
             return False
-        if self._on_trial:
-            body = whole[self._complete : last.end]
-            earlier = self._names[:-1] if part == "definition" else self._names
-            if not any(_mentions(body, name) for name in earlier):
-                return part != "constant"  # a later definition may need it
-        elif part == "definition" and last is self._statement and not is_whole(last.code):
+        if self._on_trial and not self._uses_earlier_name(last):
+            return part != "constant"  # a later definition may need it
+        if part == "definition" and last is self._statement and not is_whole(last.code):
             # `namespace App;`, or a body that is not indented: there is no telling where it ends.
             self._names, self._complete, self._is_answered = [], None, False
             return False
@@ -124,7 +129,7 @@ class Program:
             is_between_parts = self._complete is not None and self._part is None
             return is_between_parts and self._comment_lines > _MAX_COMMENT_LINES
         name = None if self._is_sql else defined_name(line.code)
-        if name and self._part == "script" and self._close(whole):
+        if name and self._part == "script" and self._close():
             return True
         self._statement = line
         self._has_acted |= not only_prepares(line.code)
@@ -157,6 +162,7 @@ class Program:
         on_topic = any(word in name.lower() for word in self._topic)
         self._has_callable |= is_callable
         self._is_answered |= line.start < self._typed_end or (is_callable and on_topic)
+        self._on_trial &= not self._is_answered
         return False
 
     def _ends_script(self, line: Line, whole: str) -> bool:
@@ -176,7 +182,7 @@ class Program:
 
     def finish(self, text: str, reason: Ending) -> Verdict:
         if reason == "stop" and self._on_trial:
-            self._close(self._opening + text)
+            self._close()
         if self._may_have_ended:
             text, reason = text[: self._offset(self._complete)], "stop"
         kept = len(text if reason == "stop string" else text.rstrip())

@@ -256,6 +256,26 @@ def test_a_model_that_loops_on_imports_still_gives_its_class(scripted):
     assert (done.text, done.finish_reason) == (f"{IMPORTS}class{CLASS}", "stop")
 
 
+def test_a_model_that_goes_on_commenting_is_made_to_write_code(scripted):
+    dates = "".join(f"# 2019-03-{day}\n" for day in range(99))
+    done = write(scripted, "bubble sort", "python", dates, SORT + MORE)
+    assert (done.text, done.finish_reason) == (SORT, "stop")
+
+
+@pytest.mark.parametrize("opening", ["class LinkedList:\n", "class Chain:\n    head = Node()\n"])
+def test_a_later_part_that_meets_the_token_limit_is_kept(scripted, opening):
+    code = f"class Node:\n    pass\n\n{opening}" + "".join(f"    a{n} = {n}\n" for n in range(99))
+    done = write(scripted, "a linked list", "python", code, max_tokens=150)
+    assert opening in done.text and done.finish_reason == "length"
+
+
+def test_a_blank_line_does_not_get_around_a_ban(scripted):
+    typed = "// page through users\npackage app;\n"
+    evasions = [IMPORTS + "\n" * blanks + IMPORTS * 30 for blanks in (0, 1)]
+    done = write(scripted, typed, "java", *evasions, f"{IMPORTS}\nclass{CLASS}{MORE}")
+    assert done.text == f"{IMPORTS}\nclass{CLASS}"
+
+
 def test_escapes_from_loops_are_bounded(scripted):
     units = [IMPORTS, "a();\n", "b();\n", "c();\n", "d();\n"]
     loops = ["".join(units[:n]) + unit * 40 for n, unit in enumerate(units)]

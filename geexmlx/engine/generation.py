@@ -73,7 +73,7 @@ class Generation:
             return []
         if untyped := self._left_to_spell():
             return self._heal(sequence, unseen, untyped)
-        if len(unseen) > 1 or len(self._tokens) in self._banned:
+        if len(unseen) > 1 or self._bans():
             return self._verify(sequence, unseen, [], [self._without_banned(None)])
         return self._decode(sequence, unseen[0], limit)
 
@@ -117,9 +117,18 @@ class Generation:
             masks.append(healer.agreeing_with(untyped))
         return self._verify(sequence, unseen, draft, masks)
 
+    def _bans(self) -> list[int]:
+        """A ban lasts through white space, or a blank line would get around it."""
+        spell, position, banned = self._engine.healer.spell, len(self._tokens), list[int]()
+        while self._banned:
+            banned += self._banned.get(position, ())
+            if position <= self._start or not spell(self._tokens[position - 1]).isspace():
+                break
+            position -= 1
+        return banned
+
     def _without_banned(self, mask: Mask | None) -> Mask | None:
-        banned = self._banned.get(len(self._tokens))
-        if not banned:
+        if not (banned := self._bans()):
             return mask
         narrowed = np.ones(self._engine.vocab_size, bool) if mask is None else mask.copy()
         for token in banned:  # with every other way to spell it
