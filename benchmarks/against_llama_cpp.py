@@ -42,11 +42,12 @@ def compare(name, arguments):
     def each(*request):
         return [contestant.ask(*request) for contestant in both]
 
+    bytes_a_token = open_model(folder).bytes_a_token
     decodes, shares = [], []
     for _ in range(DECODE_TURNS):
         bandwidth = memory_bandwidth(threads)
         decodes.append(each("decode", count, 1))
-        shares.append((decodes[-1][0] * open_model(folder).bytes_a_token, bandwidth))
+        shares.append((decodes[-1][0] * bytes_a_token, bandwidth))
     rows = [row(f"{size} decode", "tokens/s", decodes)]
     for length in (256, 512):
         turns = [each("prefill", length, length + turn) for turn in range(rounds)]
