@@ -18,7 +18,7 @@ test-full: $(VENV)/installed-$(MLX)
 	$(BIN)/pytest -m slow
 
 test-editors: $(VENV)/installed-$(MLX) vsix
-	$(BIN)/pytest tests/test_editors.py
+	$(BIN)/pytest tests/e2e/test_editors.py
 
 test-gpu: $(VENV)/installed-$(MLX)
 	$(BIN)/pytest --gpu $(GPU) -k mlx -m "not editors"

@@ -13,7 +13,7 @@ from contestants import Contestant
 from workspace import FULL_SIZE, WORK, argument_parser, converted, gguf_file, note, print_table
 
 from geexmlx.evaluate.speed import memory_bandwidth
-from geexmlx.library import open_model
+from geexmlx.library.install import open_model
 
 MODELS = {FULL_SIZE: "6B", "smollm2-360m": "360M"}
 DECODE_TURNS = 21  # memory speed swings by half from one second to the next on a shared host

@@ -14,7 +14,8 @@ from workspace import print_table
 
 import geexmlx
 from geexmlx.evaluate.speed import random_prompt
-from geexmlx.library import locate, obtain
+from geexmlx.library.install import obtain
+from geexmlx.library.locations import locate
 
 
 def rates(tokens, length):

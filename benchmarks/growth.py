@@ -5,26 +5,28 @@ import timeit
 
 from workspace import converted, print_table
 
-from geexmlx.answer import Answer
+from geexmlx.api.options import read_options
 from geexmlx.backends.protocol import Choice
-from geexmlx.library import open_model
-from geexmlx.options import read_options
-from geexmlx.prompter import Prompter, read_document
+from geexmlx.library.install import open_model
 from geexmlx.prompts import find_repetition
+from geexmlx.service.generated_text import GeneratedText
+from geexmlx.service.prompt_builder import PromptBuilder, read_document
 
 SOURCE = inspect.getsource(inspect)
 OPTIONS = read_options({}, 128)
-prompter = Prompter(open_model(converted("smollm2-135m")), 1 << 20, 2048)
+prompt_builder = PromptBuilder(open_model(converted("smollm2-135m")), 1 << 20, 2048)
 
 
 def file_prompt(scale):
     text = SOURCE[:20_000] * scale
-    return lambda: prompter.suggestion(*read_document(text, text, "py", None, None), "\n", OPTIONS)
+    return lambda: prompt_builder.suggestion(
+        *read_document(text, text, "py", None, None), "\n", OPTIONS
+    )
 
 
 def chat_prompt(scale):
     turns = [{"role": "user", "content": SOURCE[300 * n :][:300]} for n in range(20 * scale)]
-    return lambda: prompter.chat(turns, None, OPTIONS)
+    return lambda: prompt_builder.chat(turns, None, OPTIONS)
 
 
 def loop_search(scale):
@@ -32,11 +34,11 @@ def loop_search(scale):
 
 
 def streaming(scale):
-    ids = prompter.tokenizer.encode(SOURCE[20_000:28_000]) * scale
+    ids = prompt_builder.tokenizer.encode(SOURCE[20_000:28_000]) * scale
 
     def run():
-        task = prompter.chat([{"role": "user", "content": "Go"}], None, OPTIONS)
-        answer = Answer(task, prompter.tokenizer, 0)
+        task = prompt_builder.chat([{"role": "user", "content": "Go"}], None, OPTIONS)
+        answer = GeneratedText(task, prompt_builder.tokenizer, 0)
         for token in ids:
             answer.add(Choice(token, 0))
             answer.output.shown()

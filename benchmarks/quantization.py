@@ -17,7 +17,7 @@ from workspace import argument_parser, checkpoint, print_table
 
 import geexmlx
 from geexmlx.convert import convert
-from geexmlx.sources import source_files
+from geexmlx.workspace.walking import source_files
 
 WINDOWS, LENGTH = 16, 256
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from geexmlx.convert import convert
 from geexmlx.convert.synthetic import write_random_checkpoint
-from geexmlx.library import find_checkpoint, locate, obtain
+from geexmlx.library.install import find_checkpoint, obtain
+from geexmlx.library.locations import locate
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = Path(os.environ.get("GEEX_BENCH_DIR", ROOT / "build" / "bench"))

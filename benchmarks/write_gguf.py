@@ -5,8 +5,8 @@ import json
 import gguf
 import numpy as np
 
-from geexmlx.convert.checkpoint import read_checkpoint
-from geexmlx.convert.layouts import translate_config
+from geexmlx.convert.families.layouts import translate_config
+from geexmlx.convert.readers.checkpoint import read_checkpoint
 from geexmlx.store.config import parse_config
 from geexmlx.store.fields import Fields
 from geexmlx.store.folder import read_config

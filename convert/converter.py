@@ -3,23 +3,22 @@
 import json
 import logging
 import math
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from geexmlx.convert.checkpoint import read_checkpoint
-from geexmlx.convert.layouts import Origin, image_rows, locate_modules, translate_config
-from geexmlx.convert.lora import Adapter, read_adapter
-from geexmlx.convert.quantize import Format
-from geexmlx.convert.recognise import recognise_family
-from geexmlx.convert.source import Source
-from geexmlx.convert.vocabulary import has_tokenizer, read_vocabulary
+from geexmlx.api.progress import Progress, silent
+from geexmlx.convert.families.layouts import Origin, image_rows, locate_modules, translate_config
+from geexmlx.convert.families.recognise import recognise_family
+from geexmlx.convert.families.vocabulary import has_tokenizer, read_vocabulary
+from geexmlx.convert.quantize.rounding import Format
+from geexmlx.convert.readers.checkpoint import read_checkpoint
+from geexmlx.convert.readers.lora import Adapter, read_adapter
+from geexmlx.convert.readers.weights import SourceWeights
 from geexmlx.convert.writer import WeightsWriter, format_of, lay_out
 from geexmlx.errors import ModelError, RequestError
-from geexmlx.progress import Progress, silent
 from geexmlx.store.config import EMBEDDING, HEAD, Config, parse_config
 from geexmlx.store.families import FAMILIES, Traits
 from geexmlx.store.fields import Fields
@@ -27,10 +26,10 @@ from geexmlx.store.folder import GROUP_SIZES, read_config, sha256_of
 from geexmlx.store.staging import staged
 from geexmlx.store.tensors import byte_size
 from geexmlx.tokenizer import load_tokenizer
+from geexmlx.workspace.privacy import StrPath
 
 log = logging.getLogger(__name__)
 
-StrPath = str | os.PathLike[str]
 _WEIGHTS_FILE = "model.safetensors"
 
 
@@ -83,7 +82,7 @@ def convert(
             writer = WeightsWriter(file, weights, layers)
             writer.copy_vectors()
             if calibrate:
-                from geexmlx.convert.calibrate import calibration_tokens, write_calibrated
+                from geexmlx.convert.quantize.calibrate import calibration_tokens, write_calibrated
 
                 corpus = None if calibrate is True else Path(calibrate)
                 tokens = calibration_tokens(corpus, tokenizer, vocabulary.traits, config)
@@ -110,7 +109,7 @@ def check_request(bits: int | None, group_size: int, family: str | None, calibra
 
 def _open_source(
     folder: Path, fields: Fields, family: str, adapter: Adapter, packed_bits: int
-) -> tuple[dict[str, Any], Source]:
+) -> tuple[dict[str, Any], SourceWeights]:
     settings = translate_config(fields, family)
 
     def read() -> tuple[Config, dict[str, Origin]]:
@@ -124,10 +123,12 @@ def _open_source(
     if f"{HEAD}.weight" in adapter.replacements and not config.is_chatglm1:
         settings["tie_word_embeddings"] = False
     config, origins = read()
-    return settings, Source(config, origins, read_checkpoint(folder), adapter, packed_bits)
+    return settings, SourceWeights(config, origins, read_checkpoint(folder), adapter, packed_bits)
 
 
-def _choose_dtype(weights: Source, family: str, bits: int, packed: int, adapter: Adapter) -> str:
+def _choose_dtype(
+    weights: SourceWeights, family: str, bits: int, packed: int, adapter: Adapter
+) -> str:
     saved = weights.dtype if weights.dtype in ("F16", "BF16") else None
     if bits == 16 and (adapter.folder or packed):
         return "F16"  # bfloat16 would round much of an update away

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from geexmlx.convert.layouts import image_rows, locate_modules, translate_config
-from geexmlx.convert.vocabulary import bpe_json
+from geexmlx.convert.families.layouts import image_rows, locate_modules, translate_config
+from geexmlx.convert.families.vocabulary import bpe_json
 from geexmlx.store.config import OUT, parse_config
 from geexmlx.store.fields import Fields
 from geexmlx.store.tensors import SafetensorsWriter, to_half

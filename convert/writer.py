@@ -5,8 +5,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from geexmlx.convert.quantize import Format, Quantized, from_symmetric, round_to_nearest
-from geexmlx.convert.source import Source
+from geexmlx.convert.quantize.rounding import Format, Quantized, from_symmetric, round_to_nearest
+from geexmlx.convert.readers.weights import SourceWeights
 from geexmlx.errors import ModelError
 from geexmlx.store.config import EMBEDDING, HEAD, Config
 from geexmlx.store.tensors import Floats, Layout, SafetensorsWriter, to_half
@@ -42,7 +42,7 @@ def lay_out(config: Config, layers: Format) -> Layout:
 
 
 class WeightsWriter:
-    def __init__(self, file: BinaryIO, source: Source, layers: Format) -> None:
+    def __init__(self, file: BinaryIO, source: SourceWeights, layers: Format) -> None:
         self._file = SafetensorsWriter(file, lay_out(source.config, layers))
         self._source = source
         self._layers = layers

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 from geexmlx.errors import BackendError, ContextError, GeexError, ModelError, RequestError
 
 if TYPE_CHECKING:
-    from geexmlx.completion import Completion, Stream, Timings, Usage
+    from geexmlx.api.results import Completion, Stream, Timings, ToolCall, Usage
     from geexmlx.model import Model, load
-    from geexmlx.prompts.tools import ToolCall
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,14 +19,13 @@ __all__ = [
     "RequestError", "Stream", "Timings", "ToolCall", "Usage", "load",
 ]  # fmt: skip
 
-_HOMES = {"Model": "model", "load": "model", "ToolCall": "prompts.tools"}
-
 
 def __getattr__(name: str) -> object:
     """Imports on first use, so that `geex --help` loads no backend."""
     if name not in __all__:
         raise AttributeError(f"module 'geexmlx' has no attribute {name!r}")
-    return getattr(import_module(f"geexmlx.{_HOMES.get(name, 'completion')}"), name)
+    home = "geexmlx.model" if name in ("Model", "load") else "geexmlx.api.results"
+    return getattr(import_module(home), name)
 
 
 def __dir__() -> list[str]:

@@ -8,22 +8,22 @@ from typing import Any, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from geexmlx.completion import Completion, Stream
-from geexmlx.errors import RequestError
-from geexmlx.options import (
+from geexmlx.api.options import (
     CHAT_TOKENS,
     PROGRAM_TOKENS,
     SUGGESTION_TOKENS,
     OptionKeywords,
     read_options,
 )
-from geexmlx.progress import Progress, silent
-from geexmlx.prompter import read_document
-from geexmlx.session import Session
-from geexmlx.sources import Context, StrPath
-from geexmlx.store.catalogue import DEFAULT_MODEL
-from geexmlx.store.settings import DEFAULT_PROMPT_TOKENS, Settings, with_values
+from geexmlx.api.progress import Progress, silent
+from geexmlx.api.results import Completion, Stream
+from geexmlx.errors import RequestError
+from geexmlx.service.local import Session
+from geexmlx.service.prompt_builder import read_document
+from geexmlx.settings.values import DEFAULT_MODEL, DEFAULT_PROMPT_TOKENS, Settings, with_values
 from geexmlx.tokenizer import Tokenizer
+from geexmlx.workspace.context import Context
+from geexmlx.workspace.privacy import StrPath
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -83,7 +83,7 @@ class Model:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self._session.prompter.tokenizer
+        return self._session.prompt_builder.tokenizer
 
     def complete(
         self,
@@ -119,13 +119,13 @@ class Model:
     ) -> Stream:
         """`complete`, piece by piece."""
         began, settings = self._begin(), read_options(options, SUGGESTION_TOKENS)
-        prompter = self._session.prompter
+        prompt_builder = self._session.prompt_builder
         if raw:
-            task = prompter.raw(prefix, settings)
+            task = prompt_builder.raw(prefix, settings)
         else:
             document, cursor = read_document(prefix, suffix, language, path, context)
             newline = "\r\n" if "\r\n" in prefix[-4000:] + suffix[:4000] else "\n"
-            task = prompter.suggestion(document, cursor, newline, settings)
+            task = prompt_builder.suggestion(document, cursor, newline, settings)
         return Stream(self._session.answer(task, settings, began))
 
     def write(
@@ -142,7 +142,7 @@ class Model:
     ) -> Stream:
         """`write`, piece by piece."""
         began, settings = self._begin(), read_options(options, PROGRAM_TOKENS)
-        task = self._session.prompter.program(request, language, settings)
+        task = self._session.prompt_builder.program(request, language, settings)
         return Stream(self._session.answer(task, settings, began))
 
     def chat(
@@ -164,7 +164,7 @@ class Model:
     ) -> Stream:
         """`chat`, piece by piece."""
         began, settings = self._begin(), read_options(options, CHAT_TOKENS)
-        task = self._session.prompter.chat(messages, tools, settings)
+        task = self._session.prompt_builder.chat(messages, tools, settings)
         return Stream(self._session.answer(task, settings, began))
 
     def generate(
@@ -180,12 +180,12 @@ class Model:
         """The bare model's next ids, up to its end token. No tokens are added to `token_ids`."""
         self._begin()
         options = OptionKeywords(temperature=temperature, top_p=top_p, top_k=top_k, seed=seed)
-        ids = self._session.prompter.checked_ids(token_ids)
+        ids = self._session.prompt_builder.checked_ids(token_ids)
         return self._session.tokens(ids, read_options(options, max_tokens))
 
     def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
         """[len(token_ids), vocabulary]: the scores of the token after each position."""
-        return self._session.logits(self._session.prompter.checked_ids(token_ids, spare=0))
+        return self._session.logits(self._session.prompt_builder.checked_ids(token_ids, spare=0))
 
     def close(self) -> None:
         """Gives the memory back and ends the model's threads. Closing twice does nothing."""

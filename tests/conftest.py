@@ -9,10 +9,11 @@ from support import checkpoints, reference
 from support.scripted import ScriptedBackend
 
 import geexmlx
-from geexmlx import library, session
 from geexmlx.backends.plan import make_plan
 from geexmlx.convert import convert
-from geexmlx.store.settings import Settings
+from geexmlx.library import install, locations
+from geexmlx.service import local
+from geexmlx.settings.values import Settings
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
@@ -99,7 +100,7 @@ def trained():
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("GEEX_HOME", str(DOWNLOADS))
             try:
-                return library.obtain(library.locate(name)).path
+                return install.obtain(locations.locate(name)).path
             except geexmlx.ModelError as error:
                 if os.environ.get("CI"):
                     raise
@@ -124,9 +125,8 @@ def scripted(converted, monkeypatch):
             plan = make_plan(folder, None, 1 << 40, context=resources.context_length)
             return ScriptedBackend(folder, script), plan
 
-        monkeypatch.setattr(session, "open_backend", open_backend)
         settings = Settings(model=str(converted(family)), backend="cpu", **overrides)
-        sessions.append(session.Session(settings))
+        sessions.append(local.Session(settings, open_backend=open_backend))
         return geexmlx.Model(sessions[-1])
 
     yield load

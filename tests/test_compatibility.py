@@ -16,10 +16,11 @@ from support import checkpoints, numpy_models
 import geexmlx
 import geexmlx.convert
 import geexmlx.prompts
-from geexmlx import cli, library
-from geexmlx.options import OptionKeywords
+from geexmlx import cli
+from geexmlx.api.options import OptionKeywords
+from geexmlx.library import install
 from geexmlx.server.app import ROUTES
-from geexmlx.store.settings import Settings, read_settings
+from geexmlx.settings.values import Settings, read_settings
 
 DATA = Path(__file__).parent / "data"
 
@@ -33,7 +34,7 @@ DATA = Path(__file__).parent / "data"
 )
 def test_a_format_1_folder_opens_whole(backend, name, text_ids, prefix):
     folder = DATA / "format-1" / name
-    assert library.verify(folder) and library.open_model(folder).traits.prefix_ids == prefix
+    assert install.verify(folder) and install.open_model(folder).traits.prefix_ids == prefix
     exact = numpy_models.llama(*numpy_models.dequantised(folder), text_ids)
     with geexmlx.load(folder, backend=backend) as model:
         assert model.tokenizer.encode("def wrap(text):") == text_ids

@@ -12,9 +12,9 @@ from geexmlx.backends.devices import Device, find_device, gpu_in_sight
 from geexmlx.backends.plan import Plan, make_plan
 from geexmlx.backends.protocol import Backend, Sampling
 from geexmlx.errors import BackendError, RequestError
-from geexmlx.progress import size_text
+from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
-from geexmlx.store.settings import Settings
+from geexmlx.text.sizes import size_text
 
 log = logging.getLogger(__name__)
 

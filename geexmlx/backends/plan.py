@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from geexmlx.backends.cpu.backend import PREFILL_CHUNK
 from geexmlx.backends.devices import Device
 from geexmlx.errors import BackendError
-from geexmlx.progress import size_text
 from geexmlx.store.config import EMBEDDING
 from geexmlx.store.folder import ModelFolder
+from geexmlx.text.sizes import size_text
 
 BUFFER_CACHE_BYTES = 64 << 20
 """The most that MLX may keep of the buffers that it has freed."""

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from geexmlx.api.options import CHAT_TOKENS, OptionKeywords, read_options
 from geexmlx.cli.options import Seed, Temperature, TopP, open_session, with_settings
 from geexmlx.cli.terminal import log
 from geexmlx.errors import ContextError
-from geexmlx.options import CHAT_TOKENS, OptionKeywords, read_options
-from geexmlx.store.settings import Settings
+from geexmlx.settings.values import Settings
 
 if TYPE_CHECKING:
-    from geexmlx.completion import Stream
+    from geexmlx.api.results import Stream
     from geexmlx.model import Model
 
 _FENCE = '"""'
@@ -38,9 +38,9 @@ def chat(
     seed: Seed = None,
 ) -> None:
     """Chat in the terminal. Ctrl-C stops an answer, and not the chat."""
+    from geexmlx.library.catalogue import CATALOGUE, catalogue_name
     from geexmlx.model import Model
-    from geexmlx.prompts.chat import base_model_error
-    from geexmlx.store.catalogue import CATALOGUE, catalogue_name
+    from geexmlx.prompts.chat.formats import base_model_error
 
     options = OptionKeywords(max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
     read_options(options, max_tokens)
@@ -49,7 +49,7 @@ def chat(
         raise base_model_error()  # before a download
     session = open_session(settings)
     with Model(session) as model:
-        if not session.prompter.chat_format.exists:
+        if not session.prompt_builder.chat_format.exists:
             raise base_model_error()
         if sys.stdin.isatty():
             with suppress(ImportError):

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from geexmlx.api.options import SUGGESTION_TOKENS, OptionKeywords, read_options
 from geexmlx.cli.options import Json, Seed, Temperature, TopK, TopP, with_settings
 from geexmlx.cli.terminal import log, print_json, progress_display
 from geexmlx.errors import RequestError
-from geexmlx.options import SUGGESTION_TOKENS, OptionKeywords, read_options
-from geexmlx.store.settings import Settings
-from geexmlx.textfile import decode_text, read_text
+from geexmlx.settings.values import Settings
+from geexmlx.text.textfile import decode_text, read_text
 
 if TYPE_CHECKING:
-    from geexmlx.completion import Stream
+    from geexmlx.api.results import Stream
 
 
 def _language_names(incomplete: str) -> list[str]:
-    from geexmlx.prompts.languages import LANGUAGES
+    from geexmlx.prompts.language.table import LANGUAGES
 
     names = (language.name.lower().replace(" ", "-") for language in LANGUAGES)
     return [name for name in names if name.startswith(incomplete.lower())]
@@ -91,11 +91,11 @@ def complete(
 
     seen = prefix
     if file and not raw:
-        from geexmlx.prompter import read_document
+        from geexmlx.service.prompt_builder import read_document
 
         document, _ = read_document(prefix, suffix, language, file, context)
         if show_prompt and settings.server:
-            from geexmlx.remote import RemoteModel
+            from geexmlx.service.remote import RemoteModel
 
             asking = RemoteModel(settings.server, settings.api_key).stream
             options["timeout"] = 0
@@ -104,20 +104,20 @@ def complete(
             )
             seen = asked.result().prompt
         elif show_prompt:
-            from geexmlx.preview import preview_prompt
+            from geexmlx.service.preview import preview_prompt
 
             seen = preview_prompt(document, settings, checked.max_tokens)
     elif not raw:
-        from geexmlx.prompts.request import read_request
+        from geexmlx.prompts.write.repairing import repair_prompt
 
-        request = read_request(prefix, language)
+        request = repair_prompt(prefix, language)
         seen = request.prompt
         if request.changes:
             log.info("Repaired the prompt: %s.", "; ".join(request.changes))
     if show_prompt:
         return print_json({"prompt": seen}) if json else _print_text(seen)
 
-    from geexmlx.remote import load_or_connect
+    from geexmlx.service.remote import load_or_connect
 
     with progress_display() as progress:
         model = load_or_connect(settings, progress)

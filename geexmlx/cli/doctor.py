@@ -6,8 +6,8 @@ import typer
 
 from geexmlx.cli.options import Json, with_settings
 from geexmlx.cli.terminal import print_json
-from geexmlx.progress import size_text
-from geexmlx.store.settings import Settings
+from geexmlx.settings.values import Settings
+from geexmlx.text.sizes import size_text
 
 
 @with_settings()

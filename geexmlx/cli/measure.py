@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from geexmlx.api.options import OptionKeywords
 from geexmlx.cli.options import Json, Temperature, TopP, open_session, with_settings
 from geexmlx.cli.terminal import print_json, print_table, progress_display
 from geexmlx.errors import RequestError
-from geexmlx.options import OptionKeywords
-from geexmlx.progress import size_text
-from geexmlx.store.settings import Settings
+from geexmlx.settings.values import Settings
+from geexmlx.text.sizes import size_text
 
 
 @with_settings()
@@ -25,12 +25,12 @@ def bench(
     json: Json = False,
 ) -> None:
     """Measure a model's speed and memory on this machine."""
-    from geexmlx import library
     from geexmlx.evaluate import speed
+    from geexmlx.library import install, locations
     from geexmlx.model import Model
 
     with progress_display() as progress:
-        library.obtain(library.locate(settings.model), progress)  # converting is not loading
+        install.obtain(locations.locate(settings.model), progress)  # converting is not loading
     began = time.perf_counter()
     session = open_session(settings)
     with Model(session) as model, progress_display() as progress:
@@ -98,7 +98,7 @@ def evaluate(
     """Measure the quality of completions, beside the bare model's."""
     from geexmlx.evaluate import cursors, passing, problems
     from geexmlx.model import Model
-    from geexmlx.prompts.languages import require_language
+    from geexmlx.prompts.language.table import require_language
 
     only = require_language(language) if language else None
     rows: list[dict[str, Any]] = []

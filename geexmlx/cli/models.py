@@ -8,10 +8,10 @@ import typer
 from geexmlx.cli.options import Json, model_names
 from geexmlx.cli.terminal import log, print_json, print_table, progress_display
 from geexmlx.errors import ModelError, RequestError
-from geexmlx.progress import size_text
-from geexmlx.store.catalogue import CATALOGUE
-from geexmlx.store.home import models_folder
-from geexmlx.store.settings import read_settings
+from geexmlx.library.catalogue import CATALOGUE
+from geexmlx.settings.home import models_folder
+from geexmlx.settings.values import read_settings
+from geexmlx.text.sizes import size_text
 
 app = typer.Typer()
 
@@ -30,7 +30,7 @@ def models(context: typer.Context, json: Json = False) -> None:
 @app.command("list")
 def list_models(json: Json = False) -> None:
     """The catalogue, and what is stored here."""
-    from geexmlx.library import folder_size, stored_location, stored_names
+    from geexmlx.library.locations import folder_size, stored_location, stored_names
 
     rows = []
     for name in dict.fromkeys((*CATALOGUE, *stored_names())):
@@ -56,13 +56,13 @@ def pull(
     ] = False,
 ) -> None:
     """Download and convert a model now, instead of at its first use."""
-    from geexmlx import library
+    from geexmlx.library import install, locations
 
-    location = library.locate(name or read_settings().model)
+    location = locations.locate(name or read_settings().model)
     with progress_display() as progress:
-        print(library.obtain(location, progress).path)
+        print(install.obtain(location, progress).path)
     if free_source:
-        log.info("Freed %s.", size_text(library.remove(location, only_source=True)))
+        log.info("Freed %s.", size_text(install.remove(location, only_source=True)))
 
 
 @app.command()
@@ -73,9 +73,9 @@ def remove(
     ] = False,
 ) -> None:
     """Delete a stored model and its download. Your own folders are never touched."""
-    from geexmlx import library
+    from geexmlx.library import install, locations
 
-    freed = library.remove(library.locate(name), only_source=source)
+    freed = install.remove(locations.locate(name), only_source=source)
     if not freed:
         what = "download" if source else "copy"
         raise ModelError(f"geexmlx stores no {what} of {name}. `geex models` lists what it does.")
@@ -85,17 +85,18 @@ def remove(
 @app.command()
 def verify(name: OptionalName = None) -> None:
     """Check a stored model, or all of them, against the hashes taken at conversion."""
-    from geexmlx import library
+    from geexmlx.library import install, locations
 
-    locations = (
-        [library.locate(name)] if name else map(library.stored_location, library.stored_names())
-    )
+    if name:
+        chosen = [locations.locate(name)]
+    else:
+        chosen = list(map(locations.stored_location, locations.stored_names()))
     failures = []
-    for location in locations:
+    for location in chosen:
         if not location.folder.exists():
             raise ModelError(f"{name} is not stored here. `geex models pull {name}` fetches it.")
         try:
-            has_hashes = library.verify(location.folder)
+            has_hashes = install.verify(location.folder)
             print(f"{location.name}: {'ok' if has_hashes else 'well formed; it records no hashes'}")
         except ModelError as error:
             failures.append(str(error))
@@ -124,8 +125,8 @@ def convert(
 ) -> None:
     """Convert a checkpoint to a model folder, which mlx-lm loads too."""
     from geexmlx import convert as converter
-    from geexmlx import library
     from geexmlx.convert.converter import check_request
+    from geexmlx.library import install, locations
     from geexmlx.store.staging import require_vacant
 
     if calibration_data and not calibration_data.is_dir():
@@ -133,7 +134,7 @@ def convert(
     check_request(bits, group_size, family, calibrate or bool(calibration_data))
     require_vacant(destination)
     with progress_display() as progress:
-        folder, known_family = library.checkpoint_for_conversion(source, progress)
+        folder, known_family = install.checkpoint_for_conversion(source, progress)
         converter.convert(
             folder,
             destination,
@@ -144,4 +145,4 @@ def convert(
             calibrate=calibration_data or calibrate,
             progress=progress,
         )
-    log.info("Wrote %s to %s.", size_text(library.folder_size(destination)), destination)
+    log.info("Wrote %s to %s.", size_text(locations.folder_size(destination)), destination)

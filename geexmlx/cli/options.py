@@ -9,11 +9,11 @@ import typer
 
 from geexmlx.cli.terminal import progress_display
 from geexmlx.errors import GeexError, RequestError
-from geexmlx.store.catalogue import CATALOGUE, DEFAULT_MODEL
-from geexmlx.store.settings import Settings, read_settings
+from geexmlx.library.catalogue import CATALOGUE
+from geexmlx.settings.values import DEFAULT_MODEL, Settings, read_settings
 
 if TYPE_CHECKING:
-    from geexmlx.session import Session
+    from geexmlx.service.local import Session
 
 
 def model_names(incomplete: str) -> list[str]:
@@ -88,7 +88,7 @@ def with_settings(*extra_flags: str, or_error: bool = False) -> Callable[[Comman
 
 
 def open_session(settings: Settings) -> "Session":
-    from geexmlx.session import Session
+    from geexmlx.service.local import Session
 
     with progress_display() as progress:
         return Session(settings, progress)

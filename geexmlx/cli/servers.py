@@ -7,7 +7,7 @@ import typer
 
 from geexmlx.cli.options import open_session, with_settings
 from geexmlx.errors import GeexError
-from geexmlx.store.settings import Settings
+from geexmlx.settings.values import Settings
 
 
 @with_settings("server", "api_key", or_error=True)

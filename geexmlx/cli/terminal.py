@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from geexmlx.progress import Progress
+from geexmlx.api.progress import Progress
 
 if TYPE_CHECKING:
     import rich.progress

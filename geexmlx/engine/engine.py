@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from geexmlx.backends.protocol import Backend, non_finite_logits
 from geexmlx.engine.drafting import Drafter
 from geexmlx.engine.healing import Healer
-from geexmlx.engine.prefixes import PrefixCache
+from geexmlx.engine.prefix_cache import PrefixCache
 from geexmlx.store.config import Config
 from geexmlx.tokenizer import Tokenizer
 

@@ -6,18 +6,19 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from geexmlx import __version__, library
+from geexmlx import __version__
 from geexmlx.backends import host
 from geexmlx.backends.choose import BACKENDS, Resources, choose_device, open_backend, plan_for
 from geexmlx.backends.cpu.backend import choose_kernels
 from geexmlx.backends.devices import installed_mlx_builds, nvidia_driver
 from geexmlx.backends.protocol import Backend
-from geexmlx.engine.worker import Worker
+from geexmlx.engine.model_thread import ModelThread
 from geexmlx.errors import GeexError
 from geexmlx.evaluate import selftest
-from geexmlx.preview import planned_folder
+from geexmlx.library import locations
+from geexmlx.library.planned import planned_folder
+from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
-from geexmlx.store.settings import Settings
 from geexmlx.store.tensors import Floats
 
 Cases = dict[str, tuple[ModelFolder, Floats]]
@@ -59,7 +60,7 @@ def _examine_backend(name: str, cases: Cases) -> dict[str, Any]:
 
     errors: dict[str, float | str] = {}
     for case, (folder, expected) in cases.items():
-        worker = Worker()  # as in real use, the backend lives and dies on a thread of its own
+        worker = ModelThread()  # as in real use, the backend lives and dies on a thread of its own
         try:
             errors[case] = worker.call(partial(selftest.error_of, partial(start, folder), expected))
         except GeexError as error:
@@ -75,7 +76,7 @@ def _examine_backend(name: str, cases: Cases) -> dict[str, Any]:
 def _examine_model(settings: Settings, resources: Resources) -> dict[str, Any]:
     name = Path(settings.model).name
     try:
-        location = library.locate(settings.model)
+        location = locations.locate(settings.model)
         plan = plan_for(planned_folder(location), choose_device(resources.backend), resources)
     except GeexError as error:
         return {"name": name, "plan": str(error).replace(str(Path.home()), "~")}

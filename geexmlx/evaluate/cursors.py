@@ -12,16 +12,16 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from geexmlx.completion import Completion, Stream
+from geexmlx.api.options import read_options
+from geexmlx.api.progress import Progress
+from geexmlx.api.results import Completion, Stream
 from geexmlx.errors import RequestError
 from geexmlx.model import Model
-from geexmlx.options import read_options
-from geexmlx.progress import Progress
-from geexmlx.prompts.languages import Language
-from geexmlx.prompts.lexer import LineReader, State
-from geexmlx.prompts.syntax import count_errors, has_grammar
-from geexmlx.session import Session
-from geexmlx.sources import SourceFile, source_files
+from geexmlx.prompts.language.lexer import LineReader, State
+from geexmlx.prompts.language.syntax import count_errors, has_grammar
+from geexmlx.prompts.language.table import Language
+from geexmlx.service.local import Session
+from geexmlx.workspace.walking import SourceFile, source_files
 
 CONFIDENCE_FLOOR = 0.6
 _CURSORS_A_FILE = 4
@@ -92,7 +92,7 @@ def evaluate_holes(session: Session, holes: list[Hole], progress: Progress) -> l
 
 def _attempts(session: Session, hole: Hole) -> dict[str, Attempt]:
     """The prompt is cached first, so the times are those of a keystroke."""
-    model, prompter, text = Model(session), session.prompter, hole.file.text
+    model, prompt_builder, text = Model(session), session.prompt_builder, hole.file.text
     prefix, suffix = text[: hole.start], text[hole.end :]
     language, name = hole.file.language.name, hole.file.path.name
 
@@ -102,13 +102,13 @@ def _attempts(session: Session, hole: Hole) -> dict[str, Attempt]:
     prompt = model.complete(
         prefix, suffix=suffix, language=language, path=name, max_tokens=0
     ).prompt
-    if prompter.has_infill:
+    if prompt_builder.has_infill:
         prompt = prefix[-len(prompt) // 2 :]
     attempts = {}
     options = read_options({"stop": "\n"}, max_tokens=64)
     for step, heals in (("bare", False), ("+ healing", True)):
         began = time.perf_counter()
-        task = replace(prompter.raw(prompt, options), heals=heals)
+        task = replace(prompt_builder.raw(prompt, options), heals=heals)
         attempts[step] = attempt(Stream(session.answer(task, options, began)).result(), began)
 
     began = time.perf_counter()

@@ -7,11 +7,11 @@ from contextlib import closing
 from statistics import fmean
 from typing import Any
 
+from geexmlx.api.options import PROGRAM_TOKENS, OptionKeywords
+from geexmlx.api.progress import Progress
 from geexmlx.evaluate.problems import Problem, missing_tool, run_tests
 from geexmlx.model import Model
-from geexmlx.options import PROGRAM_TOKENS, OptionKeywords
-from geexmlx.progress import Progress
-from geexmlx.prompts.lexer import State, scan
+from geexmlx.prompts.language.lexer import State, scan
 
 Solver = Callable[[Problem, int], str]
 """A problem's solution, given the number of the sample."""

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 from lsprotocol.types import Position, TextDocumentContentChangeEvent
 
-from geexmlx.prompts.languages import Language, language_named, language_of_file
-from geexmlx.sources import Label
+from geexmlx.prompts.language.table import Language, language_named, language_of_file
+from geexmlx.workspace.privacy import Label
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
@@ -27,7 +27,7 @@ def width(text: str, encoding: str) -> int:
 
 
 @dataclass
-class Document:
+class EditorDocument:
     uri: str
     language_id: str
     text: str
@@ -91,17 +91,17 @@ class Document:
         self.was_edited = True
 
 
-class Documents:
+class EditorDocuments:
     """In the order of their last use. A few edited files are remembered after they are closed."""
 
     def __init__(self) -> None:
-        self._by_uri: dict[str, Document] = {}
+        self._by_uri: dict[str, EditorDocument] = {}
 
-    def add(self, document: Document) -> None:
+    def add(self, document: EditorDocument) -> None:
         self._by_uri.pop(document.uri, None)
         self._by_uri[document.uri] = document
 
-    def use(self, uri: str) -> Document | None:
+    def use(self, uri: str) -> EditorDocument | None:
         document = self._by_uri.get(uri)
         if document is None or not document.is_open:
             return None
@@ -117,7 +117,7 @@ class Documents:
             if document.uri not in kept:
                 del self._by_uri[document.uri]
 
-    def others(self, current: Document) -> list[Document]:
+    def others(self, current: EditorDocument) -> list[EditorDocument]:
         """The most recent first."""
         recent = (
             document for document in reversed(self._by_uri.values()) if document is not current

@@ -7,7 +7,7 @@ from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
 
 from geexmlx import __version__
-from geexmlx.lsp.keeper import Keeper
+from geexmlx.lsp.model_loader import ModelLoader
 
 STATE_NOTIFICATION = "geex/state"
 
@@ -18,10 +18,10 @@ class Reporter:
         self._token = ""
         self._reported: tuple[str, int] | None = None
 
-    def loading(self, keeper: Keeper, task: str | None, percentage: int) -> None:
+    def loading(self, loader: ModelLoader, task: str | None, percentage: int) -> None:
         previous, self._reported = self._reported, (task, percentage) if task else None
         if not (previous and task):
-            self._server.protocol.notify(STATE_NOTIFICATION, _state(keeper))
+            self._server.protocol.notify(STATE_NOTIFICATION, _state(loader))
         window, progress = self._server.client_capabilities.window, self._server.work_done_progress
         if previous == self._reported or not (window and window.work_done_progress):
             return
@@ -36,9 +36,9 @@ class Reporter:
         else:
             progress.end(self._token, lsp.WorkDoneProgressEnd())
 
-    def status(self, keeper: Keeper, last: dict[str, Any] | None) -> dict[str, Any]:
+    def status(self, loader: ModelLoader, last: dict[str, Any] | None) -> dict[str, Any]:
         """The whole goes to the caller, and one line to the user."""
-        state = _state(keeper)
+        state = _state(loader)
         summary = f"geex: {state['model']} is {state['state']}"
         summary += f" on {state['backend']}." if state["backend"] else f". {state['error'] or ''}"
         if last and last["text"]:
@@ -49,11 +49,11 @@ class Reporter:
         return {"version": __version__, **state, "last_request": last}
 
 
-def _state(keeper: Keeper) -> dict[str, Any]:
-    model = keeper.loaded
+def _state(loader: ModelLoader) -> dict[str, Any]:
+    model = loader.loaded
     return {
-        "model": model.name if model else keeper.settings.model,
+        "model": model.name if model else loader.settings.model,
         "backend": model.backend if model else None,
-        "state": keeper.state,
-        "error": keeper.failure,
+        "state": loader.state,
+        "error": loader.failure,
     }

@@ -10,15 +10,15 @@ from pygls.lsp.server import LanguageServer
 
 from geexmlx import __version__
 from geexmlx.errors import GeexError
-from geexmlx.lsp.documents import Document, Documents, width
-from geexmlx.lsp.keeper import Keeper, log
+from geexmlx.lsp.documents import EditorDocument, EditorDocuments, width
+from geexmlx.lsp.exclusions import why_off
+from geexmlx.lsp.model_loader import ModelLoader, log
 from geexmlx.lsp.protocol import Protocol
-from geexmlx.lsp.recall import Query
 from geexmlx.lsp.reporter import Reporter
 from geexmlx.lsp.suggester import Suggester
-from geexmlx.lsp.switches import why_off
-from geexmlx.store.settings import Settings, with_values
-from geexmlx.textfile import with_lf
+from geexmlx.lsp.suggestion_cache import Query
+from geexmlx.settings.values import Settings, with_values
+from geexmlx.text.textfile import with_lf
 
 STATUS_COMMAND = "geex.status"
 
@@ -28,11 +28,11 @@ class Server(LanguageServer):
         super().__init__("geexmlx", __version__, protocol_cls=Protocol)
         reporter = Reporter(self)
         self._initial_settings = settings
-        self._documents = Documents()
-        self._keeper: Keeper = Keeper(
-            settings, lambda *work: reporter.loading(self._keeper, *work), obstacle
+        self._documents = EditorDocuments()
+        self._loader: ModelLoader = ModelLoader(
+            settings, lambda *work: reporter.loading(self._loader, *work), obstacle
         )
-        self._suggester = Suggester(self._keeper)
+        self._suggester = Suggester(self._loader)
         self._handle(lsp.INITIALIZE, self._initialize)
         self._handle(lsp.INITIALIZED, lambda params: self._load_if_enabled())
         self._handle(lsp.WORKSPACE_DID_CHANGE_CONFIGURATION, self._change_configuration)
@@ -41,7 +41,7 @@ class Server(LanguageServer):
         self._handle(lsp.TEXT_DOCUMENT_DID_CLOSE, self._close)
         options = lsp.InlineCompletionOptions()  # without any, the capability is not announced
         self._handle(lsp.TEXT_DOCUMENT_INLINE_COMPLETION, self._inline, options)
-        self.command(STATUS_COMMAND)(lambda *_: reporter.status(self._keeper, self._suggester.last))
+        self.command(STATUS_COMMAND)(lambda *_: reporter.status(self._loader, self._suggester.last))
 
     def _handle(self, method: str, handler: Callable[..., Any], options: object = None) -> None:
         """pygls sets attributes on a handler, which a bound method would not allow."""
@@ -49,11 +49,11 @@ class Server(LanguageServer):
 
     def release(self) -> None:
         self._suggester.stop()
-        self._keeper.unload()
+        self._loader.unload()
 
     def _initialize(self, params: lsp.InitializeParams) -> None:
         self._configure(params.initialization_options)
-        self._initial_settings = self._keeper.settings
+        self._initial_settings = self._loader.settings
         documents = params.capabilities.text_document
         if not (documents and documents.inline_completion):  # with both, a suggestion shows twice
             options = lsp.CompletionOptions(trigger_characters=[".", "(", " "])
@@ -77,23 +77,23 @@ class Server(LanguageServer):
                 settings = with_values(settings, {key: value}, "editor settings")
             except GeexError as error:  # the others may be keeping files private
                 log.error("%s", error)
-        if settings != self._keeper.settings:
+        if settings != self._loader.settings:
             self._suggester.supersede()
             self._suggester.stop()
             self._suggester.forget()
-            self._keeper.configure(settings)
+            self._loader.configure(settings)
 
     def _load_if_enabled(self) -> None:
-        if self._keeper.settings.enabled:
-            self._keeper.start()
+        if self._loader.settings.enabled:
+            self._loader.start()
 
     def _open(self, params: lsp.DidOpenTextDocumentParams) -> None:
         item, encoding = params.text_document, self.workspace.position_encoding
         name = getattr(encoding, "value", encoding) or "utf-16"
-        self._documents.add(document := Document(item.uri, item.language_id, item.text, name))
-        if not why_off(document, self._keeper.settings):
+        self._documents.add(document := EditorDocument(item.uri, item.language_id, item.text, name))
+        if not why_off(document, self._loader.settings):
             # The cursor is not known yet. Any place in the first window shares this prefix.
-            cursor = 2 * self._keeper.settings.prompt_tokens
+            cursor = 2 * self._loader.settings.prompt_tokens
             self._suggester.warm(self._query(document, item.text[:cursor], item.text[cursor:]))
 
     def _close(self, params: lsp.DidCloseTextDocumentParams) -> None:
@@ -142,15 +142,15 @@ class Server(LanguageServer):
     async def _suggest(self, uri: str, span: lsp.Range, chosen: str, invoked: bool) -> str | None:
         if (document := self._documents.use(uri)) is None:
             return self._suggester.decline("the document is not open")
-        if reason := why_off(document, self._keeper.settings):
+        if reason := why_off(document, self._loader.settings):
             return self._suggester.decline(reason)
         prefix = document.text[: document.offset(span.start)] + chosen
         query = self._query(document, prefix, document.text[document.offset(span.end) :])
         return await self._suggester.suggest(query, invoked=invoked)
 
-    def _query(self, document: Document, prefix: str, suffix: str) -> Query:
+    def _query(self, document: EditorDocument, prefix: str, suffix: str) -> Query:
         """Editors turn LF into the file's line end themselves, and would double a CR."""
-        settings = self._keeper.settings
+        settings = self._loader.settings
         others = self._documents.others(document) if settings.project_context else []
         context = tuple((o.path, o.text) for o in others if not why_off(o, settings))
         language = document.language.name if document.language else None

@@ -12,10 +12,10 @@ from typing import Any
 
 import psutil
 
-from geexmlx.completion import Completion
+from geexmlx.api.results import Completion
 from geexmlx.errors import GeexError
-from geexmlx.lsp.keeper import Keeper, log
-from geexmlx.lsp.recall import Query, Recall
+from geexmlx.lsp.model_loader import ModelLoader, log
+from geexmlx.lsp.suggestion_cache import Query, SuggestionCache
 
 _SERVER_GRACE_SECONDS = 2  # past the deadline, for a server that has stopped answering
 
@@ -30,9 +30,9 @@ class _Work:
 
 
 class Suggester:
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
-        self._recall = Recall()
+    def __init__(self, loader: ModelLoader) -> None:
+        self._loader = loader
+        self._cache = SuggestionCache()
         self._work: _Work | None = None
         self._latest: asyncio.Task[Completion | str] | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -41,7 +41,7 @@ class Suggester:
         """The last request, for the status command."""
 
     def forget(self) -> None:
-        self._recall.clear()
+        self._cache.clear()
 
     def supersede(self) -> None:
         """Ends the request in hand, if any. Work ahead goes on: the edit may be leading to it."""
@@ -64,7 +64,7 @@ class Suggester:
         """None if a newer edit or request came first."""
         self.supersede()
         began, source = time.perf_counter(), "typed through"
-        if (found := self._recall.find(query, finished=invoked)) is None:
+        if (found := self._cache.find(query, finished=invoked)) is None:
             source, outcome = "model", await self._wait(query, invoked)
             if outcome is None:
                 return None
@@ -83,18 +83,18 @@ class Suggester:
             self._begin(query, is_awaited=False, max_tokens=0)
 
     async def _wait(self, query: Query, invoked: bool) -> Completion | str | None:
-        settings = self._keeper.settings
+        settings = self._loader.settings
         self._waiter = superseded = asyncio.get_running_loop().create_future()
-        if not self._keeper.loaded:
-            loading = asyncio.ensure_future(self._keeper.model(insist=invoked))
+        if not self._loader.loaded:
+            loading = asyncio.ensure_future(self._loader.model(insist=invoked))
             patience = None if invoked else min(settings.timeout, 1)
             await asyncio.wait(
                 [loading, superseded], timeout=patience, return_when="FIRST_COMPLETED"
             )
             if superseded.done():
                 return None
-            if not self._keeper.loaded:
-                return self._keeper.failure or "the model is still loading"
+            if not self._loader.loaded:
+                return self._loader.failure or "the model is still loading"
 
         floor = 0 if invoked else settings.min_confidence
         work = self._begin(query, is_awaited=True, max_tokens=settings.max_tokens, floor=floor)
@@ -134,9 +134,9 @@ class Suggester:
             await asyncio.wait([previous])  # it gives back the cache that this one will want
         if cancel.is_set():
             return "the request was cancelled"
-        if (model := await self._keeper.model()) is None or cancel.is_set():
-            return self._keeper.failure or "the request was cancelled"
-        timeout = self._keeper.settings.timeout if max_tokens else None
+        if (model := await self._loader.model()) is None or cancel.is_set():
+            return self._loader.failure or "the request was cancelled"
+        timeout = self._loader.settings.timeout if max_tokens else None
 
         def run() -> Completion:
             return model.stream(
@@ -161,7 +161,7 @@ class Suggester:
         if done.finish_reason != "cancelled":
             self._error = None
         if max_tokens and done.text and done.finish_reason != "cancelled":
-            self._recall.add(query, done)
+            self._cache.add(query, done)
         return done
 
     def _look_ahead(self, query: Query, text: str, done: Completion) -> None:
@@ -172,13 +172,13 @@ class Suggester:
             return
         following = replace(query, prefix=f"{query.prefix}{text}\n")
         is_under_way = self._work is not None and self._work.query == following
-        if not is_under_way and self._recall.find(following) is None and self._may_work_ahead():
-            settings = self._keeper.settings
+        if not is_under_way and self._cache.find(following) is None and self._may_work_ahead():
+            settings = self._loader.settings
             floor = settings.min_confidence
             self._begin(following, is_awaited=False, max_tokens=settings.max_tokens, floor=floor)
 
     def _may_work_ahead(self) -> bool:
-        return self._keeper.settings.prefetch and not on_battery()
+        return self._loader.settings.prefetch and not on_battery()
 
 
 def on_battery() -> bool:

@@ -12,7 +12,7 @@ from pygls.io_ import StdoutWriter, run_async
 
 from geexmlx.errors import GeexError
 from geexmlx.lsp.server import Server
-from geexmlx.store.settings import Settings
+from geexmlx.settings.values import Settings
 
 _LENGTH_HEADER = re.compile(rb"content-length: *(\d+)\s*$", re.IGNORECASE)
 

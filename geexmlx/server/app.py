@@ -17,10 +17,10 @@ from starlette.routing import Route
 
 from geexmlx.errors import GeexError
 from geexmlx.server import infill, native, openai
+from geexmlx.server.admission import RUNNING, Turns
 from geexmlx.server.guard import Access, Guard
 from geexmlx.server.replies import HttpError, error_response, json_response
-from geexmlx.server.turns import RUNNING, Turns
-from geexmlx.session import Session
+from geexmlx.service.local import Session
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from geexmlx.completion import Completion, Stream
+from geexmlx.api.results import Completion, Stream
 from geexmlx.model import Model
-from geexmlx.prompts.languages import language_of_file
+from geexmlx.prompts.language.table import language_of_file
 from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import event, read_body, to_json
-from geexmlx.sources import Label
-from geexmlx.textfile import with_lf
+from geexmlx.text.textfile import with_lf
+from geexmlx.workspace.privacy import Label
 
 _BRACE_LANGUAGES = ("Java", "JavaScript", "TypeScript", "Go", "Rust", "C", "C++")
 

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from geexmlx.errors import GeexError
+from geexmlx.server.admission import Turns
 from geexmlx.server.replies import HttpError, describe, error_response, event, to_json
-from geexmlx.server.turns import Turns
 
 Chunks = Generator[str, None, None]
 Framing = Literal["application/json", "text/event-stream", "application/x-ndjson"]

@@ -11,14 +11,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from geexmlx import __version__
-from geexmlx.completion import Stream
+from geexmlx.api.options import PROGRAM_TOKENS, SUGGESTION_TOKENS, OptionKeywords
+from geexmlx.api.results import Stream
 from geexmlx.model import Model
-from geexmlx.options import PROGRAM_TOKENS, SUGGESTION_TOKENS, OptionKeywords
-from geexmlx.prompts.languages import LANGUAGES
+from geexmlx.prompts.language.table import LANGUAGES
 from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import json_response, read_body, to_json
-from geexmlx.sources import Label
+from geexmlx.workspace.privacy import Label
 
 
 class _Body(Parameters):
@@ -97,8 +97,8 @@ async def describe_model(request: Request) -> Response:
         "name": session.name,
         "backend": session.plan.backend,
         "context_length": session.plan.context,
-        "infill": session.prompter.has_infill,
-        "chat": session.prompter.chat_format.exists,
+        "infill": session.prompt_builder.has_infill,
+        "chat": session.prompt_builder.chat_format.exists,
         "languages": [language.name for language in LANGUAGES],
         "version": __version__,
     })  # fmt: skip

@@ -13,14 +13,14 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from geexmlx.completion import Completion, Stream
+from geexmlx.api.options import SUGGESTION_TOKENS, OptionKeywords, read_options
+from geexmlx.api.results import Completion, Stream
 from geexmlx.errors import RequestError
 from geexmlx.model import Model
-from geexmlx.options import SUGGESTION_TOKENS, OptionKeywords, read_options
 from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import event, json_response, read_body, to_json
-from geexmlx.session import Session
+from geexmlx.service.local import Session
 
 _MAX_CHOICES = 8
 
@@ -133,18 +133,20 @@ async def completions(request: Request) -> Response:
     def text_of(prompt: str | list[int]) -> str:
         if isinstance(prompt, str):
             return prompt
-        return session.prompter.tokenizer.decode(session.prompter.checked_ids(prompt))
+        return session.prompt_builder.tokenizer.decode(session.prompt_builder.checked_ids(prompt))
 
     def start(prompt: str | list[int], keywords: OptionKeywords) -> Stream:
         if body.suffix is not None:
             return Model(session).stream(
                 text_of(prompt), suffix=body.suffix, language=body.language, **keywords
             )
-        prompter, options = session.prompter, read_options(keywords, tokens)
+        prompt_builder, options = session.prompt_builder, read_options(keywords, tokens)
         if isinstance(prompt, str):  # Continue and Zed write the infill markers themselves
-            task = prompter.raw(prompt, options, markers=True)
+            task = prompt_builder.raw(prompt, options, markers=True)
         else:
-            task = prompter.raw_ids(prompter.checked_ids(prompt), options, text_of(prompt))
+            task = prompt_builder.raw_ids(
+                prompt_builder.checked_ids(prompt), options, text_of(prompt)
+            )
         return Stream(session.answer(task, options, time.perf_counter()))
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:

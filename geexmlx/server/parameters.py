@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from geexmlx.api.options import OptionKeywords
 from geexmlx.errors import RequestError
-from geexmlx.options import OptionKeywords
 from geexmlx.server.job import Framing
 
 _LONG_TOKENS = 256

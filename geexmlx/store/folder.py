@@ -8,8 +8,8 @@ from geexmlx.errors import ModelError
 from geexmlx.store.config import Config, in_layer, parse_config
 from geexmlx.store.families import Traits, parse_traits
 from geexmlx.store.fields import Fields
+from geexmlx.store.files import read_json
 from geexmlx.store.tensors import Tensor, damaged, read_safetensors
-from geexmlx.textfile import read_json
 
 GROUP_SIZES = (32, 64, 128)
 _HALVES = ("F16", "BF16")

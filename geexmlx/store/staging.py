@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from geexmlx.errors import ModelError
-from geexmlx.progress import size_text
+from geexmlx.text.sizes import size_text
 
 _PARTIAL = ".geex-partial-"
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geexmlx.errors import ModelError
-from geexmlx.textfile import require_model_file
+from geexmlx.store.files import require_model_file
 
 Floats = NDArray[np.float32]
 

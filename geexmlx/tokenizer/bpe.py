@@ -5,8 +5,9 @@ from pathlib import Path
 import tokenizers
 
 from geexmlx.errors import ModelError
+from geexmlx.store.files import require_model_file
 from geexmlx.store.tensors import damaged
-from geexmlx.textfile import read_text, require_model_file
+from geexmlx.text.textfile import read_text
 
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]

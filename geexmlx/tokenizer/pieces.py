@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
+from geexmlx.store.files import require_model_file
 from geexmlx.store.tensors import damaged
-from geexmlx.textfile import require_model_file
 
 
 class SentencePiece:

@@ -1,0 +1,185 @@
+"""A checkpoint's tokenizer files and control tokens, in the model folder's form."""
+
+import base64
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from geexmlx.errors import ModelError
+from geexmlx.store.families import FAMILIES, Traits
+from geexmlx.store.fields import Fields
+from geexmlx.store.files import read_json, require_model_file
+from geexmlx.store.tensors import damaged
+from geexmlx.text.textfile import read_text
+
+_GLM_CONTROLS = ("[MASK]", "[gMASK]", "[sMASK]", "sop", "eop")
+_ROLES = ("<|system|>", "<|user|>", "<|assistant|>", "<|observation|>")
+_CHATGLM1_CONTROLS = (
+    "[MASK]", "[gMASK]", "[sMASK]", "<unused_0>", "<sop>", "<eop>", "<ENC>", "<dBLOCK>",
+)  # fmt: skip
+_GLM4_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    files: dict[str, bytes]
+    traits: Traits
+
+
+def read_vocabulary(folder: Path, config: Fields, family: str) -> Vocabulary:
+    path = folder / "tokenizer_config.json"
+    settings = Fields(read_json(path, optional=True), str(path))
+    if family == "chatglm1":
+        files, controls = _chatglm1(folder / "ice_text.model")
+    elif family in ("glm4", "codegeex4"):
+        files, controls = _glm4(folder / "tokenizer.model", settings)
+    elif family in ("llama", "qwen2"):
+        files, controls = _transformers(folder, settings)
+    else:
+        files, controls = _glm_pieces(folder / "tokenizer.model", family)
+
+    rules = FAMILIES[family]
+    for name in {*rules.prefix, *rules.suffix} - controls.keys():
+        raise ModelError(
+            f"The tokenizer in {folder} lacks {name}. Use the files of a {family} model."
+        )
+    prefix = tuple(controls[name] for name in rules.prefix)
+    if family == "llama" and _adds_start_token(folder, settings):
+        prefix = config.ids("bos_token_id") or (controls.get("<s>", 1),)
+
+    stops = [controls[name] for name in rules.stop if name in controls]
+    if family != "chatglm1":  # its older configs count the image ids
+        path = folder / "generation_config.json"
+        generation = Fields(read_json(path, optional=True), str(path))
+        stops = [*config.ids("eos_token_id"), *generation.ids("eos_token_id"), *stops]
+    suffix = tuple(controls[name] for name in rules.suffix)
+    return Vocabulary(files, Traits(family, prefix, suffix, tuple(dict.fromkeys(stops)), controls))
+
+
+def has_tokenizer(folder: Path) -> bool:
+    names = ("tokenizer.model", "tokenizer.json", "ice_text.model")
+    return any((folder / name).exists() for name in names)
+
+
+def _json_bytes(content: object) -> bytes:
+    return json.dumps(content).encode()
+
+
+def _added_tokens(settings: Fields) -> dict[str, int]:
+    listed = settings.section("added_tokens_decoder")
+    ids = [key for key in listed.raw if key.isascii() and key.isdigit() and len(key) < 8]
+    return {listed.section(key).text("content"): int(key) for key in ids}
+
+
+def _transformers(folder: Path, settings: Fields) -> tuple[dict[str, bytes], dict[str, int]]:
+    if not has_tokenizer(folder):
+        raise ModelError(
+            f"{folder} has no tokenizer.model or tokenizer.json. Download it with the weights."
+        )
+    files, controls = {}, _added_tokens(settings)
+    if (path := folder / "tokenizer.json").exists():
+        tokenizer = read_json(path)
+        files[path.name] = _json_bytes(tokenizer)
+        added = tokenizer.get("added_tokens")
+        for token in added if isinstance(added, list) else []:
+            entry = Fields(token if isinstance(token, dict) else {}, str(path))
+            controls[entry.text("content")] = entry.integer("id", low=0)
+    if (path := folder / "tokenizer.model").exists():
+        require_model_file(path)
+        files[path.name] = path.read_bytes()
+    if settings.raw:  # auto_map would have transformers run the checkpoint's code
+        kept = {key: value for key, value in settings.raw.items() if key != "auto_map"}
+        files["tokenizer_config.json"] = _json_bytes(kept)
+    if (path := folder / "chat_template.jinja").exists():
+        files[path.name] = read_text(path).encode()
+    return files, controls
+
+
+def _adds_start_token(folder: Path, settings: Fields) -> bool:
+    if "add_bos_token" in settings:
+        return settings.flag("add_bos_token")
+    if (folder / "tokenizer.model").exists():
+        return True
+    return "SpecialToken" in str(read_json(folder / "tokenizer.json").get("post_processor"))
+
+
+def _glm_pieces(path: Path, family: str) -> tuple[dict[str, bytes], dict[str, int]]:
+    """The control tokens are in no file: they follow the last piece, in a fixed order."""
+    from geexmlx.tokenizer.pieces import SentencePiece
+
+    names = _GLM_CONTROLS + _ROLES * (family == "chatglm3")
+    controls = {name: token for token, name in enumerate(names, SentencePiece(path).size)}
+    return {path.name: path.read_bytes()}, controls
+
+
+def _chatglm1(path: Path) -> tuple[dict[str, bytes], dict[str, int]]:
+    from geexmlx.tokenizer.pieces import SentencePiece
+
+    pieces = SentencePiece(path)
+    first, model = pieces.find("[MASK]"), path.read_bytes()
+    if first is None:
+        first, model = pieces.size, model + _later_chatglm1_pieces()
+    controls = {name: token for token, name in enumerate(_CHATGLM1_CONTROLS, first)}
+    return {path.name: model}, controls
+
+
+def _later_chatglm1_pieces() -> bytes:
+    """The first release added these at run time. Appending to a protobuf extends its lists."""
+    control, user_defined, byte = 3, 4, 6
+    pieces = [(name, control) for name in _CHATGLM1_CONTROLS]
+    pieces += [("<|tab|>", user_defined), *((f"<|blank_{n}|>", user_defined) for n in range(2, 81))]
+    pieces += [(f"<0x{value:02X}>", byte) for value in range(256)]
+
+    def field_one(content: bytes) -> bytes:
+        return bytes([0x0A, len(content)]) + content
+
+    encoded = (field_one(field_one(text.encode()) + bytes([0x18, kind])) for text, kind in pieces)
+    return b"".join(encoded) + b"\x12\x03\x98\x02\x01"  # trainer_spec.byte_fallback = true
+
+
+def _glm4(path: Path, settings: Fields) -> tuple[dict[str, bytes], dict[str, int]]:
+    """Turns tiktoken's ranks into a `tokenizer.json`, which mlx-lm reads too."""
+    require_model_file(path)
+    try:
+        lines = map(str.split, filter(None, read_text(path).splitlines()))
+        ranks = {base64.b64decode(token, validate=True): int(rank) for token, rank in lines}
+    except ValueError:
+        raise damaged(path, "it is not a list of tokens and ranks") from None
+    controls = _added_tokens(settings)
+    description: dict[str, Any] = {"tokenizer_class": "PreTrainedTokenizerFast"}
+    description |= {
+        key: settings.raw[key] for key in ("eos_token", "chat_template") if key in settings
+    }
+    files = {
+        "tokenizer.json": bpe_json(ranks, controls),
+        "tokenizer_config.json": _json_bytes(description),
+    }
+    return files, controls
+
+
+def bpe_json(ranks: dict[bytes, int], controls: dict[str, int]) -> bytes:
+    from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+
+    from geexmlx.tokenizer.bpe import CHARACTER_OF_BYTE
+
+    shown = {token: token.decode("latin-1").translate(CHARACTER_OF_BYTE) for token in ranks}
+    merges = []  # tiktoken joins any two neighbours that make a token, lowest rank first
+    for token in sorted(ranks, key=ranks.__getitem__):
+        halves = ((token[:cut], token[cut:]) for cut in range(1, len(token)))
+        known = [(left, right) for left, right in halves if left in ranks and right in ranks]
+        known.sort(key=lambda pair: (ranks[pair[0]], ranks[pair[1]]))
+        merges += [(shown[left], shown[right]) for left, right in known]
+
+    vocabulary = {shown[token]: rank for token, rank in ranks.items()}
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([
+        pre_tokenizers.Split(Regex(_GLM4_WORDS), "isolated"),
+        pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+    ])  # fmt: skip
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(sorted(controls, key=controls.__getitem__))
+    return str(tokenizer.to_str()).encode()

@@ -1,0 +1,1 @@
+"""Rounds weights to MLX's affine format, plainly or fitted to real activations."""

@@ -1,0 +1,159 @@
+"""Activation-aware quantisation, one layer in memory at a time."""
+
+import logging
+import random
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geexmlx.api.progress import Progress
+from geexmlx.convert.quantize.float_layer import SHARED_INPUTS, FloatLayer, rms_norm
+from geexmlx.convert.quantize.gptq import add_inputs, round_calibrated, sensitivity_of
+from geexmlx.convert.quantize.rounding import Format, round_to_nearest
+from geexmlx.convert.readers.weights import SourceWeights
+from geexmlx.convert.writer import WeightsWriter, format_of
+from geexmlx.errors import RequestError
+from geexmlx.store.config import EMBEDDING, FINAL_NORM, Config, in_layer
+from geexmlx.store.families import Traits
+from geexmlx.store.tensors import Floats
+from geexmlx.tokenizer import Tokenizer
+from geexmlx.workspace.walking import source_files
+
+log = logging.getLogger(__name__)
+
+Tokens = NDArray[np.int64]
+
+_WINDOW = 256
+_WINDOWS = 68
+_HELD_OUT = 4  # windows that measure the loss and take no part in the fit
+_BATCH = 8
+
+
+def calibration_tokens(
+    corpus: Path | None, tokenizer: Tokenizer, traits: Traits, config: Config
+) -> Tokens:
+    """[windows, length], taken evenly from the files of `corpus` or of Python's own library."""
+    if config.is_chatglm1:
+        raise RequestError("The original ChatGLM-6B cannot be calibrated. Drop --calibrate.")
+    folder = corpus or Path(sysconfig.get_path("stdlib"))
+    length = min(_WINDOW, config.max_position_embeddings) - len(traits.prefix_ids)
+    shuffler = random.Random(0)
+    first_windows: list[list[int]] = []
+    spare_windows: list[list[int]] = []
+    remnants: list[int] = []
+    for file in source_files(folder, shuffler):
+        ids = tokenizer.encode(file.text[:100_000])
+        windows = [ids[start : start + length] for start in range(0, len(ids) - length + 1, length)]
+        shuffler.shuffle(windows)
+        if not windows:  # short files are joined
+            remnants += ids
+            if len(remnants) >= length:
+                windows, remnants = [remnants[:length]], remnants[length:]
+        first_windows += windows[:1]
+        spare_windows += windows[1:]
+        if len(first_windows) == _WINDOWS:
+            break
+    shuffler.shuffle(spare_windows)
+    chosen = (first_windows + spare_windows)[:_WINDOWS]
+    if len(chosen) < 2 * _HELD_OUT:
+        raise RequestError(
+            f"{folder} has too little source code to calibrate on: it takes "
+            f"{2 * _HELD_OUT * length:,} tokens. Name a larger folder."
+        )
+    return np.array([[*traits.prefix_ids, *window] for window in chosen])
+
+
+def write_calibrated(
+    writer: WeightsWriter, source: SourceWeights, format: Format, tokens: Tokens, progress: Progress
+) -> None:
+    config = source.config
+    steps = config.num_hidden_layers + 1
+    progress("Calibrating", 0, steps)
+
+    exact = _embed(source, tokens)
+    held_out = exact[:_HELD_OUT].reshape(-1, config.hidden_size)
+    calibrated = round_to_nearest(held_out, format_of(EMBEDDING, format)).values()
+    calibrated = calibrated.reshape(exact[:_HELD_OUT].shape)
+    plain = calibrated.copy()
+    for index in range(config.num_hidden_layers):
+        calibrated, plain = _convert_layer(writer, source, format, index, exact, calibrated, plain)
+        progress("Calibrating", index + 1, steps)
+
+    for name in dict.fromkeys((EMBEDDING, config.head)):
+        writer.copy_matrix(name)
+    losses = _divergences(source, format, exact[:_HELD_OUT], calibrated, plain)
+    progress("Calibrating", steps, steps)
+    log.info(
+        "Mean KL divergence from the original, on %d held-out tokens: %.4f (uncalibrated: %.4f).",
+        tokens[:_HELD_OUT].size,
+        *losses,
+    )
+
+
+def _embed(source: SourceWeights, tokens: Tokens) -> Floats:
+    hidden = np.empty((*tokens.shape, source.config.hidden_size), np.float32)
+    start = 0
+    for block in source.blocks(EMBEDDING):
+        here = (tokens >= start) & (tokens < start + len(block))
+        hidden[here] = block[tokens[here] - start]
+        start += len(block)
+    return hidden
+
+
+def _convert_layer(
+    writer: WeightsWriter,
+    source: SourceWeights,
+    format: Format,
+    index: int,
+    exact: Floats,
+    calibrated: Floats,
+    plain: Floats,
+) -> tuple[Floats, Floats]:
+    """Advances `exact` in place, and returns the held-out windows after each kind of rounding."""
+    config, stem = source.config, in_layer(index, "")
+    matrices = {name: source.matrix(stem + name) for name in config.projections}
+    names = [name for name, _ in config.vectors() if name.startswith(stem)]
+    layer = FloatLayer(config, matrices, {n.removeprefix(stem): source.vector(n) for n in names})
+
+    sizes = {first: config.projections[first][1] for first, *_ in SHARED_INPUTS}
+    hessians = {name: np.zeros((size, size), np.float32) for name, size in sizes.items()}
+    exact[:_HELD_OUT] = layer(exact[:_HELD_OUT])
+    for start in range(_HELD_OUT, len(exact), _BATCH):
+        batch = exact[start : start + _BATCH]
+        batch[:] = layer(batch, lambda name, inputs: add_inputs(hessians[name], inputs))
+
+    rounded = {}
+    for group in SHARED_INPUTS:
+        sensitivity = sensitivity_of(hessians.pop(group[0]))
+        for name in group:
+            rounded[name] = round_calibrated(matrices[name], sensitivity, format)
+            writer.append(stem + name, rounded[name])
+            matrices[name] = round_to_nearest(matrices[name], format).values()
+    plain = layer(plain)
+    for name, quantized in rounded.items():
+        matrices[name] = quantized.values()
+    return layer(calibrated), plain
+
+
+def _divergences(
+    source: SourceWeights, format: Format, exact: Floats, *rounded: Floats
+) -> list[float]:
+    """Mean KL of each rounded run from the exact one, a block of the vocabulary at a time."""
+    config = source.config
+    norm = source.vector(f"{FINAL_NORM}.weight")
+    target, *runs = (rms_norm(x, norm, config).reshape(-1, len(norm)) for x in (exact, *rounded))
+    log_totals = np.full((1 + len(runs), len(target)), -np.inf)
+    gaps = np.zeros((len(runs), len(target)))  # sum of p * (exact logit - rounded logit) so far
+    for block in source.blocks(config.head):
+        head = round_to_nearest(block, format_of(config.head, format)).values()
+        logits = np.stack([target @ block.T, *(run @ head.T for run in runs)])
+        peak = logits.max(axis=-1, keepdims=True)
+        block_totals = peak[..., 0] + np.log(np.exp(logits - peak).sum(axis=-1))
+        totals = np.logaddexp(log_totals, block_totals)
+        weights = np.exp(logits[0] - totals[0, :, None])
+        gaps *= np.exp(log_totals[0] - totals[0])
+        gaps += (weights * (logits[0] - logits[1:])).sum(axis=-1)
+        log_totals = totals
+    return [float(loss) for loss in (gaps - log_totals[0] + log_totals[1:]).mean(axis=-1)]

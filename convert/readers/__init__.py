@@ -1,0 +1,1 @@
+"""Reads a publisher's files: checkpoints, pickles and adapters."""

@@ -1,0 +1,53 @@
+"""Finds a publisher's tensors, in one file or in shards."""
+
+import re
+from pathlib import Path
+
+from geexmlx.convert.readers.pickles import read_pickled
+from geexmlx.errors import ModelError
+from geexmlx.store.fields import Fields
+from geexmlx.store.files import read_json
+from geexmlx.store.tensors import Tensor, damaged, read_safetensors
+
+_SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})(\.\w+)")
+
+
+def read_tensor_file(path: Path) -> dict[str, Tensor]:
+    return read_safetensors(path) if path.suffix == ".safetensors" else read_pickled(path)
+
+
+def read_checkpoint(folder: Path) -> dict[str, Tensor]:
+    """Reads and checks every header, and no weights."""
+    tensors: dict[str, Tensor] = {}
+    for path in weight_files(folder):
+        tensors |= read_tensor_file(path)
+    return tensors
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """Safetensors if they are all there, else pickles. The files may not exist."""
+    names = ("model.safetensors", "pytorch_model.bin")
+    sets = [files for name in names if (files := _files_of(folder / name))]
+    if not sets:
+        raise ModelError(
+            f"{folder} has no model*.safetensors or pytorch_model*.bin. Download the weights too."
+        )
+    return next((files for files in sets if all(map(Path.exists, files))), sets[0])
+
+
+def _files_of(single: Path) -> list[Path]:
+    if single.exists():
+        return [single]
+    index = single.with_name(f"{single.name}.index.json")
+    if index.exists():
+        shards = Fields(read_json(index), str(index)).section("weight_map")
+        names = sorted({shards.text(tensor) for tensor in shards.raw})
+        if not all(re.fullmatch(r"[^/\\\0]{1,200}\.(safetensors|bin)", name) for name in names):
+            raise damaged(index, "it names a file that is not a shard in its folder")
+        return [single.with_name(name) for name in names]
+    for path in single.parent.glob(f"{single.stem}-*{single.suffix}"):
+        if shard := _SHARD.fullmatch(path.name):  # without an index, the names tell what is missing
+            stem, count, suffix = shard.groups()
+            numbers = range(1, int(count) + 1)
+            return [path.with_name(f"{stem}-{n:05}-of-{count}{suffix}") for n in numbers]
+    return []

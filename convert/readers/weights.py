@@ -1,0 +1,153 @@
+"""A checkpoint's weights under our names, a block of rows at a time, with any adapter merged."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geexmlx.convert.families.layouts import Origin
+from geexmlx.convert.readers.lora import Adapter
+from geexmlx.errors import ModelError
+from geexmlx.store.config import EMBEDDING, HEAD, OUT, Config
+from geexmlx.store.tensors import FLOAT_DTYPES, Floats, Tensor
+
+_BLOCK_VALUES = 1 << 18  # a block and its temporaries stay in the processor's cache
+
+
+class SourceWeights:
+    """Every shape is checked on construction, before anything is written."""
+
+    def __init__(
+        self,
+        config: Config,
+        origins: dict[str, Origin],
+        tensors: dict[str, Tensor],
+        adapter: Adapter,
+        packed_bits: int,
+    ) -> None:
+        """`packed_bits` is the publisher's own `quantization_bit`, or 0."""
+        self.config = config
+        self._origins = origins
+        self._tensors = tensors | adapter.replacements
+        self._adapter = adapter
+        self._packed_bits = packed_bits
+        self._columns = {name: shape[1] for name, shape in config.matrices()}
+        self._check_adapter(tensors)
+        self._check_depth()
+        self._check_shapes()
+
+    @property
+    def dtype(self) -> str:
+        """The type that the layers were saved in."""
+        module = self._origins[f"model.layers.0.{OUT}"].module
+        return (self._scales(module) or self._tensors[f"{module}.weight"]).dtype
+
+    def vector(self, name: str) -> Floats:
+        module, _, kind = name.rpartition(".")
+        origin = self._origins[module]
+        if self._is_absent_bias(name):
+            return np.zeros(origin.total_rows, np.float32)
+        values = self._tensors[f"{origin.module}.{kind}"].floats()
+        return np.concatenate([values[rows.start : rows.stop] for rows in origin.rows])
+
+    def blocks(self, name: str) -> Iterator[Floats]:
+        module = self._origins[name].module
+        update = self._adapter.updates.get(module)
+        for start, stop in self._block_ranges(name):
+            if self._scales(module):
+                codes, scales = self._unpack(module, start, stop)
+                block = codes * scales
+            else:
+                block = self._tensors[f"{module}.weight"].floats(start, stop)
+            yield block + update.rows(start, stop) if update else block
+
+    def matrix(self, name: str) -> Floats:
+        return np.concatenate(list(self.blocks(name)))
+
+    def packed_bits(self, name: str) -> int:
+        """The bits that the publisher rounded this matrix to, if it still has those values."""
+        module = self._origins[name].module
+        untouched = self._scales(module) and module not in self._adapter.updates
+        return self._packed_bits if untouched else 0
+
+    def packed_blocks(self, name: str) -> Iterator[tuple[NDArray[np.int8], Floats]]:
+        """Signed codes [rows, in] and their rows' scales [rows, 1]."""
+        for start, stop in self._block_ranges(name):
+            yield self._unpack(self._origins[name].module, start, stop)
+
+    def _block_ranges(self, name: str) -> Iterator[tuple[int, int]]:
+        step = max(16, _BLOCK_VALUES // self._columns[name])
+        for rows in self._origins[name].rows:
+            for start in range(rows.start, rows.stop, step):
+                yield start, min(start + step, rows.stop)
+
+    def _scales(self, module: str) -> Tensor | None:
+        replaced = f"{module}.weight" in self._adapter.replacements
+        packed = self._packed_bits and not replaced
+        return self._tensors.get(f"{module}.weight_scale") if packed else None
+
+    def _unpack(self, module: str, start: int, stop: int) -> tuple[NDArray[np.int8], Floats]:
+        codes = self._tensors[f"{module}.weight"].read(start, stop)
+        if self._packed_bits == 4:  # two's complement, with the even column in the high nibble
+            codes = np.stack([codes >> 4, codes << 4 >> 4], axis=-1).reshape(stop - start, -1)
+        return codes, self._tensors[f"{module}.weight_scale"].floats(start, stop)[:, None]
+
+    def _is_absent_bias(self, name: str) -> bool:
+        """GLM has no output bias, but mlx-lm wants one wherever q, k and v have theirs."""
+        module = self._origins[name.rpartition(".")[0]].module
+        return name.endswith(f"{OUT}.bias") and module.endswith("self_attention.dense")
+
+    def _check_shapes(self) -> None:
+        for name, columns in self._columns.items():
+            module, rows = self._origins[name].module, self._origins[name].total_rows
+            if self._scales(module):
+                self._require(f"{module}.weight", (rows, columns * self._packed_bits // 8), ("I8",))
+                self._require(f"{module}.weight_scale", (rows,))
+            else:
+                self._require(f"{module}.weight", (rows, columns))
+            update = self._adapter.updates.get(module)
+            if update and (shape := [update.b.shape[0], update.a.shape[1]]) != [rows, columns]:
+                raise self._adapter.mismatch(f"{module} is {shape}, not {[rows, columns]}")
+        for name, _ in self.config.vectors():
+            ours, _, kind = name.rpartition(".")
+            if not self._is_absent_bias(name):
+                origin = self._origins[ours]
+                self._require(f"{origin.module}.{kind}", (origin.total_rows,))
+
+    def _require(
+        self, name: str, shape: tuple[int, ...], dtypes: tuple[str, ...] = FLOAT_DTYPES
+    ) -> None:
+        tensor = self._tensors.get(name)
+        if tensor is None:
+            raise ModelError(
+                f"The checkpoint has no tensor {name}. A shard is missing, or config.json belongs "
+                "to another model: download the model again."
+            )
+        if tensor.shape != shape:
+            reason = f"{name} has shape {list(tensor.shape)}, and the config implies {list(shape)}"
+            embedding = f"{self._origins[EMBEDDING].module}.weight"
+            if self._adapter.replacements.keys() & {name, embedding}:
+                raise self._adapter.mismatch(reason)
+            raise ModelError(f"{tensor.path}: {reason}. Use the config.json of these weights.")
+        if tensor.dtype not in dtypes:
+            raise ModelError(
+                f"{tensor.path}: {name} is {tensor.dtype}, not {' or '.join(dtypes)}. "
+                "Convert the original, unquantised checkpoint."
+            )
+
+    def _check_adapter(self, base: dict[str, Tensor]) -> None:
+        matrices = {self._origins[name].module for name in self._columns}
+        for module in self._adapter.updates.keys() - matrices:
+            raise self._adapter.mismatch(f"this one has no separate matrix {module}")
+        for name in self._adapter.replacements.keys() - base.keys() - {f"{HEAD}.weight"}:
+            raise self._adapter.mismatch(f"this one has no tensor {name}")
+
+    def _check_depth(self) -> None:
+        extra_layer = self._origins[f"model.layers.0.{OUT}"].module.replace(
+            ".0.", f".{self.config.num_hidden_layers}.", 1
+        )
+        if f"{extra_layer}.weight" in self._tensors:
+            raise ModelError(
+                f"The checkpoint has more than the {self.config.num_hidden_layers} layers that its "
+                "config states. Use the config.json of these weights."
+            )

@@ -1,0 +1,10 @@
+"""How slow work reports to whoever is waiting for it."""
+
+from collections.abc import Callable
+
+Progress = Callable[[str, int, int], None]
+"""Called with what is being done, the units done so far and their total."""
+
+
+def silent(task: str, done: int, total: int) -> None:
+    """The `Progress` of callers who do not care."""

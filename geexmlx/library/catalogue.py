@@ -1,0 +1,109 @@
+"""The models that geexmlx knows by name."""
+
+from dataclasses import dataclass
+
+SMALL_MODELS = "smollm2-360m, smollm2-135m or qwen2.5-coder-0.5b"
+
+_REGISTER = "commercial use requires registration with the publisher"
+_APACHE = "Apache-2.0"
+_SMOL = "HuggingFaceTB/SmolLM2"
+
+
+@dataclass(frozen=True)
+class Entry:
+    repository: str
+    family: str
+    download: float
+    """In bytes."""
+    licence: str
+    summary: str
+    sizes: dict[str, object]
+    """Enough of a config to plan memory before the download."""
+
+    @property
+    def can_chat(self) -> bool:
+        return "chat" in self.summary
+
+
+def _sizes(
+    layers: int,
+    hidden: int,
+    ffn: int,
+    heads: int,
+    kv_heads: int,
+    vocabulary: int,
+    context: int,
+    **more: object,
+) -> dict[str, object]:
+    return {
+        "model_type": "llama", "num_hidden_layers": layers, "hidden_size": hidden,
+        "intermediate_size": ffn, "num_attention_heads": heads, "num_key_value_heads": kv_heads,
+        "vocab_size": vocabulary, "max_position_embeddings": context, "rms_norm_eps": 1e-5, **more,
+    }  # fmt: skip
+
+
+_GLM_6B = _sizes(28, 4096, 13696, 32, 2, 65024, 8192)
+_GLM_6B_32K = _sizes(28, 4096, 13696, 32, 2, 65024, 32768)
+_GLM_9B = _sizes(40, 4096, 13696, 32, 2, 151552, 131072)
+_CHATGLM1 = _sizes(
+    28, 4096, 16384, 32, 32, 130528, 2048, model_type="chatglm1", tie_word_embeddings=True
+)
+_SMOL_135M = _sizes(30, 576, 1536, 9, 3, 49152, 8192, tie_word_embeddings=True)
+_SMOL_360M = _sizes(32, 960, 2560, 15, 5, 49152, 8192, tie_word_embeddings=True)
+_QWEN_500M = _sizes(24, 896, 4864, 14, 2, 151936, 32768, tie_word_embeddings=True)
+_QWEN_1500M = _sizes(28, 1536, 8960, 12, 2, 151936, 32768, tie_word_embeddings=True)
+_QWEN_7B = _sizes(28, 3584, 18944, 28, 4, 152064, 32768)
+
+CATALOGUE = {
+    "codegeex2-6b": Entry("zai-org/codegeex2-6b", "codegeex2", 12.5e9, _REGISTER, "code", _GLM_6B),
+    "codegeex4-9b": Entry(
+        "zai-org/codegeex4-all-9b", "codegeex4", 18.8e9, _REGISTER, "code, infill, chat", _GLM_9B
+    ),
+    "qwen2.5-coder-0.5b": Entry(
+        "Qwen/Qwen2.5-Coder-0.5B", "qwen2", 1.0e9, _APACHE, "code, infill", _QWEN_500M
+    ),
+    "qwen2.5-coder-1.5b": Entry(
+        "Qwen/Qwen2.5-Coder-1.5B", "qwen2", 3.1e9, _APACHE, "code, infill", _QWEN_1500M
+    ),
+    "qwen2.5-coder-7b": Entry(
+        "Qwen/Qwen2.5-Coder-7B", "qwen2", 15.2e9, _APACHE, "code, infill", _QWEN_7B
+    ),
+    "smollm2-135m": Entry(
+        f"{_SMOL}-135M-Instruct", "llama", 0.27e9, _APACHE, "trying out, chat", _SMOL_135M
+    ),
+    "smollm2-360m": Entry(f"{_SMOL}-360M", "llama", 0.72e9, _APACHE, "trying out", _SMOL_360M),
+    "smollm2-360m-instruct": Entry(
+        f"{_SMOL}-360M-Instruct", "llama", 0.72e9, _APACHE, "trying out, chat", _SMOL_360M
+    ),
+    "chatglm-6b": Entry(
+        "zai-org/chatglm-6b", "chatglm1", 13.4e9, "see its MODEL_LICENSE", "chat", _CHATGLM1
+    ),
+    "chatglm2-6b": Entry("zai-org/chatglm2-6b", "chatglm2", 12.5e9, _REGISTER, "chat", _GLM_6B_32K),
+    "chatglm2-6b-32k": Entry(
+        "zai-org/chatglm2-6b-32k", "chatglm2", 12.5e9, _REGISTER, "chat", _GLM_6B_32K
+    ),
+    "chatglm3-6b": Entry(
+        "zai-org/chatglm3-6b", "chatglm3", 12.5e9, _REGISTER, "chat, tools", _GLM_6B
+    ),
+    "chatglm3-6b-32k": Entry(
+        "zai-org/chatglm3-6b-32k", "chatglm3", 12.5e9, _REGISTER, "chat, tools", _GLM_6B_32K
+    ),
+    "glm-4-9b": Entry("zai-org/glm-4-9b", "glm4", 18.8e9, _REGISTER, "text", _GLM_9B),
+    "glm-4-9b-chat": Entry(
+        "zai-org/glm-4-9b-chat", "glm4", 18.8e9, _REGISTER, "chat, tools", _GLM_9B
+    ),
+}
+
+
+def former_name(repository: str) -> str:
+    """The GLM models moved from THUDM, where older downloads and links still point."""
+    return repository.replace("zai-org/", "THUDM/")
+
+
+def catalogue_name(reference: str) -> str | None:
+    """The name for a catalogue name or its hub id, in any case."""
+    for name, entry in CATALOGUE.items():
+        spellings = (name, entry.repository, former_name(entry.repository))
+        if reference.lower() in map(str.lower, spellings):
+            return name
+    return None

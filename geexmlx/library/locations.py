@@ -1,0 +1,85 @@
+"""What a model's name refers to, and where its files are stored."""
+
+import difflib
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from geexmlx.errors import ModelError
+from geexmlx.library.catalogue import CATALOGUE, catalogue_name
+from geexmlx.settings.home import models_folder, sources_folder
+from geexmlx.store.folder import read_config
+
+_HUB_ID = re.compile(r"(?!.*--)[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Location:
+    """What a name, a hub id or a folder refers to."""
+
+    name: str
+    folder: Path
+    """Where the converted model is, or will be."""
+    repository: str | None = None
+    checkpoint: Path | None = None
+    """A publisher's folder on this machine."""
+    family: str | None = None
+
+    @property
+    def downloads(self) -> Path:
+        return sources_folder() / self.folder.name
+
+
+def locate(reference: str | os.PathLike[str]) -> Location:
+    text = os.fspath(reference)
+    path = Path(os.path.expanduser(text))
+    if os.path.exists(path / "config.json") and text:
+        return _locate_folder(path.resolve())
+    if name := catalogue_name(text):
+        entry = CATALOGUE[name]
+        return Location(name, models_folder() / name, entry.repository, family=entry.family)
+    if text in stored_names() and not _HUB_ID.fullmatch(text):
+        return stored_location(text)
+    if os.path.exists(path) and text:
+        raise ModelError(f"{path} has no config.json. Name the folder that holds the weights.")
+    if _HUB_ID.fullmatch(text):
+        return Location(text, models_folder() / text.replace("/", "--"), text)
+    close = difflib.get_close_matches(text.lower(), CATALOGUE, n=3)
+    raise ModelError(
+        f"No model or folder is called {text!r}. "
+        + (f"Did you mean {' or '.join(close)}? " if close else "")
+        + "`geex models` lists the names; a hub id (owner/name) or a folder works too."
+    )
+
+
+def stored_location(name: str) -> Location:
+    return Location(name, models_folder() / name.replace("/", "--"))
+
+
+def _locate_folder(path: Path) -> Location:
+    fields = read_config(path)
+    if "geexmlx" in fields or "quantization" in fields:
+        return Location(path.name, path)
+    files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in plain_files(path))
+    label = re.sub(r"[^\w.]+", "-", path.name)[:40]
+    stored = f"{label}-{_digest(path)}-{_digest(files)}"  # changed files are converted again
+    return Location(path.name, models_folder() / stored, checkpoint=path)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
+
+
+def plain_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("[!.]*") if path.is_file()]
+
+
+def folder_size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in plain_files(folder))
+
+
+def stored_names() -> list[str]:
+    folders = filter(Path.is_dir, models_folder().glob("[!.]*"))
+    return sorted(folder.name.replace("--", "/") for folder in folders)

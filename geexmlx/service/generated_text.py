@@ -1,0 +1,75 @@
+"""The tokens generated for a task, the text that they make, and the way back out of a loop."""
+
+import math
+from dataclasses import dataclass
+
+from geexmlx.backends.protocol import Choice
+from geexmlx.service.prompt_builder import Task
+from geexmlx.tokenizer import TextStream, Tokenizer
+
+
+@dataclass(frozen=True)
+class _Entry:
+    choice: Choice
+    is_new: bool
+    """False for a token that only spells typed text again."""
+    start: int
+    end: int
+    """Its place in the output's text."""
+
+
+class GeneratedText:
+    def __init__(self, task: Task, tokenizer: Tokenizer, typed_bytes: int) -> None:
+        self._task = task
+        self._tokenizer = tokenizer
+        self._typed_bytes = typed_bytes
+        self._restart()
+
+    def _restart(self) -> None:
+        self.output = self._task.new_output()
+        self.new_tokens = 0
+        self._entries: list[_Entry] = []
+        self._spelled = 0
+        self._text = TextStream(
+            self._tokenizer, skip=self._typed_bytes, starts_text=self._task.starts_text
+        )
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, choice: Choice) -> None:
+        was_healing = self._spelled < self._typed_bytes
+        self._spelled += len(self._tokenizer.spell(choice.token))
+        is_new = not was_healing or self._spelled > self._typed_bytes
+        start = len(self.output.text)
+        self.output.add(self._task.spellings.get(choice.token) or self._text.add(choice.token))
+        self._entries.append(_Entry(choice, is_new, start, len(self.output.text)))
+        self.new_tokens += is_new
+
+    def roll_back(self, offset: int) -> bool:
+        """Returns to before the token that began the text at `offset`, if none of it was shown."""
+        text, certain = self.output.text, self.output.certain
+        first_word = len(text) - len(text[offset:].lstrip())
+        steps = (
+            n for n, e in enumerate(self._entries) if e.end > first_word and e.start >= certain
+        )
+        if (count := next(steps, None)) is None:
+            return False
+        if self._entries[count].start == 0:  # earlier tokens may have been held as a possible echo
+            words = (n for n, entry in enumerate(self._entries) if self._is_new_word(entry))
+            count = min(count, next(words, count))
+        kept = self._entries[:count]
+        self._restart()
+        for entry in kept:
+            self.add(entry.choice)
+        self.output.certain = certain
+        return True
+
+    def _is_new_word(self, entry: _Entry) -> bool:
+        return entry.is_new and not self._tokenizer.spell(entry.choice.token).isspace()
+
+    def confidence(self) -> float:
+        """Over the tokens that the finished text is made of."""
+        length = len(self.output.text)
+        logprobs = [e.choice.logprob for e in self._entries if e.is_new and e.start < length]
+        return math.exp(min(0.0, sum(logprobs) / len(logprobs))) if logprobs else 0.0

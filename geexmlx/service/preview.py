@@ -1,0 +1,38 @@
+"""The prompt that a model would be given, without downloading, converting or loading it."""
+
+import logging
+
+from geexmlx.convert.families.recognise import recognise_family
+from geexmlx.library import install, locations
+from geexmlx.prompts.cursor.formats import INFILL_CONTROLS, PromptContent, document_prompt
+from geexmlx.service.prompt_builder import PromptBuilder, prompt_budget
+from geexmlx.settings.values import Settings
+from geexmlx.store.config import DEFAULT_CONTEXT
+from geexmlx.store.folder import read_config
+
+log = logging.getLogger(__name__)
+
+
+def preview_prompt(document: PromptContent, settings: Settings, max_tokens: float) -> str:
+    location = locations.locate(settings.model)
+    if location.folder.exists():
+        folder = install.open_model(location.folder)
+        context = folder.config.context_length(settings.context_length)
+        return "".join(
+            PromptBuilder(folder, context, settings.prompt_tokens).document_parts(
+                document, max_tokens
+            )
+        )
+
+    family = location.family
+    if location.checkpoint:
+        family = recognise_family(location.checkpoint, read_config(location.checkpoint))
+    budget = prompt_budget(
+        settings.prompt_tokens, settings.context_length or DEFAULT_CONTEXT, max_tokens
+    )
+    if len(document.prefix) > budget or document.others:
+        log.info(
+            "%s is not converted yet, so where the prompt is cut is an estimate.", location.name
+        )
+    controls = INFILL_CONTROLS.get(family or "", ())
+    return "".join(document_prompt(document, controls, budget, lambda text: len(text) // 3))

@@ -1,0 +1,127 @@
+"""Settings. Flags override `GEEX_*` variables, which override the settings file."""
+
+import difflib
+import logging
+import math
+import os
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from geexmlx.errors import GeexError, RequestError
+from geexmlx.settings.home import settings_file
+from geexmlx.text.sizes import parse_size
+from geexmlx.text.textfile import read_text, with_lf
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MODEL = "codegeex2-6b"
+DEFAULT_PROMPT_TOKENS = 2048
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = DEFAULT_MODEL
+    backend: str = "auto"
+    threads: int | None = None
+    memory: int | None = None
+    gpu_memory: int | None = None
+    context_length: int | None = None
+    prompt_tokens: int = DEFAULT_PROMPT_TOKENS
+    drafting: bool = True
+    server: str | None = None
+    api_key: str | None = None
+
+    # For `geex lsp`.
+    enabled: bool = True
+    max_tokens: int = 128
+    timeout: float = 5.0
+    min_confidence: float = 0.0
+    prefetch: bool = True
+    project_context: bool = True
+    idle_minutes: float = 30.0
+    disabled_languages: tuple[str, ...] = ()
+    disabled_globs: tuple[str, ...] = ()
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("text")
+    return value
+
+
+def _flag(value: object) -> bool:
+    spelling = str(value).strip().lower()
+    if spelling not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
+        raise ValueError("true or false")
+    return spelling in ("true", "1", "yes", "on")
+
+
+def _whole(low: int) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", str(value).strip()) or int(str(value)) < low:
+            raise ValueError(f"a whole number of {low} or more")
+        return int(str(value))
+
+    return parse
+
+
+def _number(high: float = math.inf) -> Callable[[object], float]:
+    def parse(value: object) -> float:
+        if not re.fullmatch(r"[0-9]*\.?[0-9]+", str(value).strip()) or float(str(value)) > high:
+            raise ValueError("a number" + (f" from 0 to {high:g}" if high < math.inf else ""))
+        return float(str(value))
+
+    return parse
+
+
+def _list(value: object) -> tuple[str, ...]:
+    items = value.split(",") if isinstance(value, str) else value or []  # Lua sends [] as {}
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        raise ValueError("a list of text")
+    return tuple(filter(None, map(str.strip, items)))
+
+
+_PARSERS: dict[str, Callable[[object], object]] = {
+    "model": _text, "backend": _text, "threads": _whole(1), "memory": parse_size,
+    "gpu_memory": parse_size, "context_length": _whole(64), "prompt_tokens": _whole(32),
+    "drafting": _flag, "server": _text, "api_key": _text, "enabled": _flag, "max_tokens": _whole(1),
+    "timeout": _number(), "min_confidence": _number(1), "prefetch": _flag, "project_context": _flag,
+    "idle_minutes": _number(), "disabled_languages": _list, "disabled_globs": _list,
+}  # fmt: skip
+
+
+def with_values(settings: Settings, values: Mapping[str, object], origin: str) -> Settings:
+    """Names may be in snake_case, kebab-case or camelCase. None and "" change nothing."""
+    changes: dict[str, Any] = {}
+    for key, value in values.items():
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key).lower()
+        if name not in _PARSERS:
+            close = difflib.get_close_matches(name, _PARSERS, n=1)
+            advice = f" Did you mean {close[0]}?" if close else ""
+            log.warning("%s: ignoring the unknown setting %s.%s", origin, key, advice)
+        elif value is not None and value != "":
+            try:
+                changes[name] = _PARSERS[name](value)
+            except RequestError as error:
+                raise RequestError(f"{origin}: {error}") from None
+            except ValueError as expected:
+                raise RequestError(f"{origin}: {key} must be {expected}, not {value!r}.") from None
+    return replace(settings, **changes)
+
+
+def read_settings(**flags: object) -> Settings:
+    settings, path = Settings(), settings_file()
+    if os.path.exists(path):
+        try:
+            settings = with_values(settings, tomllib.loads(with_lf(read_text(path))), str(path))
+        except RequestError as error:  # the file's mistake, not the command's
+            raise GeexError(str(error)) from None
+        except tomllib.TOMLDecodeError as error:
+            raise GeexError(f"{path} is not valid TOML: {error}. Correct or remove it.") from None
+    for name in _PARSERS:
+        variable = f"GEEX_{name.upper()}"
+        settings = with_values(settings, {name: os.environ.get(variable)}, variable)
+    return with_values(settings, flags, "command line")

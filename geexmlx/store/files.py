@@ -1,0 +1,40 @@
+"""Opens a model's small files, and says what to do about one that is absent or damaged."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from geexmlx.errors import ModelError
+from geexmlx.text.textfile import read_text
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def require_model_file(path: Path) -> None:
+    """Refuses a file that is absent, or that Git left as a pointer."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(_LFS_POINTER))
+    except FileNotFoundError:
+        raise ModelError(f"{path} is missing. Download the model's files again.") from None
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
+    if start == _LFS_POINTER:
+        raise ModelError(
+            f"{path} is a Git LFS pointer, not the file itself. "
+            f"Run `git lfs pull` in {path.parent}."
+        )
+
+
+def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
+    """One of a model's JSON files. An absent optional one is empty."""
+    if optional and not path.exists():
+        return {}
+    require_model_file(path)
+    try:
+        content = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path} is not valid JSON ({error}). Download it again.") from None
+    if not isinstance(content, dict):
+        raise ModelError(f"{path} does not hold a JSON object. Download it again.")
+    return content

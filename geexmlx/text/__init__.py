@@ -1,0 +1,1 @@
+"""Bytes as text, and sizes as people read them."""

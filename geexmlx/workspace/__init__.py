@@ -1,0 +1,1 @@
+"""The user's files. No other package opens one."""

@@ -1,0 +1,1 @@
+"""Conversations and tool calls, in each model's own format."""

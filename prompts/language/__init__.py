@@ -1,0 +1,1 @@
+"""The table of languages, and how to lex and parse each one."""

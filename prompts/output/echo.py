@@ -1,0 +1,111 @@
+"""Keeps a prompt that the model types again, and the start of another file, out of the output."""
+
+import re
+
+from geexmlx.prompts.language.table import language_named, read_tag
+from geexmlx.prompts.output.rules import Ending, Verdict
+
+_MIN_ECHO = 12  # anything shorter may well occur again by right
+_MIN_OPENING_ECHO = 6
+_MAY_BECOME_TAG = re.compile(r"[#/;%*!'<>({.-]{1,4} ?(?P<rest>.*)", re.DOTALL)
+_COMMENT = re.compile(r"\s*(#\s|//|--|;|%|/\*|<!--|\(\*)")
+
+
+def _size(text: str) -> int:
+    """In bytes, since a Chinese character says as much as several letters."""
+    return len(text.encode(errors="replace"))
+
+
+def strip_echo(prompt: str, output: str) -> str:
+    """`output` without the prompt at its start, and up to any later repeat of it."""
+    output = output[Echo(prompt).find_start(output, True) :]
+    needle = prompt.strip() + "\n" * prompt.endswith("\n")
+    again = f"{output}\n".find(needle) if _size(needle) >= _MIN_ECHO else -1
+    return output if again < 0 else output[:again]
+
+
+class Echo:
+    """Finds the prompt at the start of the output, whole or without its tag, however spaced."""
+
+    def __init__(self, prompt: str) -> None:
+        self._lines = [line.strip() for line in prompt.split("\n") if line.strip()]
+        self._trailing = prompt[len(prompt.rstrip()) :]
+        has_tag = bool(self._lines) and read_tag(self._lines[0]) is not None
+        self._forms = [self._lines]
+        if has_tag and _size("".join(self._lines[1:])) >= _MIN_OPENING_ECHO:
+            self._forms.append(self._lines[1:])
+
+    def find_start(self, output: str, is_final: bool) -> int | None:
+        """The length of the echo, or None while the output could still become one."""
+        start = 0
+        while True:
+            ends = [self._match(lines, output, start, is_final) for lines in self._forms]
+            if None in ends:
+                return None
+            if (end := max(filter(None, ends), default=0)) <= start:
+                return start
+            start = end
+
+    def _match(self, lines: list[str], output: str, start: int, is_final: bool) -> int | None:
+        position = comments_end = start
+        for index, line in enumerate(lines):
+            rest = output[position:].lstrip()
+            if not rest.startswith(line):
+                if not line.startswith(rest):
+                    return comments_end  # repeated comments are an echo; repeated code may not be
+                return None if not is_final else len(output) if index else start
+            is_unbroken = comments_end == position
+            position = len(output) - len(rest) + len(line)
+            if index < len(lines) - 1 or "\n" in self._trailing:
+                line_end = re.compile(r"[ \t\r]*(\n|\Z)").match(output, position)
+                if line_end is None:
+                    return comments_end
+                if not line_end[1] and not is_final:
+                    return None
+                position = line_end.end()
+            if is_unbroken and (_COMMENT.match(line) or read_tag(line)):
+                comments_end = position
+        if _size("".join(lines)) < _MIN_OPENING_ECHO and "\n" not in self._trailing:
+            return start
+        typed_space = self._trailing.rpartition("\n")[2]
+        if len(output) < position + len(typed_space) and not is_final:
+            return None
+        return position + len(typed_space) * output.startswith(typed_space, position)
+
+
+def later_echoes(prompt: str) -> list[str]:
+    """Stop strings for the prompt typed again further down, without its tag."""
+    first, _, rest = prompt.partition("\n")
+    body = (rest if read_tag(first) else prompt).strip()
+    openings = {body, body.partition("\n\n")[0]} if _COMMENT.match(body) else {body}
+    return [f"\n{text}" for text in sorted(openings) if _MIN_ECHO <= _size(text) <= 4000]
+
+
+class NextFile:
+    """Ends the text at a language tag or a code fence: what follows is not this file."""
+
+    def __init__(self, *, fences: bool) -> None:
+        self._fences = fences
+        self._line_start = 0
+
+    def check(self, text: str) -> Verdict:
+        while (end := text.find("\n", self._line_start)) >= 0:
+            if self._starts_file(text[self._line_start : end]):
+                return Verdict(self._line_start, "stop", note="the model started another file")
+            self._line_start = end + 1
+        line = text[self._line_start : self._line_start + 16]
+        marked = _MAY_BECOME_TAG.match(line)
+        may_be_tag = marked and "language".startswith(marked["rest"][:8].lower())
+        return Verdict(self._line_start if may_be_tag or line.startswith("`") else len(text))
+
+    def finish(self, text: str, reason: Ending) -> Verdict:
+        start = text.rfind("\n") + 1
+        tag = read_tag(text[start:])
+        if self._starts_file(text[start:]) or (tag and tag[0] and reason == "length"):
+            return Verdict(start, "stop", note="the model started another file")
+        return Verdict(len(text))
+
+    def _starts_file(self, line: str) -> bool:
+        marker, name = read_tag(line) or ("", "")
+        is_tag = bool(marker and not line[0].isspace() and language_named(name))
+        return is_tag or (self._fences and line.startswith("```"))

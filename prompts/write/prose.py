@@ -1,0 +1,132 @@
+"""Tells a request in words from code, and a comment from code that only looks like one."""
+
+import re
+
+from geexmlx.prompts.language.syntax import has_grammar
+from geexmlx.prompts.language.table import Language
+from geexmlx.prompts.language.unfinished import may_start_code
+from geexmlx.prompts.write.keywords import (
+    CLAUSE_WORDS,
+    COMMANDS,
+    KEYWORDS,
+    OPERATOR_WORDS,
+    REQUEST_VERBS,
+    SMALL_WORDS,
+    SQL_WORDS,
+    UPPER_CASE_STATEMENTS,
+)
+
+_DIRECTIVE = re.compile(
+    r"""\#(?: [!\[]
+      | (?:include|import|define|undef|if|ifdef|ifndef|elif|elseif|else|endif|pragma|error|warning
+          |line|region|endregion|nullable|version|extension|lang|using|load|require|r)\b
+      | \s+ (?: (?:include|import) \s* [<"] | pragma\s | (?:else|endif) \s* $
+              | (?:define|undef|if|ifdef|ifndef|elif) \s+ (?:[A-Z_0-9!(]{2}|defined|\w+\s*$) ) )""",
+    re.VERBOSE,
+)
+_WITHOUT_DIRECTIVES = {"Java", "Kotlin", "Scala", "Go", "Dart", "Groovy", "SQL", "Solidity", "Zig"}
+_COMMENT = re.compile(
+    r"(?:#+|//+|＃|(?:--|;+|%+)(?= ))(.*)|/\*+(.*?)\*+/|<!--(.*)-->|\(\*(.*)\*\)", re.DOTALL
+)
+_STRING = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|`[^`]*`""")
+_BULLET = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)]) +")
+_HAS_LISTS = {"YAML", "Markdown", "RMarkdown", "reStructuredText"}
+_ASSIGNMENT_OR_CALL = re.compile(r"\s*(?:[\w.]+ *[-+]?=|[A-Za-z_][\w.]*\(\S*\)[;:]?$)")
+_STARTS_AS_CODE = re.compile(r"\s*[\w.\[\]]+ *[-+*/:]?= |\s*[<@\"]|\s*[a-z_]+: \S+$")
+_SYNTAX = re.compile(r"[=(){}\[\];<>$@|&*\\\"`]|\w\.$|:$| [-+/%]+ |^\W|^\w+[._:]\w")
+_OPTION_OR_PATH = re.compile(r"\S+ (?:--?\w|[.~/])")
+_IDENTIFIER = re.compile(r"[a-z]+[A-Z]|\w_\w")
+
+
+def foreign_comment(line: str, language: Language | None = None) -> str | None:
+    """The text of `line`, if it is a comment in any common syntax."""
+    line, name = line.strip(), language.name if language else ""
+    found = _COMMENT.fullmatch(line)
+    if found is None:
+        return None
+    text = next(group for group in found.groups() if group is not None)
+    if name in _WITHOUT_DIRECTIVES and is_prose(text) and not text.startswith(("region", "endreg")):
+        return text.strip()
+    is_glued = re.match(r"#[!-~]", line) and not line.startswith("##")
+    is_request = _has_sentence(text.split()) if name == "CSS" else " " in text and is_prose(text)
+    if _DIRECTIVE.match(line) or (is_glued and not is_request):
+        return None  # a CSS id, a private field, a colour
+    return text.strip()
+
+
+def is_prose(line: str, language: Language | None = None) -> bool:
+    line, name = line[:2000], language.name if language else ""
+    if name not in _HAS_LISTS and (bullet := _BULLET.match(line)):
+        line = line[bullet.end() :]
+    bare = _STRING.sub('""', re.split(r"(?:^|\s)(?:#|//|--|/\*)", line)[0]).rstrip()
+    if not bare.strip() or bare.endswith(("{", "(", "[", "=", "\\")):
+        return False
+    words = bare.split()
+    if any(character.isalpha() and character >= "\u2e80" for character in bare):
+        is_statement = _ASSIGNMENT_OR_CALL.match(bare) or '"' in bare.replace('""', "")
+        is_open = not bare.startswith("<") and not bare.endswith("}")
+        return not is_statement and words[0] not in KEYWORDS and is_open
+    if _STARTS_AS_CODE.match(bare) or bare.count('"') % 2 or words[0] in UPPER_CASE_STATEMENTS:
+        return False
+    is_plain = not _SYNTAX.search(bare.removesuffix(".") if len(words) > 1 else bare)
+    if name in COMMANDS:
+        return _is_no_command(bare, name, is_plain)
+    if bare.endswith(";") or (bare.endswith("}") and words[0].lower() not in REQUEST_VERBS):
+        return False
+    if _has_sentence(words):
+        return True
+    if not is_plain:
+        return _is_punctuated_request(bare)
+    is_declaration = len(words) == 2 and _IDENTIFIER.match(words[1])
+    if words[0] in KEYWORDS or (is_declaration and words[0] not in REQUEST_VERBS):
+        if words[0] in CLAUSE_WORDS or (len(words) < 3 and words[0] in KEYWORDS):
+            return False
+        if language and has_grammar(language):
+            return not may_start_code(bare.strip(), language)
+        return words[0] not in KEYWORDS or _has_run(bare, 2, KEYWORDS)
+    return any(map(str.isalpha, bare))
+
+
+def _is_no_command(bare: str, name: str, is_plain: bool) -> bool:
+    words = bare.split()
+    if words[0] == "echo" or bare.endswith((";", "}")) or _OPTION_OR_PATH.match(bare):
+        return False
+    if _has_sentence([word for word in words if name != "SQL" or word not in ("into", "by")]):
+        return True
+    if words[0].lower() in COMMANDS[name]:
+        return name == "SQL" and is_plain and _has_run(bare, 3, KEYWORDS | SQL_WORDS, skip=1)
+    if words[0] in KEYWORDS:
+        return is_plain and _has_run(bare, 2, KEYWORDS)
+    return is_plain and any(map(str.isalpha, bare))
+
+
+def _is_punctuated_request(bare: str) -> bool:
+    """`parse JSON (with error handling)`, or `quicksort, O(n log n)`."""
+    opening = re.match(r"""\s*([A-Za-z]+),? [\w"]""", bare)
+    if not opening or opening[1] in KEYWORDS or re.search(r"=|->|::", bare):
+        return False
+    return opening[1].lower() in REQUEST_VERBS or _has_run(bare, 3, KEYWORDS - {"with"})
+
+
+def _has_run(bare: str, length: int, keywords: frozenset[str], *, skip: int = 0) -> bool:
+    """That many lower-case words in a row, none of them a keyword. Code has commas or operators."""
+    run = 0
+    for token in re.findall(r"\w+|[^\w\s]", bare)[skip:]:
+        is_word = token.isalpha() and token.islower() and token not in keywords
+        run = run + 1 if is_word and (length > 2 or len(token) > 1) else 0
+        if run == length:
+            return True
+    return False
+
+
+def _has_sentence(words: list[str]) -> bool:
+    """Three plain words in a row, with a small word such as `the` first or in the middle."""
+    words = [*words[:1], *("Name" if word == "A" else word for word in words[1:])]  # `class A`
+    plain = [word.lower() if re.fullmatch(r"[^\W\d_][\w'-]*[,.?]?", word) else "" for word in words]
+    for first, second, third in zip(plain, plain[1:], plain[2:], strict=False):
+        if first and second and third and len(third) > 1:
+            if second in SMALL_WORDS and (second != "a" or third not in OPERATOR_WORDS):
+                return first not in ("for", "let", "var", "int") or third not in OPERATOR_WORDS
+            if first in SMALL_WORDS and not {second, third} & KEYWORDS:
+                return True
+    return False

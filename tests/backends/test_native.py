@@ -1,0 +1,129 @@
+"""The C code on its own: every instruction set, other compilers, and the sanitizers."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from geexmlx.backends.cpu import _native
+
+ROOT = Path(__file__).parents[2]
+NATIVE = ROOT / "geexmlx" / "backends" / "cpu" / "native"
+CHECKS = Path(__file__).parent / "native"
+FLAGS = ["-Wall", "-Wextra", "-Werror", "-ffp-contract=off", f"-I{NATIVE}"]
+PYTHON = [f"-I{sysconfig.get_path('include')}", "-DPy_LIMITED_API=0x030b0000"]
+SANITIZED = [
+    "-O1",
+    "-g",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-DGEEX_NO_UNROLL",
+]
+x86_linux = pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86 Linux"
+)
+
+
+def require(available, what):
+    if not available:
+        (pytest.fail if os.environ.get("GEEXMLX_FULL_CI") else pytest.skip)(
+            f"{what} is not installed"
+        )
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
+    return done.stdout
+
+
+def check_kernels(tmp_path, compiler, flags, runner=()):
+    sources = [
+        CHECKS / "check_kernels.c",
+        NATIVE / "dispatch.c",
+        *NATIVE.glob("kernels_*.c"),
+    ]
+    run(compiler, *FLAGS, *flags, *sources, "-lm", "-o", tmp_path / "check")
+    return [line.partition(":")[0] for line in run(*runner, tmp_path / "check").splitlines()]
+
+
+def test_this_processors_kernels_match_their_twins(tmp_path):
+    assert check_kernels(tmp_path, "cc", ["-O3"]) == _native.kernel_names()[:-1]
+
+
+@pytest.mark.slow
+@x86_linux
+def test_neon_under_qemu(tmp_path):
+    require(
+        shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64"),
+        "The aarch64 toolchain",
+    )
+    assert check_kernels(
+        tmp_path, "aarch64-linux-gnu-gcc", ["-O3", "-static"], ["qemu-aarch64"]
+    ) == ["neon"]
+    assert run("qemu-aarch64", "-cpu", "cortex-a53", tmp_path / "check") == ""  # no dot product
+
+
+@pytest.mark.slow
+@x86_linux
+def test_avx512_on_simde(tmp_path):
+    require(Path("/usr/include/simde").exists(), "SIMDe")
+    flags = [
+        "-O1",
+        "-mavx2",
+        "-mfma",
+        "-mf16c",
+        "-Wno-psabi",
+        "-DGEEX_NO_UNROLL",
+        "-DGEEX_EMULATE_AVX512",
+    ]
+    assert check_kernels(tmp_path, "cc", [*flags, f"-I{CHECKS}"]) == ["avx512"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["aarch64-macos", "x86_64-macos"])
+def test_it_compiles_for_macos(tmp_path, target):
+    require(subprocess.run([sys.executable, "-c", "import ziglang"]).returncode == 0, "ziglang")
+    link = ["-shared", "-undefined", "dynamic_lookup", "-o", tmp_path / "native.so"]
+    run(
+        sys.executable,
+        "-m",
+        "ziglang",
+        "cc",
+        "-target",
+        target,
+        "-O2",
+        *FLAGS,
+        *PYTHON,
+        *NATIVE.glob("*.c"),
+        *link,
+    )
+    assert (tmp_path / "native.so").read_bytes().startswith(b"\xcf\xfa\xed\xfe")
+
+
+@pytest.mark.slow
+@x86_linux
+def test_under_the_sanitizers(tmp_path):
+    assert check_kernels(tmp_path, "gcc", SANITIZED) == _native.kernel_names()[:-1]
+
+    shutil.copytree(ROOT / "geexmlx", tmp_path / "geexmlx", ignore=shutil.ignore_patterns("*.so"))
+    library = tmp_path / "geexmlx" / "backends" / "cpu" / "_native.abi3.so"
+    run("gcc", *FLAGS, *SANITIZED, *PYTHON, "-shared", "-fPIC", *NATIVE.glob("*.c"), "-o", library)
+    runtimes = [
+        run("gcc", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so")
+    ]
+    variables = os.environ | {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
+    options = {"cwd": tmp_path, "env": variables}
+    assert str(tmp_path) in run(
+        sys.executable, "-c", "import geexmlx; print(geexmlx.__file__)", **options
+    )
+    tests = [
+        ROOT / "tests" / name
+        for name in ("backends/test_decoders.py", "engine", "e2e/test_fuzz.py")
+    ]
+    run(sys.executable, "-m", "pytest", "-q", "-x", "-s", "-k", "not mlx", *tests, **options)

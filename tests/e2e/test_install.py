@@ -1,0 +1,46 @@
+"""A new user's first minutes: a wheel from the sdist, no extras, and the README's examples."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import DOWNLOADS
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.slow
+def test_the_readme_runs_on_a_clean_install(trained, tmp_path):
+    trained("smollm2-360m")
+    unwanted = shutil.ignore_patterns(".*", "build", "*.so", "*.egg-info", "node_modules")
+    source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=unwanted)
+    programs = tmp_path / "venv" / "bin"
+    variables = os.environ | {
+        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+        "GEEX_HOME": str(DOWNLOADS),
+        "GEEX_MODEL": "smollm2-360m",  # in place of the default's 12.5 GB
+    }
+
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    run(sys.executable, "-m", "build", "--outdir", "dist", source)
+    run(sys.executable, "-m", "venv", "venv")
+    run(programs / "pip", "install", "--no-compile", *tmp_path.glob("dist/*abi3*.whl"))
+    shutil.rmtree(source)
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    assert not {"convert", "prompts", "tests", "torch"} & set(os.listdir(packages))
+
+    readme = (ROOT / "README.md").read_text()
+    examples = re.findall(r"(?m)^geex (?:complete|doctor)\b.*", readme)
+    outputs = [run("sh", "-c", example) for example in examples]
+    outputs += [
+        run("python", "-c", code) for code in re.findall(r"(?s)```python\n(.*?)```", readme)
+    ]
+    assert len(outputs) >= 4 and all(outputs) and "public class" in "".join(outputs)

@@ -1,0 +1,299 @@
+"""`geex lsp` in a process of its own, with a real model."""
+
+import re
+import time
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lsprotocol import types
+from support import checkpoints
+from support.commands import GEEX, serving
+from support.lsp_client import Client
+
+from geexmlx.lsp.documents import EditorDocument
+
+URI = "file:///project/a.py"
+LOOP = "names = ['a', 'b']\nfor name in names:\n    pri"
+WIDTHS = {
+    "utf-8": lambda c: 1 + (ord(c) > 0x7F) + (ord(c) > 0x7FF) + (ord(c) > 0xFFFF),
+    "utf-16": lambda c: 1 + (ord(c) > 0xFFFF),
+    "utf-32": lambda c: 1,
+}
+TEXT = st.text(st.sampled_from("ab\n\r\f\u2028é排😀"), max_size=12)
+POSITION = st.tuples(st.integers(0, 5), st.integers(0, 9))
+
+
+def plain_offset(text, line, column, encoding):
+    at = 0
+    for _ in range(line):
+        while at < len(text) and text[at] not in "\r\n":
+            at += 1
+        at = min(len(text), at + 1 + (text[at : at + 2] == "\r\n"))
+    while (
+        at < len(text)
+        and text[at] not in "\r\n"
+        and (column := column - WIDTHS[encoding](text[at])) >= 0
+    ):
+        at += 1
+    return at
+
+
+@pytest.mark.parametrize("encoding", WIDTHS)
+@given(text=TEXT, edits=st.lists(st.tuples(POSITION, POSITION, TEXT), max_size=8))
+def test_the_store_follows_a_plain_model_of_the_text(encoding, text, edits):
+    document = EditorDocument(URI, "python", text, encoding)
+    for first, last, inserted in edits:
+        start, end = sorted(plain_offset(text, *position, encoding) for position in (first, last))
+        text = text[:start] + inserted + text[end:]
+        span = types.Range(types.Position(*first), types.Position(*last))
+        document.apply(types.TextDocumentContentChangePartial(span, inserted))
+        assert document.text == text
+
+
+@pytest.fixture
+def command(trained):
+    return [*GEEX, "lsp", "-m", str(trained("smollm2-360m")), "--backend", "cpu"]
+
+
+@pytest.fixture
+def client(command):
+    with Client(command, options={"timeout": 100}) as started:
+        yield started
+        assert not started.garbage and all(
+            len(replies) == 1 for replies in started.replies.values()
+        )
+
+
+def test_a_suggestion_is_typed_through_and_the_next_is_fetched_ahead(client):
+    assert (
+        "inlineCompletionProvider" in client.capabilities
+        and "completionProvider" not in client.capabilities
+    )
+    client.open(URI, LOOP)
+    assert client.suggestion(URI, 2, 7) == "nt(name)"
+    status = client.status()
+    assert (status["backend"], status["last_request"]["source"]) == ("cpu", "model")
+    assert status["last_request"]["prompt"] == f"# language: Python\n{LOOP}"
+    assert [value["value"]["kind"] for value in client.sent("$/progress")] == ["begin", "end"]
+
+    client.type(URI, 2, 7, "nt(")
+    assert client.suggestion(URI, 2, 10) == "name)"
+    assert client.status()["last_request"]["source"] == "typed through"
+
+    wait_until_idle(client)
+    client.type(URI, 2, 10, "name)\n")
+    assert (
+        client.suggestion(URI, 3, 0)
+        and client.status()["last_request"]["source"] == "typed through"
+    )
+
+
+def test_typing_through_survives_closed_brackets_but_not_a_change_of_context(client):
+    client.open(URI, LOOP)
+    assert client.suggestion(URI, 2, 7) == "nt(name)"
+    client.type(URI, 2, 7, "nt()")
+    assert client.suggestion(URI, 2, 10) == "name"
+    assert client.status()["last_request"]["source"] == "typed through"
+    client.open("file:///project/b.py", "names = []\n")
+    client.suggestion(URI, 2, 10)
+    assert client.status()["last_request"]["source"] == "model"
+
+
+def test_a_request_takes_over_the_cache_of_the_one_that_it_replaces(client):
+    text = "".join(f"value_{n} = {n * n}\n" for n in range(60))
+    client.open("file:///project/b.py", "value_7 = 1\nvalue_50 = 2\n")
+    client.open(URI, text + "def total():\n    ")
+    client.wait_until_loaded()
+    wait_until_idle(client)
+    client.suggestion(URI, 30, 3)
+    usage = client.status()["last_request"]["usage"]
+    assert usage["prompt_tokens"] - usage["cached_tokens"] < 8  # opening the file had prefilled it
+    client.suggestion(URI, 61, 4)
+    for column, key in enumerate("zq_x", 4):
+        client.type(URI, 61, column, key)
+        last = client.ask(URI, 61, column + 1)
+        time.sleep(0.03)
+    client.reply(last)
+    usage = client.status()["last_request"]["usage"]
+    assert usage["prompt_tokens"] - usage["cached_tokens"] < 12
+
+
+def wait_until_idle(client):
+    process = psutil.Process(client.process.pid)
+    assert any(process.cpu_percent(0.3) == 0 for _ in range(100))
+
+
+@pytest.mark.parametrize(("encoding", "column"), [("utf-8", 28), ("utf-16", 26), ("utf-32", 25)])
+def test_encodings_crlf_form_feeds_and_untitled_buffers(command, encoding, column):
+    capabilities = {
+        "general": {"positionEncodings": [encoding]},
+        "textDocument": {"inlineCompletion": {}},
+    }
+    with Client(command, capabilities) as client:
+        assert client.capabilities["positionEncoding"] == encoding
+        client.open(
+            "untitled:Untitled-1", "import os\r\n\f\r\n" + 's = "😀"; p = os.path.jo(s)\r\n'
+        )
+        client.type("untitled:Untitled-1", 2, column - 2, "")
+        assert client.suggestion("untitled:Untitled-1", 2, column - 2) == "in"
+        assert client.status()["last_request"]["prompt"].endswith('\n\f\ns = "😀"; p = os.path.jo')
+
+
+def test_a_block_has_no_carriage_return_and_a_popups_entry_is_continued(client):
+    client.open(URI, "def sign(x):\r\n    ")
+    block = client.suggestion(URI, 1, 4)
+    assert "\n" in block and "\r" not in block
+    client.open(URI, LOOP)
+    span = {"start": {"line": 2, "character": 4}, "end": {"line": 2, "character": 7}}
+    number = client.ask(URI, 2, 7, selectedCompletionInfo={"range": span, "text": "print"})
+    assert client.reply(number)["result"]["items"] == [{"insertText": "print(name)", "range": span}]
+
+
+def test_the_fallback_for_editors_without_ghost_text(command):
+    with Client(command, {}) as client:
+        client.open(URI, LOOP, language="unheard-of")
+        where = {"textDocument": {"uri": URI}, "position": {"line": 2, "character": 7}}
+        result = client.call("textDocument/completion", where)
+        edit = result["items"][0]["textEdit"]
+        where["position"]["character"] = 50
+        assert client.call("textDocument/completion", where)["items"][0]["textEdit"] == edit
+    assert "completionProvider" in client.capabilities and result["isIncomplete"]
+    assert (edit["newText"], edit["range"]["start"]["character"]) == ("print(name)", 4)
+
+
+def test_a_burst_answers_only_its_last_request_and_each_exactly_once(client):
+    client.open(URI, checkpoints.CORPUS[:1500].rpartition("\n")[0].replace("\n", " ") + "\n\nx = ")
+    client.wait_until_loaded()
+    numbers = []
+    for column, key in enumerate("some_function_name(first,", 4):
+        client.type(URI, 2, column, key)
+        numbers.append(client.ask(URI, 2, column + 1, invoked=False))
+    results = [client.reply(number)["result"] for number in numbers]
+    assert results[:-1] == [None] * 24 and "items" in results[-1]
+
+    client.open("file:///b.py", checkpoints.CORPUS)
+    number = client.ask("file:///b.py", 200, 0)
+    client.notify("$/cancelRequest", {"id": number})
+    assert client.reply(number)["error"]["code"] == -32800
+
+
+def test_nothing_malformed_ends_the_server(client):
+    client.open(URI, LOOP)
+    for body in (
+        b"{",
+        b"[]",
+        b"\xff",
+        b'{"id": 1}',
+        b'{"jsonrpc": "2.0", "method": "textDocument/didOpen"}',
+    ):
+        client.send_bytes(body)
+    client.process.stdin.write(b"content-length: 1\r\n\r\n{}")
+    client.type("file:///unopened.py", 0, 0, "x")
+    client.notify("workspace/didChangeConfiguration", {"settings": {"geex": {"maxTokens": "many"}}})
+    assert "error" in client.reply(
+        client.request("textDocument/inlineCompletion", {"position": -1})
+    )
+    assert "error" in client.reply(client.request("no/such", {}))
+    assert client.suggestion("file:///unopened.py", 0, 0) == ""
+    assert client.suggestion(URI, 999, 999) == "nt(name)"
+    assert "maxTokens must be" in str(client.sent("window/showMessage"))
+    client.call("shutdown", None)
+    client.notify("exit", None)
+    assert client.process.wait(30) == 0
+
+
+def test_context_switches_and_secrets(client):
+    client.open("file:///project/.env", "TOKEN=LEAK", language="dotenv")
+    client.open("vscode-notebook-cell:/project/secrets.ipynb#W0", "LEAK = 1")
+    client.open("file:///project/closed.py", "")
+    client.type("file:///project/closed.py", 0, 0, "names_seen = 1")
+    client.notify("textDocument/didClose", {"textDocument": {"uri": "file:///project/closed.py"}})
+    client.open(URI, LOOP)
+    client.suggestion(URI, 2, 7)
+    prompt = client.status()["last_request"]["prompt"]
+    assert "# names_seen = 1" in prompt and "LEAK" not in prompt
+    assert client.suggestion("file:///project/.env", 0, 6) == ""
+    assert "secret" in client.status()["last_request"]["empty_reason"]
+
+    for settings in (
+        {"disabledLanguages": ["py"]},
+        {"disabledGlobs": ["**/project/*.py"]},
+        {"timeout": -1, "disabledGlobs": ["*.py"]},
+        {"enabled": False},
+    ):
+        client.notify("workspace/didChangeConfiguration", {"settings": {"geex": settings}})
+        client.notify("workspace/didChangeConfiguration", {"settings": {"python": {"a": 1}}})
+        assert client.suggestion(URI, 2, 7) == ""
+        assert "switched off" in client.status()["last_request"]["empty_reason"]
+
+
+def test_an_idle_server_gives_its_memory_back_and_wakes(command):
+    with Client(command, options={"idleMinutes": 0.03, "prefetch": False}) as client:
+        client.open(URI, LOOP)
+        client.suggestion(URI, 2, 7)
+        process = psutil.Process(client.process.pid)
+        loaded = process.memory_info().rss
+        assert any(
+            time.sleep(0.2) or process.memory_info().rss < loaded - 200e6 for _ in range(100)
+        )
+        assert client.status()["state"] == client.sent("geex/state")[-1]["state"] == "not loaded"
+        client.open(URI, LOOP[:-1])
+        assert client.suggestion(URI, 2, 6) == "int(name)"
+
+
+def test_a_failed_load_is_a_message_and_a_new_setting_mends_it(converted):
+    with Client([*GEEX, "lsp", "-m", "no-such-model", "--backend", "cpu"]) as client:
+        client.open(URI, LOOP)
+        assert client.suggestion(URI, 2, 7) == ""
+        assert re.search(
+            "No model.*no-such-model",
+            str(client.wait_for(lambda: client.sent("window/showMessage"))),
+        )
+        client.notify(
+            "workspace/didChangeConfiguration", {"settings": {"model": str(converted("llama"))}}
+        )
+        client.wait_until_loaded()
+        client.process.stdin.close()
+        assert client.process.wait(30) == 0
+
+
+def test_a_broken_settings_file_is_a_message_and_loads_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEEX_HOME", str(tmp_path))
+    (tmp_path / "settings.toml").write_text('memory = "2 gigs"')
+    with Client([*GEEX, "lsp"]) as client:
+        client.open(URI, LOOP)
+        assert client.suggestion(URI, 2, 7) == client.suggestion(URI, 2, 6) == ""
+        (message,) = client.wait_for(lambda: client.sent("window/showMessage"))
+        assert "2 gigs" in message["message"] and client.status()["state"] == "failed"
+
+
+def test_with_a_server_it_loads_no_weights(trained):
+    with (
+        serving(trained("smollm2-360m")) as (server, url),
+        Client([*GEEX, "lsp", "--server", url]) as client,
+    ):
+        client.open(URI, LOOP)
+        assert client.suggestion(URI, 2, 7) == "nt(name)"
+        assert psutil.Process(client.process.pid).memory_info().rss < 150e6
+
+        client.notify("workspace/didChangeConfiguration", {"settings": {"timeout": 0.1}})
+        psutil.Process(server.pid).suspend()
+        assert client.suggestion(URI, 1, 5) == ""
+        psutil.Process(server.pid).resume()
+        assert "in time" in client.status()["last_request"]["empty_reason"]
+
+
+def test_nothing_is_fetched_ahead_on_battery(monkeypatch):
+    from types import SimpleNamespace
+
+    from geexmlx.lsp.model_loader import ModelLoader
+    from geexmlx.lsp.suggester import Suggester
+    from geexmlx.lsp.suggestion_cache import Query
+    from geexmlx.settings.values import Settings
+
+    monkeypatch.setattr(psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=False))
+    loader = ModelLoader(Settings(), report=None)
+    Suggester(loader).warm(Query("a.py", "python", LOOP, "", ()))
+    assert loader.state == "not loaded"
