@@ -20,11 +20,12 @@ from geexmlx.convert.readers.weights import SourceWeights
 from geexmlx.convert.writer import WeightsWriter, format_of, lay_out
 from geexmlx.errors import ModelError, RequestError
 from geexmlx.store.config import EMBEDDING, HEAD, Config, parse_config
-from geexmlx.store.families import FAMILIES, Traits
+from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
 from geexmlx.store.folder import GROUP_SIZES, read_config, sha256_of
 from geexmlx.store.staging import staged
 from geexmlx.store.tensors import byte_size
+from geexmlx.store.traits import Traits
 from geexmlx.tokenizer import load_tokenizer
 from geexmlx.workspace.privacy import StrPath
 
@@ -120,7 +121,7 @@ def _open_source(
     embedding = adapter.replacements.get(f"{origins[EMBEDDING].module}.weight")
     if embedding and len(embedding.shape) == 2:
         settings["vocab_size"] = embedding.shape[0] - image_rows(fields)
-    if f"{HEAD}.weight" in adapter.replacements and not config.is_chatglm1:
+    if f"{HEAD}.weight" in adapter.replacements and FAMILIES[family].layout != "chatglm1":
         settings["tie_word_embeddings"] = False
     config, origins = read()
     return settings, SourceWeights(config, origins, read_checkpoint(folder), adapter, packed_bits)

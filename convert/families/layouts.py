@@ -6,6 +6,7 @@ from typing import Any
 
 from geexmlx.store import config as names
 from geexmlx.store.config import Config, in_layer, parse_config, rope_base, rope_section
+from geexmlx.store.families import FAMILIES, Family
 from geexmlx.store.fields import Fields
 
 IMAGE_ROWS = 20_000
@@ -24,9 +25,10 @@ class Origin:
 def translate_config(fields: Fields, family: str) -> dict[str, Any]:
     """The `config.json` that mlx-lm reads. Values that we cannot honour are refused by name."""
     fields.require(pre_seq_len=None, quantization_config=None)
-    if family == "chatglm1":
-        return _chatglm1_config(fields)
-    return _llama_config(fields) if family in ("llama", "qwen2") else _glm_config(fields, family)
+    row = FAMILIES[family]
+    if row.layout == "transformers":
+        return _llama_config(fields)
+    return _glm_config(fields, row) if row.layout == "glm" else _chatglm1_config(fields)
 
 
 def _llama_config(fields: Fields) -> dict[str, Any]:
@@ -46,7 +48,7 @@ def _llama_config(fields: Fields) -> dict[str, Any]:
     }
 
 
-def _glm_config(fields: Fields, family: str) -> dict[str, Any]:
+def _glm_config(fields: Fields, family: Family) -> dict[str, Any]:
     """As `llama`: mlx-lm's own `glm` rotates the wrong channels."""
     fields.require(
         multi_query_attention=True,
@@ -59,7 +61,7 @@ def _glm_config(fields: Fields, family: str) -> dict[str, Any]:
         vision_config=None,
     )
     ratio = fields.number("rope_ratio", 1)
-    slowdown, base = (ratio, 1e4) if family in ("codegeex2", "chatglm2") else (1.0, 1e4 * ratio)
+    slowdown, base = (ratio, 1e4) if family.rope_ratio_scales == "positions" else (1.0, 1e4 * ratio)
     return {
         "model_type": "llama",
         "hidden_size": fields.integer("hidden_size"),
@@ -109,10 +111,11 @@ def locate_modules(config: Config, family: str, skipped_rows: int) -> dict[str, 
     ours = {name: shape[0] for name, shape in config.matrices()}
     for name, size in config.vectors():
         ours.setdefault(name.rpartition(".")[0], size)
-    if family in ("llama", "qwen2"):
+    layout = FAMILIES[family].layout
+    if layout == "transformers":
         return {name: _whole(name, rows) for name, rows in ours.items()}
 
-    if family == "chatglm1":
+    if layout == "chatglm1":
         vocabulary = range(skipped_rows, skipped_rows + config.vocab_size)
         origins = {
             names.EMBEDDING: Origin("transformer.word_embeddings", vocabulary.stop, (vocabulary,)),

@@ -14,16 +14,19 @@ log = logging.getLogger(__name__)
 
 def recognise_family(folder: Path, fields: Fields, asked: str | None = None) -> str:
     model_type = fields.raw.get("model_type")
-    if model_type not in ("chatglm", "llama", "qwen2"):
+    fitting = [name for name, row in FAMILIES.items() if row.publisher_type == model_type]
+    if not fitting:
+        known = dict.fromkeys(f"`{row.publisher_type}`" for row in FAMILIES.values())
         raise ModelError(
             f"{fields.origin}: the architecture {str(model_type)[:40]!r} is not supported. "
-            "geexmlx converts CodeGeeX and ChatGLM (`chatglm`), `llama` and `qwen2` checkpoints."
+            f"geexmlx converts {', '.join(known)} checkpoints; CodeGeeX's are `chatglm`."
         )
     if asked is None:
-        return _glm_family(folder, fields) if model_type == "chatglm" else str(model_type)
-    if FAMILIES[asked].model_type != model_type:
+        return fitting[0] if len(fitting) == 1 else _glm_family(folder, fields)
+    if asked not in fitting:
         raise ModelError(f"{folder} is a {model_type} checkpoint, not {asked}. Drop --family.")
-    if asked.startswith(("chatglm", "codegeex2")) and _is_rank_file(folder / "tokenizer.model"):
+    has_pieces = FAMILIES[asked].tokenizer in ("sentencepiece", "icetk")
+    if has_pieces and _is_rank_file(folder / "tokenizer.model"):
         raise ModelError(f"{folder} has GLM-4's tokenizer, not {asked}'s. Drop --family.")
     return asked
 

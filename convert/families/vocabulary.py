@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from geexmlx.errors import ModelError
-from geexmlx.store.families import FAMILIES, Traits
+from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
 from geexmlx.store.files import read_json, require_model_file
 from geexmlx.store.tensors import damaged
+from geexmlx.store.traits import Traits
 from geexmlx.text.textfile import read_text
 
-_GLM_CONTROLS = ("[MASK]", "[gMASK]", "[sMASK]", "sop", "eop")
-_ROLES = ("<|system|>", "<|user|>", "<|assistant|>", "<|observation|>")
 _CHATGLM1_CONTROLS = (
     "[MASK]", "[gMASK]", "[sMASK]", "<unused_0>", "<sop>", "<eop>", "<ENC>", "<dBLOCK>",
 )  # fmt: skip
@@ -33,30 +32,31 @@ class Vocabulary:
 def read_vocabulary(folder: Path, config: Fields, family: str) -> Vocabulary:
     path = folder / "tokenizer_config.json"
     settings = Fields(read_json(path, optional=True), str(path))
-    if family == "chatglm1":
+    row = FAMILIES[family]
+    if row.tokenizer == "icetk":
         files, controls = _chatglm1(folder / "ice_text.model")
-    elif family in ("glm4", "codegeex4"):
+    elif row.tokenizer == "tiktoken":
         files, controls = _glm4(folder / "tokenizer.model", settings)
-    elif family in ("llama", "qwen2"):
-        files, controls = _transformers(folder, settings)
+    elif row.tokenizer == "sentencepiece":
+        files, controls = _glm_pieces(folder / "tokenizer.model", row.appended_controls)
     else:
-        files, controls = _glm_pieces(folder / "tokenizer.model", family)
+        files, controls = _transformers(folder, settings)
 
-    rules = FAMILIES[family]
-    for name in {*rules.prefix, *rules.suffix} - controls.keys():
+    missing = [name for name in (*(row.prefix or ()), *row.suffix) if name not in controls]
+    if missing:
         raise ModelError(
-            f"The tokenizer in {folder} lacks {name}. Use the files of a {family} model."
+            f"The tokenizer in {folder} lacks {missing[0]}. Use the files of a {family} model."
         )
-    prefix = tuple(controls[name] for name in rules.prefix)
-    if family == "llama" and _adds_start_token(folder, settings):
+    prefix = tuple(controls[name] for name in row.prefix or ())
+    if row.prefix is None and _adds_start_token(folder, settings):
         prefix = config.ids("bos_token_id") or (controls.get("<s>", 1),)
 
-    stops = [controls[name] for name in rules.stop if name in controls]
-    if family != "chatglm1":  # its older configs count the image ids
+    stops = [controls[name] for name in row.stop if name in controls]
+    if row.layout != "chatglm1":  # its older configs count the image ids
         path = folder / "generation_config.json"
         generation = Fields(read_json(path, optional=True), str(path))
         stops = [*config.ids("eos_token_id"), *generation.ids("eos_token_id"), *stops]
-    suffix = tuple(controls[name] for name in rules.suffix)
+    suffix = tuple(controls[name] for name in row.suffix)
     return Vocabulary(files, Traits(family, prefix, suffix, tuple(dict.fromkeys(stops)), controls))
 
 
@@ -107,11 +107,9 @@ def _adds_start_token(folder: Path, settings: Fields) -> bool:
     return "SpecialToken" in str(read_json(folder / "tokenizer.json").get("post_processor"))
 
 
-def _glm_pieces(path: Path, family: str) -> tuple[dict[str, bytes], dict[str, int]]:
-    """The control tokens are in no file: they follow the last piece, in a fixed order."""
+def _glm_pieces(path: Path, names: tuple[str, ...]) -> tuple[dict[str, bytes], dict[str, int]]:
     from geexmlx.tokenizer.pieces import SentencePiece
 
-    names = _GLM_CONTROLS + _ROLES * (family == "chatglm3")
     controls = {name: token for token, name in enumerate(names, SentencePiece(path).size)}
     return {path.name: path.read_bytes()}, controls
 

@@ -16,8 +16,8 @@ from geexmlx.convert.readers.weights import SourceWeights
 from geexmlx.convert.writer import WeightsWriter, format_of
 from geexmlx.errors import RequestError
 from geexmlx.store.config import EMBEDDING, FINAL_NORM, Config, in_layer
-from geexmlx.store.families import Traits
 from geexmlx.store.tensors import Floats
+from geexmlx.store.traits import Traits
 from geexmlx.tokenizer import Tokenizer
 from geexmlx.workspace.walking import source_files
 
@@ -35,7 +35,7 @@ def calibration_tokens(
     corpus: Path | None, tokenizer: Tokenizer, traits: Traits, config: Config
 ) -> Tokens:
     """[windows, length], taken evenly from the files of `corpus` or of Python's own library."""
-    if config.is_chatglm1:
+    if config.architecture.decoder != "llama":
         raise RequestError("The original ChatGLM-6B cannot be calibrated. Drop --calibrate.")
     folder = corpus or Path(sysconfig.get_path("stdlib"))
     length = min(_WINDOW, config.max_position_embeddings) - len(traits.prefix_ids)

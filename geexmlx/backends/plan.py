@@ -147,10 +147,8 @@ def _arrange(
 
 def _tokenizer_bytes(folder: ModelFolder) -> int:
     """Measured for each library, with the table that healing keeps."""
-    family = folder.traits.family
-    is_bpe = family in ("llama", "qwen2", "glm4", "codegeex4") and not any(
-        folder.path.glob("*.model")
-    )
+    may_be_bpe = folder.family.tokenizer in ("transformers", "tiktoken")
+    is_bpe = may_be_bpe and not any(folder.path.glob("*.model"))
     return folder.config.vocab_size * (900 if is_bpe else 350)
 
 
@@ -162,7 +160,7 @@ def _row_values(folder: ModelFolder) -> int:
 
 def _cpu_scratch(folder: ModelFolder, context: int) -> int:
     config = folder.config
-    rows = context if config.is_chatglm1 else PREFILL_CHUNK
+    rows = PREFILL_CHUNK if config.architecture.is_causal else context
     partials = 256 * config.num_attention_heads * config.head_dim
     return 4 * (rows * _row_values(folder) + partials + 12 * config.vocab_size)
 
@@ -170,7 +168,7 @@ def _cpu_scratch(folder: ModelFolder, context: int) -> int:
 def _gpu_scratch(folder: ModelFolder, device: Device, context: int) -> int:
     """Several layers are in flight at once. Only Metal fuses attention over a whole chunk."""
     config = folder.config
-    rows = context if config.is_chatglm1 else min(context, gpu_prefill_chunk(device))
+    rows = min(context, gpu_prefill_chunk(device)) if config.architecture.is_causal else context
     scores = (8 if device.backend == "metal" else 3 * rows) * config.num_attention_heads * context
     freed = min(BUFFER_CACHE_BYTES, 8 * folder.layer_bytes(0))
     return freed + 2 * (4 * rows * _row_values(folder) + scores)

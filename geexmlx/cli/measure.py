@@ -98,7 +98,7 @@ def evaluate(
     """Measure the quality of completions, beside the bare model's."""
     from geexmlx.evaluate import cursors, passing, problems
     from geexmlx.model import Model
-    from geexmlx.prompts.language.table import require_language
+    from geexmlx.prompts.language.lookup import require_language
 
     only = require_language(language) if language else None
     rows: list[dict[str, Any]] = []

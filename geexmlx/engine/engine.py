@@ -17,11 +17,15 @@ class Engine:
     ) -> None:
         self.backend = backend
         self.vocab_size = config.vocab_size
-        self.cache = PrefixCache(backend, cache_bytes, reusable=not config.is_chatglm1)
+        self.cache = PrefixCache(backend, cache_bytes, reusable=config.architecture.is_causal)
         self.healer = Healer(tokenizer, config.vocab_size)
         self.drafter: Drafter | None = Drafter()
         # A prompt that is read in both directions cannot be prefilled in pieces.
-        self.chunk = config.max_position_embeddings if config.is_chatglm1 else backend.prefill_chunk
+        self.chunk = (
+            config.max_position_embeddings
+            if not config.architecture.is_causal
+            else backend.prefill_chunk
+        )
 
     def logits(self, tokens: list[int]) -> NDArray[np.float32]:
         sequence = self.backend.new_sequence()

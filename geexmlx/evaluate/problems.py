@@ -11,7 +11,8 @@ from pathlib import Path
 
 from geexmlx.errors import GeexError
 from geexmlx.evaluate.limits import Outcome, run_limited
-from geexmlx.prompts.language.table import Language, language_named, require_language
+from geexmlx.prompts.language.lookup import language_named, require_language
+from geexmlx.prompts.language.table import Language
 
 _TEST_SECONDS = 5
 _BUILD_SECONDS = 300

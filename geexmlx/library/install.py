@@ -12,6 +12,7 @@ from geexmlx.library.catalogue import CATALOGUE, SMALL_MODELS
 from geexmlx.library.locations import Location, folder_size, locate, plain_files
 from geexmlx.settings.home import data_home, models_folder
 from geexmlx.settings.values import DEFAULT_MODEL
+from geexmlx.store.families import FAMILIES
 from geexmlx.store.folder import ModelFolder, open_folder, read_config, sha256_of
 from geexmlx.store.staging import explained_write_errors, reclaim_leftovers, remove_folder, staged
 from geexmlx.text.sizes import size_text
@@ -48,7 +49,7 @@ def open_model(folder: Path) -> ModelFolder:
     from geexmlx.convert.families.vocabulary import read_vocabulary
 
     family = recognise_family(folder, fields)  # converted by someone else, for mlx-lm
-    if family not in ("llama", "qwen2"):
+    if FAMILIES[family].layout != "transformers":
         raise ModelError(f"{folder} was converted by another tool. Use the publisher's checkpoint.")
     return open_folder(folder, read_vocabulary(folder, fields, family).traits)
 

@@ -10,10 +10,10 @@ from geexmlx.errors import ModelError
 from geexmlx.library import install, locations
 from geexmlx.library.catalogue import CATALOGUE
 from geexmlx.store.config import parse_config
-from geexmlx.store.families import Traits
 from geexmlx.store.fields import Fields
 from geexmlx.store.folder import ModelFolder, assemble_folder, read_config
 from geexmlx.store.tensors import Tensor
+from geexmlx.store.traits import Traits
 
 
 def planned_folder(location: locations.Location) -> ModelFolder:

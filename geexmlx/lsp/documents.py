@@ -12,7 +12,8 @@ from urllib.parse import unquote
 
 from lsprotocol.types import Position, TextDocumentContentChangeEvent
 
-from geexmlx.prompts.language.table import Language, language_named, language_of_file
+from geexmlx.prompts.language.lookup import language_named, language_of_file
+from geexmlx.prompts.language.table import Language
 from geexmlx.workspace.privacy import Label
 
 _LINE_END = re.compile(r"\r\n?|\n")

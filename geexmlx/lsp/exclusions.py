@@ -3,7 +3,7 @@
 import fnmatch
 
 from geexmlx.lsp.documents import EditorDocument
-from geexmlx.prompts.language.table import language_named
+from geexmlx.prompts.language.lookup import language_named
 from geexmlx.settings.values import Settings
 from geexmlx.workspace.privacy import is_private
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from geexmlx.api.results import Completion
 from geexmlx.prompts.language.lexer import State, scan
-from geexmlx.prompts.language.table import language_named
+from geexmlx.prompts.language.lookup import language_named
 
 _REMEMBERED = 64
 _COMPARED = 2000  # characters on each side of the cursor

@@ -12,14 +12,12 @@ from starlette.responses import Response
 
 from geexmlx.api.results import Completion, Stream
 from geexmlx.model import Model
-from geexmlx.prompts.language.table import language_of_file
+from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import event, read_body, to_json
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.privacy import Label
-
-_BRACE_LANGUAGES = ("Java", "JavaScript", "TypeScript", "Go", "Rust", "C", "C++")
 
 
 class _Extra(BaseModel):
@@ -43,11 +41,12 @@ class _Body(Parameters):
         found = (language_of_file(extra.filename or "") for extra in reversed(self.input_extra))
         text = self.input_prefix[-4000:] + self.input_suffix[:4000]
         braces, colons = (len(re.findall(rf"(?m){end}\r?$", text)) for end in ("[{;]", ":"))
-        names = Counter(language.name for language in found if language)
+        unlikely = ""
         if braces > 2 * colons:
-            del names["Python"]
+            unlikely = "indentation"
         elif colons > 2 * braces + 1:
-            names -= Counter({name: names[name] for name in _BRACE_LANGUAGES})
+            unlikely = "braces"
+        names = Counter(each.name for each in found if each and each.blocks != unlikely)
         return self.language or next((name for name, _ in names.most_common(1)), None)
 
 

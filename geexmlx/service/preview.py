@@ -8,6 +8,7 @@ from geexmlx.prompts.cursor.formats import INFILL_CONTROLS, PromptContent, docum
 from geexmlx.service.prompt_builder import PromptBuilder, prompt_budget
 from geexmlx.settings.values import Settings
 from geexmlx.store.config import DEFAULT_CONTEXT
+from geexmlx.store.families import FAMILIES
 from geexmlx.store.folder import read_config
 
 log = logging.getLogger(__name__)
@@ -34,5 +35,6 @@ def preview_prompt(document: PromptContent, settings: Settings, max_tokens: floa
         log.info(
             "%s is not converted yet, so where the prompt is cut is an estimate.", location.name
         )
-    controls = INFILL_CONTROLS.get(family or "", ())
+    infill = FAMILIES[family].infill if family else None
+    controls = INFILL_CONTROLS[infill] if infill else ()
     return "".join(document_prompt(document, controls, budget, lambda text: len(text) // 3))

@@ -13,17 +13,18 @@ from geexmlx.api.results import ToolCall
 from geexmlx.errors import ContextError, RequestError
 from geexmlx.prompts.chat.formats import ChatFormat, base_model_error
 from geexmlx.prompts.chat.messages import read_messages
+from geexmlx.prompts.chat.styles import CHAT_STYLES, ChatStyle
 from geexmlx.prompts.chat.tools import Reply
 from geexmlx.prompts.cursor.formats import PromptContent, document_prompt, infill_format
 from geexmlx.prompts.cursor.suggestion import Suggestion
 from geexmlx.prompts.cursor.surroundings import Cursor
-from geexmlx.prompts.language.table import (
-    Language,
+from geexmlx.prompts.language.lookup import (
     language_of_file,
     language_of_script,
     language_of_tag,
     require_language,
 )
+from geexmlx.prompts.language.table import Language
 from geexmlx.prompts.output.echo import Echo, NextFile, later_echoes
 from geexmlx.prompts.output.repetition import Loops
 from geexmlx.prompts.output.rules import Output, StopStrings
@@ -138,7 +139,7 @@ class PromptBuilder:
             rules = (
                 StopStrings(options.stop),
                 StopStrings(later_echoes(request.prompt), retry=True),
-                NextFile(fences="Markdown" not in request.language.name),
+                NextFile(fences=not request.language.has_fences),
                 Loops(),
                 Program(request),
             )
@@ -161,10 +162,10 @@ class PromptBuilder:
         return Task(text, ids, lambda: Output([StopStrings(options.stop)]), starts_text=not text)
 
     def chat(self, messages: object, tools: object, options: Options) -> Task:
-        chat_format, family = self.chat_format, self._folder.traits.family
+        chat_format = self.chat_format
         if not chat_format.exists:
             raise base_model_error()
-        conversation = read_messages(messages, tools, family)
+        conversation = read_messages(messages, tools, chat_format.style)
         parts = chat_format.prompt(conversation)
         names = {tool["function"]["name"] for m in conversation for tool in m.get("tools", ())}
         reply = Reply(names)
@@ -182,7 +183,9 @@ class PromptBuilder:
 
     @cached_property
     def chat_format(self) -> ChatFormat:
-        return _read_chat_format(self._folder.path, self._folder.traits.family, self._controls)
+        return _read_chat_format(
+            self._folder.path, CHAT_STYLES[self._folder.family.chat], self._controls
+        )
 
     def encode(self, parts: Parts, *, wrap: bool = True) -> list[int]:
         self._require_room(sum(map(len, parts)) // _MAX_CHARACTERS_A_TOKEN, at_least=True)
@@ -226,7 +229,7 @@ def _without_opening_space(text: str) -> str:
     return text[opening.end() :] if opening else text
 
 
-def _read_chat_format(folder: Path, family: str, controls: Iterable[str]) -> ChatFormat:
+def _read_chat_format(folder: Path, style: ChatStyle, controls: Iterable[str]) -> ChatFormat:
     settings = read_json(folder / "tokenizer_config.json", optional=True)
     file = folder / "chat_template.jinja"
     template = read_text(file) if file.exists() else settings.get("chat_template")
@@ -238,5 +241,5 @@ def _read_chat_format(folder: Path, family: str, controls: Iterable[str]) -> Cha
         token = settings.get(key) or ""
         variables[key] = str(token.get("content", "") if isinstance(token, dict) else token)
     return ChatFormat(
-        family, list(controls), template if isinstance(template, str) else None, variables
+        style, list(controls), template if isinstance(template, str) else None, variables
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from geexmlx.errors import RequestError
+from geexmlx.store.families import ARCHITECTURES, Architecture
 from geexmlx.store.fields import Fields
 
 DEFAULT_CONTEXT = 8192
@@ -32,7 +33,7 @@ class Rope:
 
 @dataclass(frozen=True)
 class Config:
-    model_type: str
+    architecture: Architecture
     hidden_size: int
     num_hidden_layers: int
     intermediate_size: int
@@ -48,8 +49,8 @@ class Config:
     """The projections that have a bias."""
 
     @property
-    def is_chatglm1(self) -> bool:
-        return self.model_type == "chatglm1"
+    def model_type(self) -> str:
+        return self.architecture.model_type
 
     @property
     def head(self) -> str:
@@ -62,7 +63,7 @@ class Config:
         queries = self.num_attention_heads * self.head_dim
         keys = self.num_key_value_heads * self.head_dim
         attention = {Q: (queries, hidden), K: (keys, hidden), V: (keys, hidden)}
-        gate = {} if self.is_chatglm1 else {GATE: (ffn, hidden)}
+        gate = {GATE: (ffn, hidden)} if self.architecture.has_gate else {}
         return {**attention, OUT: (hidden, queries), **gate, UP: (ffn, hidden), DOWN: (hidden, ffn)}
 
     def context_length(self, asked: int | None) -> int:
@@ -91,7 +92,7 @@ class Config:
                 yield f"{in_layer(layer, name)}.bias", self.projections[name][0]
         for norm in norms:
             yield f"{norm}.weight", self.hidden_size
-            if self.is_chatglm1:
+            if self.architecture.has_norm_bias:
                 yield f"{norm}.bias", self.hidden_size
 
 
@@ -100,12 +101,11 @@ def in_layer(layer: int, name: str) -> str:
 
 
 def parse_config(fields: Fields) -> Config:
-    model_type = fields.text("model_type")
-    if model_type not in ("llama", "qwen2", "chatglm1"):
-        raise fields.refuse("model_type", 'a supported architecture: "chatglm", "llama" or "qwen2"')
+    architecture = ARCHITECTURES.get(fields.text("model_type"))
+    if architecture is None:
+        raise fields.refuse("model_type", f"a supported architecture: {', '.join(ARCHITECTURES)}")
     fields.require(hidden_act="silu", use_sliding_window=False, partial_rotary_factor=1)
-    if model_type == "llama":
-        fields.require(sliding_window=None)
+    fields.require(**dict.fromkeys(architecture.refused_keys))
 
     hidden = fields.integer("hidden_size")
     heads = fields.integer("num_attention_heads", high=1024)
@@ -117,7 +117,7 @@ def parse_config(fields: Fields) -> Config:
         raise fields.refuse("head_dim", "a multiple of 4")
 
     return Config(
-        model_type=model_type,
+        architecture=architecture,
         hidden_size=hidden,
         num_hidden_layers=fields.integer("num_hidden_layers", high=1024),
         intermediate_size=fields.integer("intermediate_size"),
@@ -128,17 +128,16 @@ def parse_config(fields: Fields) -> Config:
         max_position_embeddings=fields.integer("max_position_embeddings", 2048, high=1 << 24),
         rms_norm_eps=fields.number("rms_norm_eps"),
         tie_word_embeddings=fields.flag("tie_word_embeddings"),
-        rope=_chatglm1_rope(head_dim) if model_type == "chatglm1" else _rope(fields, head_dim),
-        biased=_biased(fields, model_type),
+        rope=_rope(fields, head_dim)
+        if architecture.decoder == "llama"
+        else _chatglm1_rope(head_dim),
+        biased=architecture.biased or _biased(fields),
     )
 
 
-def _biased(fields: Fields, model_type: str) -> tuple[str, ...]:
-    if model_type == "qwen2":
-        return Q, K, V
-    if model_type == "chatglm1":
-        return *ATTENTION, UP, DOWN
-    return ATTENTION * fields.flag("attention_bias") + MLP * fields.flag("mlp_bias")
+def _biased(fields: Fields) -> tuple[str, ...]:
+    attention = ATTENTION if fields.flag("attention_bias") else ()
+    return attention + MLP if fields.flag("mlp_bias") else attention
 
 
 def rope_section(fields: Fields) -> Fields:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from geexmlx.errors import ModelError
 from geexmlx.store.config import Config, in_layer, parse_config
-from geexmlx.store.families import Traits, parse_traits
+from geexmlx.store.families import FAMILIES, Family
 from geexmlx.store.fields import Fields
 from geexmlx.store.files import read_json
 from geexmlx.store.tensors import Tensor, damaged, read_safetensors
+from geexmlx.store.traits import Traits, parse_traits
 
 GROUP_SIZES = (32, 64, 128)
 _HALVES = ("F16", "BF16")
@@ -43,6 +44,10 @@ class ModelFolder:
     """By module name."""
     vectors: dict[str, Tensor]
     """Norms and biases, by tensor name."""
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.traits.family]
 
     @property
     def dtype(self) -> str:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from geexmlx.errors import GeexError, RequestError
-from geexmlx.prompts.language.table import Language, language_of_file
+from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.prompts.language.table import Language
 from geexmlx.text.textfile import read_text, with_lf
 from geexmlx.workspace.privacy import (
     has_secret_name,
@@ -16,7 +17,7 @@ from geexmlx.workspace.privacy import (
 
 _MAX_SOURCE_BYTES = 1 << 20
 _SKIPPED_FOLDERS = {"node_modules", "site-packages", "__pycache__", "venv", "vendor"}
-_NOT_CODE = {"Markdown", "reStructuredText", "YAML", "HTML"}
+_NOT_CODE = ("prose", "data", "markup")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def source_files(folder: Path, shuffler: random.Random) -> Iterator[SourceFile]:
     shuffler.shuffle(paths)
     for path in paths:
         language = language_of_file(path.name)
-        if not language or language.name in _NOT_CODE or not path.is_file():
+        if not language or language.kind in _NOT_CODE or not path.is_file():
             continue
         is_generated = path.stat().st_size > _MAX_SOURCE_BYTES
         if is_generated or has_secret_name(path.as_posix()) or is_ignored(path, top):

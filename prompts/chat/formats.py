@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from geexmlx.errors import GeexError, RequestError
 from geexmlx.prompts.chat.messages import Message
-from geexmlx.prompts.chat.tools import TOOL_FAMILIES
+from geexmlx.prompts.chat.styles import ChatStyle
 from geexmlx.prompts.parts import Control, Parts
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def base_model_error() -> GeexError:
 
 @dataclass(frozen=True)
 class ChatFormat:
-    family: str
+    style: ChatStyle
     controls: Sequence[str]
     template: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -38,19 +38,18 @@ class ChatFormat:
 
     @property
     def exists(self) -> bool:
-        is_built_in = self.family in ("chatglm1", "chatglm2", "chatglm3", "codegeex4")
-        return is_built_in or bool(self.template)
+        return self.style.layout != "template" or bool(self.template)
 
     @property
     def has_own_prefix(self) -> bool:
         """A template writes the model's prefix tokens itself."""
-        return self.family in ("glm4", "llama", "qwen2")
+        return self.style.layout == "template"
 
     def prompt(self, messages: list[Message]) -> Parts:
-        if any("tools" in message for message in messages) and self.family not in TOOL_FAMILIES:
+        if any("tools" in message for message in messages) and not self.style.tool_calls:
             raise RequestError("This model cannot call tools. chatglm3-6b and glm-4-9b-chat can.")
-        if self.family in ("chatglm1", "chatglm2"):
-            return [_rounds(messages, self.family)]
+        if self.style.layout == "rounds":
+            return [_rounds(messages, self.style)]
         if self.has_own_prefix:
             return self._render(messages)
         parts: Parts = []
@@ -60,10 +59,14 @@ class ChatFormat:
                 functions = [tool["function"] for tool in message["tools"]]
                 listing = json.dumps(functions, indent=4, ensure_ascii=False)
                 content = f"{content or _CHATGLM3_TOOLS}\n{listing}"
-            # ChatGLM3 was trained with the two encoded apart, each with its leading space.
-            texts = [metadata, content] if self.family == "chatglm3" else [metadata + content]
+            texts = (
+                [metadata, content] if self.style.encodes_metadata_apart else [metadata + content]
+            )
             parts += [Control(f"<|{message['role']}|>"), *texts]
-        return [*parts, Control("<|assistant|>"), *["\n"] * (self.family == "codegeex4")]
+        parts.append(Control("<|assistant|>"))
+        if self.style.reply_opening:
+            parts.append(self.style.reply_opening)
+        return parts
 
     def _render(self, messages: list[Message]) -> Parts:
         """A guard character goes into each marker that the user typed, and comes out afterwards."""
@@ -115,7 +118,7 @@ def _compile(template: str) -> "jinja2.Template":
     return environment.from_string(template)
 
 
-def _rounds(messages: list[Message], family: str) -> str:
+def _rounds(messages: list[Message], style: ChatStyle) -> str:
     """ChatGLM 1 and 2 know only questions and answers, so any other message joins a question."""
     rounds: list[tuple[list[str], list[str]]] = [([], [])]
     for message in messages:
@@ -123,8 +126,8 @@ def _rounds(messages: list[Message], family: str) -> str:
         if rounds[-1][1] and not is_answer:
             rounds.append(([], []))
         rounds[-1][is_answer].append(message["content"])
-    first, gap = (0, "\n") if family == "chatglm1" else (1, "\n\n")
-    if family == "chatglm1" and len(rounds) == 1 and not rounds[0][1]:
+    first, gap = style.first_round, style.gap
+    if first == 0 and len(rounds) == 1 and not rounds[0][1]:  # its first question goes bare
         return gap.join(rounds[0][0])
     return gap.join(
         f"[Round {number}]{gap}问：{gap.join(question)}{gap}答：{gap.join(answer)}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from geexmlx.errors import RequestError
+from geexmlx.prompts.chat.styles import ChatStyle
 from geexmlx.prompts.chat.tools import call_text
 
 Message = dict[str, Any]
@@ -14,11 +15,11 @@ _ROLES = {
 }  # fmt: skip
 
 
-def read_messages(messages: object, tools: object, family: str) -> list[Message]:
+def read_messages(messages: object, tools: object, style: ChatStyle) -> list[Message]:
     """OpenAI's messages and tools in the GLM shape, which is accepted as it is too."""
     if not isinstance(messages, list | tuple) or not messages:
         raise RequestError('messages must be a list such as [{"role": "user", "content": "…"}].')
-    result = [converted for message in messages for converted in _read_message(message, family)]
+    result = [converted for message in messages for converted in _read_message(message, style)]
     if tools:
         if result[0]["role"] != "system":
             result.insert(0, {"role": "system", "content": ""})
@@ -26,12 +27,12 @@ def read_messages(messages: object, tools: object, family: str) -> list[Message]
     return result
 
 
-def _read_message(message: object, family: str) -> list[Message]:
+def _read_message(message: object, style: ChatStyle) -> list[Message]:
     if not isinstance(message, Mapping) or str(message.get("role")) not in _ROLES:
         raise RequestError("Each message needs a role: system, user, assistant or tool.")
     role = _ROLES[message["role"]]
-    if role == "observation" and family in ("llama", "qwen2"):
-        role = "tool"
+    if role == "observation":
+        role = style.tool_role
     if role == "user" and message.get("content") is None:
         raise RequestError("A user's message needs its text as `content`.")
     converted: Message = {"role": role, "content": _read_content(message.get("content"))}
@@ -39,10 +40,11 @@ def _read_message(message: object, family: str) -> list[Message]:
         converted["metadata"] = message["metadata"]
     if message.get("tools"):
         converted["tools"] = _read_tools(message["tools"])
+    syntax = style.tool_calls or "json"
     try:
         functions = [call["function"] for call in message.get("tool_calls") or ()]
         calls = [
-            {"role": role, "metadata": f["name"] + "", "content": call_text(f["arguments"], family)}
+            {"role": role, "metadata": f["name"] + "", "content": call_text(f["arguments"], syntax)}
             for f in functions
         ]
     except (TypeError, KeyError, ValueError, RecursionError):

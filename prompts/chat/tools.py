@@ -7,18 +7,18 @@ from collections.abc import Collection
 from typing import Any
 
 from geexmlx.api.results import ToolCall
+from geexmlx.prompts.chat.styles import CallSyntax
 from geexmlx.prompts.output.rules import Ending, Verdict
 
-TOOL_FAMILIES = ("chatglm3", "glm4")
 _MAX_CALL_CHARACTERS = 100_000
 _PYTHON_CALL = re.compile(r"```(?:python)?\s*(tool_call\(.*\))\s*```", re.DOTALL)
 
 
-def call_text(arguments: str | dict[str, Any], family: str) -> str:
+def call_text(arguments: str | dict[str, Any], syntax: CallSyntax) -> str:
     values = json.loads(arguments) if isinstance(arguments, str) else arguments
     if not isinstance(values, dict):
         raise ValueError
-    if family == "chatglm3":
+    if syntax == "python":
         listed = ", ".join(f"{key}={value!r}" for key, value in values.items())
         return f"```python\ntool_call({listed})\n```"
     return json.dumps(values, ensure_ascii=False)

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 
 from geexmlx.prompts.cursor.snippets import relevant_pieces
 from geexmlx.prompts.cursor.window import Count, fit_prefix, fit_suffix
-from geexmlx.prompts.language.table import Language, language_of_tag
+from geexmlx.prompts.language.lookup import language_of_tag
+from geexmlx.prompts.language.table import Language
 from geexmlx.prompts.parts import Control, Parts
 
 _MARKER_TOKENS = 8
@@ -66,15 +67,15 @@ def _codegeex4(document: PromptContent) -> Parts:
 
 
 INFILL_CONTROLS = {
-    "qwen2": (
+    "prefix first": (
         "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>",
     ),
-    "codegeex4": (
+    "suffix first": (
         "<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|user|>", "<|assistant|>",
     ),
 }  # fmt: skip
 """A model has a format if it has all its control tokens."""
-_INFILL = {"qwen2": _qwen, "codegeex4": _codegeex4}
+_INFILL = {"prefix first": _qwen, "suffix first": _codegeex4}
 
 
 def infill_format(controls: Collection[str]) -> Callable[[PromptContent], Parts] | None:

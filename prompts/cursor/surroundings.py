@@ -45,7 +45,7 @@ class Cursor:
 
     @property
     def is_python(self) -> bool:
-        return self.language is not None and self.language.name == "Python"
+        return self.language is not None and self.language.blocks == "indentation"
 
     @cached_property
     def spans_lines(self) -> bool:

@@ -8,16 +8,6 @@ from functools import cache
 from geexmlx.prompts.language.table import Language
 
 CLOSER_OF = {"(": ")", "[": "]", "{": "}"}
-_TRIPLE_QUOTES = {
-    "Python", "Java", "Kotlin", "Scala", "Swift", "Julia", "Elixir", "Dart", "Groovy", "C#",
-}  # fmt: skip
-_TRIPLE_SINGLE_QUOTES = {"Python", "Dart", "Groovy"}
-_BACKTICKS = {"JavaScript", "TypeScript", "Go", "Vue"}
-_SINGLE_QUOTES = {
-    "Python", "JavaScript", "TypeScript", "Vue", "PHP", "Ruby", "Perl", "Shell", "Lua", "SQL", "R",
-    "Dart", "Groovy", "PowerShell", "CSS", "CoffeeScript", "Pascal", "Delphi", "Fortran",
-    "GDScript",
-}  # fmt: skip
 _CHARACTER = r"'(?:\\.[^'\n]{0,8}|[^\\'\n])'"
 _REGEX_LITERAL = r"(?:(?<=[(,=!])|(?<=[(,=:!&|?] ))/(?![*/ >])(?:\\.|[^\\/\n]){1,200}/"
 _NOT_NEWLINE = re.compile(r"[^\n]")
@@ -58,14 +48,12 @@ class _Grammar:
 
 @cache
 def _grammar(language: Language | None) -> _Grammar:
-    name = language.name if language else ""
-    endings = {'"': r'(?:\\.|[^\\"\n])*+(")?'}
-    if name in _SINGLE_QUOTES:
-        endings["'"] = r"(?:\\.|[^\\'\n])*+(')?"
-    long_quotes = {'"""': _TRIPLE_QUOTES, "'''": _TRIPLE_SINGLE_QUOTES, "`": _BACKTICKS}
-    for quote in (quote for quote, names in long_quotes.items() if name in names):
-        escape = "" if name == "Go" else r"\\.|"
-        endings[quote] = rf"(?:{escape}(?!{quote}).)*+({quote})?"
+    endings = {}
+    for quote in language.quotes.split() if language else ['"']:
+        escape = "" if language and quote in language.raw_quotes.split() else r"\\.|"
+        spans_lines = len(quote) > 1 or quote == "`"
+        inner = f"(?!{quote})." if spans_lines else rf"[^{quote}\n]"
+        endings[quote] = rf"(?:{escape}{inner})*+({quote})?"
     comments = dict(language.comments) if language else {}
     for opening, closing in comments.items():
         end = re.escape(closing)
@@ -75,7 +63,7 @@ def _grammar(language: Language | None) -> _Grammar:
         return {"#": r"(?<![$\\{])#", "*": r"(?<![^\n])\*"}.get(marker) or re.escape(marker)
 
     markers = "|".join(map(pattern, sorted(endings, key=len, reverse=True)))
-    literals = _REGEX_LITERAL if name in ("JavaScript", "TypeScript") else _CHARACTER
+    literals = _REGEX_LITERAL if language and language.has_regex_literals else _CHARACTER
     return _Grammar(
         re.compile(rf"{markers}|[][(){{}}]|{literals}"),
         {marker: re.compile(rest, re.DOTALL) for marker, rest in endings.items()},

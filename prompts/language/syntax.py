@@ -7,33 +7,24 @@ import tree_sitter
 
 from geexmlx.prompts.language.table import Language
 
-_GRAMMARS = {
-    "Python": ("python", "language"),
-    "Java": ("java", "language"),
-    "JavaScript": ("javascript", "language"),
-    "TypeScript": ("typescript", "language_typescript", "language_tsx"),
-    "Go": ("go", "language"),
-    "Rust": ("rust", "language"),
-    "C": ("c", "language"),
-    "C++": ("cpp", "language"),
-}
-
 
 def has_grammar(language: Language | None) -> bool:
-    return language is not None and language.name in _GRAMMARS
+    return language is not None and bool(language.grammar)
 
 
 @cache
-def _dialects(name: str) -> list[tree_sitter.Language]:
-    package, *functions = _GRAMMARS[name]
+def _dialects(grammar: str) -> list[tree_sitter.Language]:
+    package, *functions = grammar.split()
     module = importlib.import_module(f"tree_sitter_{package}")
-    return [tree_sitter.Language(getattr(module, function)()) for function in functions]
+    return [
+        tree_sitter.Language(getattr(module, function)()) for function in functions or ["language"]
+    ]
 
 
 def count_errors(text: str, language: Language) -> int:
     source = (text + "\n").encode(errors="replace")
     counts = []
-    for dialect in _dialects(language.name):
+    for dialect in _dialects(language.grammar):
         counts.append(_errors_under(tree_sitter.Parser(dialect).parse(source).root_node))
         if counts[-1] == 0:
             break

@@ -7,10 +7,6 @@ from geexmlx.prompts.language.table import Language
 
 _AFTER_A_HEADER = (" {}", ";", " => {}", " = x {}", ": x,")
 _AFTER_A_PYTHON_HEADER = (":", " in x:", ": x,")
-_ANNOTATED = {
-    "Python": ["def f(): pass"], "Java": ["void f() {}"], "C++": ["void f();"],
-    "JavaScript": ["f() {}", "class A {}"], "TypeScript": ["f() {}", "class A {}"],
-}  # fmt: skip
 _AFTER_A_KEYWORD = (
     "", " x", " x;", " X {}", " X x;", "() {}", " x() {}", " class X {}", " = x;", " x = x;",
     " x:", "():", " x():", " x in x:", " in x {}", " := range x {}", " import x", ' from "x"',
@@ -20,7 +16,7 @@ _AFTER_A_KEYWORD = (
 
 def header_endings(language: Language) -> tuple[str, ...]:
     """For a line such as `for x in f(y)`, which stops at a bracket."""
-    return _AFTER_A_PYTHON_HEADER if language.name == "Python" else _AFTER_A_HEADER
+    return _AFTER_A_PYTHON_HEADER if language.blocks == "indentation" else _AFTER_A_HEADER
 
 
 def next_lines(line: str, language: Language) -> list[str]:
@@ -28,7 +24,7 @@ def next_lines(line: str, language: Language) -> list[str]:
     code = line.lstrip()
     margin = line.removesuffix(code)
     if re.match(r"@|template\b", code):
-        return [f"\n{margin}{definition}" for definition in _ANNOTATED.get(language.name, ())]
+        return [f"\n{margin}{definition}" for definition in language.annotated]
     return ["\n#endif"] if re.match(r"# *if", code) else []
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from geexmlx.prompts.language.table import language_named, read_tag
+from geexmlx.prompts.language.lookup import language_named, read_tag
 from geexmlx.prompts.output.rules import Ending, Verdict
 
 _MIN_ECHO = 12  # anything shorter may well occur again by right

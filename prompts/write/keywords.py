@@ -24,29 +24,6 @@ UPPER_CASE_STATEMENTS = frozenset({
     "RUN", "COPY", "ENV", "WORKDIR", "ARG",
 })  # fmt: skip
 
-_SHELL = (
-    "apt apt-get awk brew cat cd chmod chown cp curl docker echo export git grep kubectl ln ls "
-    "mkdir mv npm pip printf rm rsync scp sed set source ssh sudo tar touch wget xargs"
-)
-_BASIC = "dim function imports module option print private public sub"
-COMMANDS = {
-    name: frozenset(words.split())
-    for name, words in {
-        "Assembly": "add call cmp dec extern global inc jmp lea mov pop push ret section sub xor",
-        "AWK": "print",
-        "Basic": _BASIC,
-        "Perl": "my our print",
-        "PowerShell": _SHELL,
-        "Ruby": "print puts",
-        "Shell": _SHELL,
-        "SQL": "alter create delete drop insert select update",
-        "Tcl": "puts",
-        "TCSH": _SHELL,
-        "Visual Basic": _BASIC,
-    }.items()
-}
-"""Languages whose statements are bare words, and the words that start one, in any case."""
-
 SMALL_WORDS = frozenset({
     "a", "an", "the", "that", "which", "of", "to", "into", "given", "all", "each", "every", "some",
     "two", "this", "these", "its", "it", "should", "please", "how", "by", "me", "my", "are",

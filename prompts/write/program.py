@@ -18,7 +18,6 @@ _PART_OF_BLOCK = re.compile(r"[{})\]]|(?:end|where|else|elif|except|finally)\b")
 _ATTRIBUTE = re.compile(r"@|#\[|template\b")
 _ASKS_FOR_DEFINITION = re.compile(r"\b(?:function|class|method)|函数|类|方法")
 _ASKS_FOR_PROGRAM = re.compile(r"\b(?:script|program)\b|脚本|程序")
-_SCRIPT_LANGUAGES = {"Shell", "TCSH", "PowerShell"}
 _VAGUE_WORDS = {"write", "function", "class", "method", "that", "with", "from", "code", "language"}
 _MAX_COMMENT_LINES = 3
 _MAX_OPENING_LINES = 12  # of comments before any code; after more, the code seldom comes
@@ -38,14 +37,14 @@ class Program:
         body_start = len(language.tag) + 1
         self._opening = request.prompt[body_start:]
         self._reader = LineReader(language, State())
-        self._is_sql = language.name == "SQL"
+        self._is_sql = language.kind == "query"
         self._typed_end = len(typed.code[body_start:].removesuffix(request.lead_in).rstrip())
 
         asked = self._opening.removesuffix(request.lead_in).lower()
         words = set(re.findall(r"[a-z]{4,}", asked)) - _VAGUE_WORDS
         self._wants_definition = _ASKS_FOR_DEFINITION.search(asked) is not None
         self._wants_program = bool(_ASKS_FOR_PROGRAM.search(asked)) or (
-            language.name in _SCRIPT_LANGUAGES and not self._wants_definition
+            language.kind == "shell" and not self._wants_definition
         )
         self._topic = set() if self._wants_program else {word[:5] for word in words}
 

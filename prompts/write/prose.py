@@ -7,7 +7,6 @@ from geexmlx.prompts.language.table import Language
 from geexmlx.prompts.language.unfinished import may_start_code
 from geexmlx.prompts.write.keywords import (
     CLAUSE_WORDS,
-    COMMANDS,
     KEYWORDS,
     OPERATOR_WORDS,
     REQUEST_VERBS,
@@ -24,13 +23,11 @@ _DIRECTIVE = re.compile(
               | (?:define|undef|if|ifdef|ifndef|elif) \s+ (?:[A-Z_0-9!(]{2}|defined|\w+\s*$) ) )""",
     re.VERBOSE,
 )
-_WITHOUT_DIRECTIVES = {"Java", "Kotlin", "Scala", "Go", "Dart", "Groovy", "SQL", "Solidity", "Zig"}
 _COMMENT = re.compile(
     r"(?:#+|//+|＃|(?:--|;+|%+)(?= ))(.*)|/\*+(.*?)\*+/|<!--(.*)-->|\(\*(.*)\*\)", re.DOTALL
 )
 _STRING = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|`[^`]*`""")
 _BULLET = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)]) +")
-_HAS_LISTS = {"YAML", "Markdown", "RMarkdown", "reStructuredText"}
 _ASSIGNMENT_OR_CALL = re.compile(r"\s*(?:[\w.]+ *[-+]?=|[A-Za-z_][\w.]*\(\S*\)[;:]?$)")
 _STARTS_AS_CODE = re.compile(r"\s*[\w.\[\]]+ *[-+*/:]?= |\s*[<@\"]|\s*[a-z_]+: \S+$")
 _SYNTAX = re.compile(r"[=(){}\[\];<>$@|&*\\\"`]|\w\.$|:$| [-+/%]+ |^\W|^\w+[._:]\w")
@@ -40,23 +37,28 @@ _IDENTIFIER = re.compile(r"[a-z]+[A-Z]|\w_\w")
 
 def foreign_comment(line: str, language: Language | None = None) -> str | None:
     """The text of `line`, if it is a comment in any common syntax."""
-    line, name = line.strip(), language.name if language else ""
+    line = line.strip()
     found = _COMMENT.fullmatch(line)
     if found is None:
         return None
     text = next(group for group in found.groups() if group is not None)
-    if name in _WITHOUT_DIRECTIVES and is_prose(text) and not text.startswith(("region", "endreg")):
+    lacks_directives = language is not None and not language.has_directives
+    if lacks_directives and is_prose(text) and not text.startswith(("region", "endreg")):
         return text.strip()
     is_glued = re.match(r"#[!-~]", line) and not line.startswith("##")
-    is_request = _has_sentence(text.split()) if name == "CSS" else " " in text and is_prose(text)
+    if language and language.kind == "style":
+        is_request = _has_sentence(text.split())
+    else:
+        is_request = " " in text and is_prose(text)
     if _DIRECTIVE.match(line) or (is_glued and not is_request):
         return None  # a CSS id, a private field, a colour
     return text.strip()
 
 
 def is_prose(line: str, language: Language | None = None) -> bool:
-    line, name = line[:2000], language.name if language else ""
-    if name not in _HAS_LISTS and (bullet := _BULLET.match(line)):
+    line = line[:2000]
+    has_lists = language is not None and language.kind in ("data", "prose")
+    if not has_lists and (bullet := _BULLET.match(line)):
         line = line[bullet.end() :]
     bare = _STRING.sub('""', re.split(r"(?:^|\s)(?:#|//|--|/\*)", line)[0]).rstrip()
     if not bare.strip() or bare.endswith(("{", "(", "[", "=", "\\")):
@@ -69,8 +71,8 @@ def is_prose(line: str, language: Language | None = None) -> bool:
     if _STARTS_AS_CODE.match(bare) or bare.count('"') % 2 or words[0] in UPPER_CASE_STATEMENTS:
         return False
     is_plain = not _SYNTAX.search(bare.removesuffix(".") if len(words) > 1 else bare)
-    if name in COMMANDS:
-        return _is_no_command(bare, name, is_plain)
+    if language and language.commands:
+        return _is_no_command(bare, language, is_plain)
     if bare.endswith(";") or (bare.endswith("}") and words[0].lower() not in REQUEST_VERBS):
         return False
     if _has_sentence(words):
@@ -87,14 +89,14 @@ def is_prose(line: str, language: Language | None = None) -> bool:
     return any(map(str.isalpha, bare))
 
 
-def _is_no_command(bare: str, name: str, is_plain: bool) -> bool:
-    words = bare.split()
+def _is_no_command(bare: str, language: Language, is_plain: bool) -> bool:
+    words, is_sql = bare.split(), language.kind == "query"
     if words[0] == "echo" or bare.endswith((";", "}")) or _OPTION_OR_PATH.match(bare):
         return False
-    if _has_sentence([word for word in words if name != "SQL" or word not in ("into", "by")]):
+    if _has_sentence([word for word in words if not is_sql or word not in ("into", "by")]):
         return True
-    if words[0].lower() in COMMANDS[name]:
-        return name == "SQL" and is_plain and _has_run(bare, 3, KEYWORDS | SQL_WORDS, skip=1)
+    if words[0].lower() in language.commands.split():
+        return is_sql and is_plain and _has_run(bare, 3, KEYWORDS | SQL_WORDS, skip=1)
     if words[0] in KEYWORDS:
         return is_plain and _has_run(bare, 2, KEYWORDS)
     return is_plain and any(map(str.isalpha, bare))

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from geexmlx.errors import RequestError
 from geexmlx.prompts.language.lexer import State, scan
-from geexmlx.prompts.language.table import (
-    LANGUAGES,
-    Language,
+from geexmlx.prompts.language.lookup import (
     language_named,
     language_of_script,
     read_tag,
     require_language,
 )
+from geexmlx.prompts.language.table import LANGUAGES, Language
 from geexmlx.prompts.write.prose import foreign_comment, is_prose
 
 _ORDINARY_WORDS = frozenset({
@@ -27,7 +26,6 @@ _BLOCK_COMMENT = re.compile(
     r"(?=[ \t]*(?:\n|\Z))",
     re.DOTALL,
 )
-_HAS_DOCSTRINGS = {"Python", "Julia", "GDScript"}
 _HEREDOC = re.compile(r"""<<[<~-]? ?['"]?([A-Z_]{2,})\b""")
 
 
@@ -92,7 +90,7 @@ def _split_tags(
         marker, name = read_tag(line) or ("", "")
         is_first = not tags and not any(map(str.strip, kept))
         known = asked or (language_named(tags[0][1]) if tags else None)
-        if name and not marker and known and known.name == "YAML":  # there, it is a key
+        if name and not marker and known and known.kind == "data":  # there, it is a key
             return tags, kept + lines[index:]
         if name:
             name, request = _split_name(name)
@@ -157,9 +155,7 @@ def _without_foreign_block(body: str, language: Language) -> str:
     found = _BLOCK_COMMENT.match(body)
     if found is None:
         return body
-    is_own = (
-        language.name in _HAS_DOCSTRINGS if found["quotes"] else ("/*", "*/") in language.comments
-    )
+    is_own = language.has_docstrings if found["quotes"] else ("/*", "*/") in language.comments
     if is_own:
         return body
     lines = (line.strip().lstrip("*").strip() for line in found["text"].split("\n"))
@@ -194,7 +190,7 @@ def _as_comment(line: str, language: Language, in_code: bool, tag_markers: set[s
     stripped = line.lstrip()
     if not stripped or stripped.startswith(tuple(opening for opening, _ in language.comments)):
         return None
-    if "Markdown" in language.name and stripped.startswith("#") and "#" not in tag_markers:
+    if language.has_fences and stripped.startswith("#") and "#" not in tag_markers:
         return None  # a heading
     text = foreign_comment(line, language)
     if text is None:

@@ -19,10 +19,11 @@ from geexmlx.convert import convert
 from geexmlx.convert.readers.checkpoint import read_tensor_file
 from geexmlx.library.install import open_model
 from geexmlx.prompts.chat.messages import read_messages
+from geexmlx.prompts.chat.styles import CHAT_STYLES
 from geexmlx.prompts.chat.tools import parse_arguments
 from geexmlx.prompts.cursor.suggestion import Suggestion
 from geexmlx.prompts.cursor.surroundings import Cursor
-from geexmlx.prompts.language.table import language_named
+from geexmlx.prompts.language.lookup import language_named
 from geexmlx.prompts.output.rules import Output
 
 ODD_VALUES = [
@@ -191,7 +192,8 @@ JSON = st.recursive(
 def test_messages(messages, tools):
     with suppress(geexmlx.RequestError):
         assert all(
-            isinstance(m["content"], str) for m in read_messages(messages, tools, "chatglm3")
+            isinstance(m["content"], str)
+            for m in read_messages(messages, tools, CHAT_STYLES["roles with metadata"])
         )
 
 

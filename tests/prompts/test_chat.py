@@ -4,12 +4,15 @@ import pty
 import signal
 import subprocess
 
+import psutil
 import pytest
 from support.commands import GEEX, geex
 from support.scripted import END, says
+from support.waiting import eventually
 
 import geexmlx
 from geexmlx.prompts.chat.formats import ChatFormat
+from geexmlx.prompts.chat.styles import CHAT_STYLES
 from geexmlx.prompts.chat.tools import parse_arguments
 
 HELLO = [{"role": "user", "content": "hello"}]
@@ -105,7 +108,9 @@ def test_a_chat_may_repeat_what_it_was_asked_to(scripted, line):
 
 
 def test_a_template_is_sandboxed():
-    template = ChatFormat("llama", [], "{{ messages.__class__.__mro__[1].__subclasses__() }}")
+    template = ChatFormat(
+        CHAT_STYLES["template"], [], "{{ messages.__class__.__mro__[1].__subclasses__() }}"
+    )
     with pytest.raises(geexmlx.RequestError, match="unsafe"):
         template.prompt(HELLO)
 
@@ -169,6 +174,8 @@ def test_a_paste_is_one_message_and_ctrl_c_at_the_prompt_keeps_the_chat(trained)
         assert any("token limit" in line for line in chat.stderr)
         chat.stdout.readline()
         assert chat.stdout.read(2) == "> "
+        # Python misses a signal that comes between printing the prompt and starting to read.
+        assert eventually(lambda: psutil.Process(chat.pid).status() == psutil.STATUS_SLEEPING)
         chat.send_signal(signal.SIGINT)
         assert chat.stdout.read(2) == "> "
         os.write(keyboard, b"/history\n")

@@ -5,7 +5,8 @@ from support import reference
 
 import geexmlx
 from geexmlx.prompts import repair, strip_echo
-from geexmlx.prompts.language.table import LANGUAGES, language_of_file, require_language
+from geexmlx.prompts.language.lookup import language_of_file, require_language
+from geexmlx.prompts.language.table import LANGUAGES
 
 JAVA = "// language: Java\n"
 LONG = "使用Mybatis-plus 实现用户分页查询, return a page of users sorted by name(asc) " * 3

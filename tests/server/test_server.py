@@ -6,7 +6,6 @@ import json
 import shutil
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager
 
@@ -14,6 +13,7 @@ import openai
 import pytest
 from support.commands import geex, serving
 from support.scripted import says
+from support.waiting import eventually
 
 import geexmlx
 from geexmlx.server import admission, app
@@ -278,10 +278,6 @@ def test_a_remote_model_gives_the_local_result(url, local, tmp_path):
 def load_of(url):
     health = json.loads(fetch(url, "/health")[1])
     return health["running"], health["waiting"]
-
-
-def eventually(condition):
-    return any(condition() or time.sleep(0.02) for _ in range(1000))
 
 
 def test_short_requests_pass_long_ones_the_queue_is_bounded_and_hang_ups_cancel(scripted):

@@ -11,9 +11,11 @@ from geexmlx.convert.families.vocabulary import read_vocabulary
 from geexmlx.library.install import open_model
 from geexmlx.prompts.chat.formats import ChatFormat
 from geexmlx.prompts.chat.messages import read_messages
+from geexmlx.prompts.chat.styles import CHAT_STYLES
 from geexmlx.prompts.cursor.formats import PromptContent, infill_format
-from geexmlx.prompts.language.table import language_named
+from geexmlx.prompts.language.lookup import language_named
 from geexmlx.prompts.parts import Control
+from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
 from geexmlx.tokenizer import TextStream, load_tokenizer
 
@@ -55,9 +57,9 @@ def test_the_publishers_cases(tmp_path, place, family):
         assert tokenizer.decode(case["ids"]) == case["decoded"]
 
     template = reference.read_json(place, "tokenizer_config.json").get("chat_template")
-    chat = ChatFormat(family, list(traits.control_tokens), template)
+    chat = ChatFormat(CHAT_STYLES[FAMILIES[family].chat], list(traits.control_tokens), template)
     for case in cases.get("chat", []):
-        ids = encode(tokenizer, chat.prompt(read_messages(case["messages"], None, family)))
+        ids = encode(tokenizer, chat.prompt(read_messages(case["messages"], None, chat.style)))
         ids = ids if chat.has_own_prefix else [*traits.prefix_ids, *ids, *traits.suffix_ids]
         is_marker_case = case["name"] == "special_string_in_content" and "ids_first_release" in case
         assert ids == case["ids_first_release" if is_marker_case else "ids"], case["name"]

@@ -109,7 +109,7 @@ class CpuSequence:
         while len(self._pages) < _pages_for(offset + len(tokens)):
             self._pages.append(self._backend.new_page())
         prompt = (0, 0)
-        if folder.config.is_chatglm1:
+        if not folder.config.architecture.is_causal:
             prompt = chatglm1_prompt(self.tokens + tokens, folder.traits.suffix_ids)
         logits = np.empty((outputs, folder.config.vocab_size), np.float32)
         ids, hidden = np.array(tokens, np.int32), self._earlier_layers(tokens)

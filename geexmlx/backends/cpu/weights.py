@@ -47,8 +47,8 @@ def build_decoder(
     sizes = (
         len(layers), config.hidden_size, config.intermediate_size, config.num_attention_heads,
         config.num_key_value_heads, config.head_dim, config.vocab_size, config.rope.dims,
-        config.rope.traditional, config.is_chatglm1, config.tie_word_embeddings, resident,
-        config.rms_norm_eps,
+        config.rope.traditional, config.architecture.decoder == "chatglm1",
+        config.tie_word_embeddings, resident, config.rms_norm_eps,
     )  # fmt: skip
     weights = (
         np.array(config.rope.frequencies, np.float32),

@@ -28,6 +28,7 @@ _OUT_OF_MEMORY = re.compile(
     r"|resource limit",
     re.IGNORECASE,
 )
+_DECODERS: dict[str, type[Llama | ChatGlm1]] = {"llama": Llama, "chatglm1": ChatGlm1}
 _DEFAULT_DEVICE = threading.RLock()  # `mx.stream` changes it for the whole process
 
 
@@ -53,7 +54,7 @@ class MlxBackend:
             mx.set_wired_limit(self._device.memory)  # or macOS may page the weights out when idle
         weights = Weights(self.folder, pad_mlp=is_metal)
         self.dtype = weights.dtype
-        self.model = (ChatGlm1 if config.is_chatglm1 else Llama)(weights, self.layers)
+        self.model = _DECODERS[config.architecture.decoder](weights, self.layers)
         if is_whole:
             self.embedding = weights.linear(EMBEDDING)
             self.head = weights.linear(config.head)

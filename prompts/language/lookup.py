@@ -1,0 +1,62 @@
+"""Finds a language by its name, by a file's name, or by the first line of a text."""
+
+import difflib
+import re
+from pathlib import PurePosixPath
+
+from geexmlx.errors import RequestError
+from geexmlx.prompts.language.table import LANGUAGES, Language
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).lower()
+
+
+_BY_FILE = {file: language for language in LANGUAGES for file in language.files}
+_BY_NAME = {_key(file.lstrip(".")): language for file, language in _BY_FILE.items()} | {
+    _key(name): language for language in LANGUAGES for name in (*language.aliases, language.name)
+}
+
+
+def language_named(name: str) -> Language | None:
+    """By its name, an alias, an editor's language id or an extension, in any case."""
+    return _BY_NAME.get(_key(name).lstrip("."))
+
+
+def require_language(name: str) -> Language:
+    if language := language_named(name):
+        return language
+    close = difflib.get_close_matches(_key(name)[:40], _BY_NAME, n=6, cutoff=0.55)
+    nearest = list(dict.fromkeys(_BY_NAME[key].name for key in close))[:3]
+    advice = f"Did you mean {' or '.join(nearest)}?" if nearest else "Try Python, Java or C++."
+    raise RequestError(f"Unknown language {name[:40]!r}. {advice}")
+
+
+def language_of_file(path: str) -> Language | None:
+    file = PurePosixPath(path.replace("\\", "/").lower())
+    return _BY_FILE.get(file.name) or _BY_FILE.get(file.suffix)
+
+
+def language_of_script(text: str) -> Language | None:
+    """From a first line such as `#!/usr/bin/env python3`."""
+    found = re.match(r"#!\s*\S*/(?:env +(?:-S +)?)?([a-z]+)|<\?(php)", text)
+    return language_named(found[1] or found[2]) if found else None
+
+
+_TAG = re.compile(
+    r"[ \t]*(?P<marker>[#/;%*!'\"<>({.-]{0,4})[ \t]*language[ \t]*[:：][ \t]*(?P<name>.*?)"
+    r"[ \t]*(?:-->|\*/|\*\)|\})?[ \t]*",
+    re.IGNORECASE,
+)
+
+
+def read_tag(line: str) -> tuple[str, str] | None:
+    """The comment marker and the name in a tag line, however it was typed."""
+    found = _TAG.fullmatch(line) if len(line) < 2000 else None
+    return (found["marker"], found["name"]) if found else None
+
+
+def language_of_tag(text: str) -> Language | None:
+    """From a whole first line that is a tag in a comment."""
+    marker, name = read_tag(text[: max(0, text.find("\n", 0, 200))]) or ("", "")
+    return language_named(name) if marker else None
