@@ -1,7 +1,6 @@
 """Turns each kind of request into a task: tokens for the model, and rules for its output."""
 
 import operator
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -16,15 +15,9 @@ from geexmlx.prompts.chat.messages import read_messages
 from geexmlx.prompts.chat.styles import CHAT_STYLES, ChatStyle
 from geexmlx.prompts.chat.tools import Reply
 from geexmlx.prompts.cursor.formats import PromptContent, document_prompt, infill_format
-from geexmlx.prompts.cursor.suggestion import Suggestion
+from geexmlx.prompts.cursor.pipeline import suggestion_output
 from geexmlx.prompts.cursor.surroundings import Cursor
-from geexmlx.prompts.language.lookup import (
-    language_of_file,
-    language_of_script,
-    language_of_tag,
-    require_language,
-)
-from geexmlx.prompts.language.table import Language
+from geexmlx.prompts.language.lookup import language_of_document
 from geexmlx.prompts.output.echo import Echo, NextFile, later_echoes
 from geexmlx.prompts.output.repetition import Loops
 from geexmlx.prompts.output.rules import Output, StopStrings
@@ -59,13 +52,8 @@ def read_document(
     prefix: str, suffix: str, language: str | None, path: StrPath | None, context: Context | None
 ) -> tuple[PromptContent, Cursor]:
     _require_text(prefix=prefix, suffix=suffix, language=language or "")
-    found: Language | None = require_language(language) if language else None
-    if not isinstance(path, str | os.PathLike | None):
-        raise RequestError(f"path must be a file's name, not {type(path).__name__}.")
-    if not found and path is not None:
-        found = language_of_file(os.fspath(path))
     prefix, suffix = with_lf(prefix.removeprefix("\ufeff")), with_lf(suffix)
-    found = found or language_of_script(prefix) or language_of_tag(prefix)
+    found = language_of_document(prefix, language, path)
     cursor = Cursor(prefix, suffix, found)
     name = display_name(path) if path is not None else f"untitled{found.files[0] if found else ''}"
     others = read_context(context, path)
@@ -109,19 +97,9 @@ class PromptBuilder:
     ) -> Task:
         parts = self.document_parts(document, options.max_tokens)
         prompt, is_infill = "".join(parts), self.has_infill
-        is_short = not is_infill and len(prompt) < 2000 and "\n" in document.prefix.strip()
-        echoes = later_echoes(prompt) if is_short else []
-        fences_end_it = not cursor.state.inside and "```" not in document.prefix[-4000:]
 
         def new_output() -> Output:
-            rules = (
-                StopStrings([*map(with_lf, options.stop)]),
-                StopStrings(echoes, retry=True),
-                NextFile(fences=fences_end_it),
-                Loops(),
-                Suggestion(cursor, saw_suffix=is_infill),
-            )
-            return Output(rules, lambda text: cursor.restyle(text).replace("\n", newline))
+            return suggestion_output(cursor, prompt, newline, options.stop, saw_suffix=is_infill)
 
         # Infill models are trained on text that is cut at any character, so they need no healing.
         return Task(prompt, self.encode(parts), new_output, heals=not is_infill, escapes_loops=True)

@@ -8,6 +8,9 @@ from geexmlx.prompts.language.syntax import count_errors, has_grammar
 from geexmlx.prompts.language.table import Language
 from geexmlx.prompts.language.unfinished import header_endings, next_lines
 
+FITTING_REACH = 65_536
+"""Fitting depends on this many characters on each side of the cursor, and on no others."""
+
 _HOPELESS = 1 << 20  # more faults than any text has
 _REACH = 8000  # characters looked at on each side, so that a huge file costs no more
 _DEFINITION = re.compile(
@@ -29,6 +32,7 @@ class Cursor:
 
     def __init__(self, prefix: str, suffix: str, language: Language | None) -> None:
         self.language = language
+        self.prefix = prefix[-FITTING_REACH:]
         self._before, level = _nearby_before(prefix)
         self._after, self._is_open_ended = _nearby_after(suffix, level)
         before = scan(self._before, language, State())

@@ -1,6 +1,7 @@
 """Finds a language by its name, by a file's name, or by the first line of a text."""
 
 import difflib
+import os
 import re
 from pathlib import PurePosixPath
 
@@ -60,3 +61,15 @@ def language_of_tag(text: str) -> Language | None:
     """From a whole first line that is a tag in a comment."""
     marker, name = read_tag(text[: max(0, text.find("\n", 0, 200))]) or ("", "")
     return language_named(name) if marker else None
+
+
+def language_of_document(
+    prefix: str, name: str | None, path: str | os.PathLike[str] | None
+) -> Language | None:
+    """The one that was named, or else the one that the path or the first line suggests."""
+    if not isinstance(path, str | os.PathLike | None):
+        raise RequestError(f"path must be a file's name, not {type(path).__name__}.")
+    if name:
+        return require_language(name)
+    by_path = language_of_file(os.fspath(path)) if path is not None else None
+    return by_path or language_of_script(prefix) or language_of_tag(prefix)

@@ -1,0 +1,56 @@
+"""The way from a model's raw text to the suggestion that the user sees."""
+
+import os
+from collections.abc import Sequence
+
+from geexmlx.errors import RequestError
+from geexmlx.prompts.cursor.suggestion import Suggestion
+from geexmlx.prompts.cursor.surroundings import Cursor
+from geexmlx.prompts.language.lookup import language_of_document
+from geexmlx.prompts.output.echo import NextFile, later_echoes
+from geexmlx.prompts.output.repetition import Loops
+from geexmlx.prompts.output.rules import Output, StopStrings
+from geexmlx.text.textfile import with_lf
+
+_SHORT_PROMPT = 2000  # characters; a model types only a short document again
+
+
+def suggestion_output(
+    cursor: Cursor, prompt: str, newline: str, stop: Sequence[str], *, saw_suffix: bool
+) -> Output:
+    """Takes the text that a model writes after `prompt`. `newline` is the file's line end."""
+    may_echo = not saw_suffix and len(prompt) < _SHORT_PROMPT and "\n" in cursor.prefix.strip()
+    rules = (
+        StopStrings([with_lf(text) for text in stop]),
+        StopStrings(later_echoes(prompt) if may_echo else [], retry=True),
+        NextFile(fences=not cursor.state.inside and "```" not in cursor.prefix[-4000:]),
+        Loops(),
+        Suggestion(cursor, saw_suffix=saw_suffix),
+    )
+    return Output(rules, lambda text: cursor.restyle(text).replace("\n", newline))
+
+
+def line_end(prefix: str, suffix: str) -> str:
+    """The one that the document uses near the cursor."""
+    return "\r\n" if "\r\n" in prefix[-4000:] + suffix[:4000] else "\n"
+
+
+def fit_suggestion(
+    prefix: str,
+    suffix: str,
+    output: str,
+    language: str | None = None,
+    path: str | os.PathLike[str] | None = None,
+) -> str:
+    """What `Model.complete` would return if a left-to-right model wrote `output` and then ended."""
+    texts = {"prefix": prefix, "suffix": suffix, "output": output, "language": language or ""}
+    for name, value in texts.items():
+        if not isinstance(value, str):
+            raise RequestError(f"{name} must be text, not {type(value).__name__}.")
+    newline = line_end(prefix, suffix)
+    prefix, suffix = with_lf(prefix.removeprefix("\ufeff")), with_lf(suffix)
+    cursor = Cursor(prefix, suffix, language_of_document(prefix, language, path))
+    tag = f"{cursor.language.tag}\n" if cursor.language else ""
+    fitted = suggestion_output(cursor, tag + cursor.prefix, newline, (), saw_suffix=False)
+    fitted.add(with_lf(output))
+    return fitted.finish("stop")[0]
