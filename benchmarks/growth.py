@@ -6,11 +6,13 @@ import timeit
 from workspace import converted, print_table
 
 from geexmlx.api.options import read_options
+from geexmlx.api.requests import Chat
 from geexmlx.backends.protocol import Choice
 from geexmlx.library.install import open_model
 from geexmlx.prompts import find_repetition
+from geexmlx.service.documents import DocumentReader
 from geexmlx.service.generated_text import GeneratedText
-from geexmlx.service.prompt_builder import PromptBuilder, read_document
+from geexmlx.service.prompt_builder import PromptBuilder
 
 SOURCE = inspect.getsource(inspect)
 OPTIONS = read_options({}, 128)
@@ -19,14 +21,12 @@ prompt_builder = PromptBuilder(open_model(converted("smollm2-135m")), 1 << 20, 2
 
 def file_prompt(scale):
     text = SOURCE[:20_000] * scale
-    return lambda: prompt_builder.suggestion(
-        *read_document(text, text, "py", None, None), "\n", OPTIONS
-    )
+    return lambda: prompt_builder.task(DocumentReader().suggest(text, text, "py"), OPTIONS)
 
 
 def chat_prompt(scale):
     turns = [{"role": "user", "content": SOURCE[300 * n :][:300]} for n in range(20 * scale)]
-    return lambda: prompt_builder.chat(turns, None, OPTIONS)
+    return lambda: prompt_builder.task(Chat(turns), OPTIONS)
 
 
 def loop_search(scale):
@@ -37,7 +37,7 @@ def streaming(scale):
     ids = prompt_builder.tokenizer.encode(SOURCE[20_000:28_000]) * scale
 
     def run():
-        task = prompt_builder.chat([{"role": "user", "content": "Go"}], None, OPTIONS)
+        task = prompt_builder.task(Chat([{"role": "user", "content": "Go"}]), OPTIONS)
         answer = GeneratedText(task, prompt_builder.tokenizer, 0)
         for token in ids:
             answer.add(Choice(token, 0))

@@ -1,96 +1,105 @@
-"""Mixed requests from 16 clients, some of whom hang up, against a `geex serve` on loopback."""
+"""What sharing a `geex serve` gains and costs. Each ratio is from turns that alternate."""
 
 import http.client
+import inspect
 import json
-import random
 import sys
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from statistics import median
 
-import numpy as np
-import psutil
 from workspace import argument_parser, converted, print_table
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support.commands import serving
 
-CLIENTS = 16
-HANG_UPS = 0.1
+TASKS = (
+    "parse_config(path)", "merge_intervals(spans)", "download(url, folder)", "word_counts(text)",
+    "shortest_path(graph, start, goal)", "format_table(rows)", "retry(function, attempts)",
+    "render_calendar(year, month)",
+)  # fmt: skip
+PROMPTS = [f'import os\nimport re\n\n\ndef {task}:\n    """' for task in TASKS]
+LONG_TEXT = inspect.getsource(inspect)
 
 
-def requests_of(client):
-    """Each client works on a file of its own."""
-    code = f"import os\n\ndef task_{client}(path):\n    for name in os.listdir(path):\n        pri"
-    chat = [{"role": "user", "content": f"Explain what {client} factorial is."}]
-    return [
-        ("/v1/completions", {"prompt": code, "max_tokens": 6}),
-        ("/v1/completions", {"prompt": code[:-8], "max_tokens": 6, "stream": True}),
-        ("/v1/completions", {"prompt": f"{code}nt(", "suffix": ")\n", "max_tokens": 12}),
-        ("/infill", {"input_prefix": code, "input_suffix": "\n", "n_predict": 12}),
-        ("/v1/chat/completions", {"messages": chat, "max_tokens": 16, "stream": client % 2 == 0}),
-    ]
+def send(url, prompt, max_tokens, client="a"):
+    connection = http.client.HTTPConnection(url.removeprefix("http://"))
+    body = {"prompt": prompt, "max_tokens": max_tokens, "user": client}
+    connection.request("POST", "/v1/completions", json.dumps(body))
+    return connection
 
 
-def text_of(reply):
-    choice = reply.get("choices", [reply])[0]
-    return choice.get("text") or (choice.get("message") or choice.get("delta") or choice).get(
-        "content", ""
-    )
+def ask(url, prompt, max_tokens, client="a"):
+    """The text, its tokens and the seconds that it took."""
+    began = time.perf_counter()
+    with closing(send(url, prompt, max_tokens, client)) as connection:
+        reply = json.load(connection.getresponse())
+    seconds = time.perf_counter() - began
+    return reply["choices"][0]["text"], reply["usage"]["completion_tokens"], seconds
 
 
-def send(address, client, path, body, hang_up_after=None):
-    connection = http.client.HTTPConnection(address)
-    try:
-        connection.request("POST", path, json.dumps(body), {"X-Geex-Client": str(client)})
-        if hang_up_after is not None:
-            return time.sleep(hang_up_after) or ("hung up", None)
-        response = connection.getresponse()
-        lines = (line.removeprefix("data: ") for line in response.read().decode().splitlines())
-        return response.status, "".join(
-            text_of(json.loads(line)) for line in lines if line.startswith("{")
-        )
-    finally:
-        connection.close()
+def throughput_gain(url):
+    """Eight clients' tokens a second together, over the same requests' one at a time."""
+
+    def run(clients):
+        began = time.perf_counter()
+        with ThreadPoolExecutor(clients) as pool:
+            answers = list(pool.map(lambda prompt: ask(url, prompt, 64, prompt), PROMPTS))
+        texts, tokens, _ = zip(*answers, strict=True)
+        return texts, sum(tokens) / (time.perf_counter() - began)
+
+    (alone, one_rate), (together, eight_rate) = run(1), run(len(PROMPTS))
+    assert alone == together, "sharing changed a text"
+    return eight_rate / one_rate
+
+
+def slowdown_beside_prefill(url, turn):
+    alone = ask(url, PROMPTS[turn % len(PROMPTS)], 24)[2]
+    with closing(send(url, LONG_TEXT[turn * 997 :][:16_000], 1, "other")):
+        time.sleep(0.5)
+        beside = ask(url, PROMPTS[turn % len(PROMPTS)], 24)[2]
+    time.sleep(0.5)  # for the hang-up to take effect
+    return beside / alone
+
+
+def lone_time_against(url, other_url, turn):
+    prompt = f"# Part {turn}\n{PROMPTS[turn % len(PROMPTS)]}"
+    order = (url, other_url) if turn % 2 else (other_url, url)
+    seconds = {address: ask(address, prompt, 24)[2] for address in order}
+    return seconds[url] / seconds[other_url]
 
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--requests", type=int, default=2000)
+    parser.add_argument("--model", default="smollm2-360m")
+    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--against", help="the `geex` of another version, for a lone request")
     arguments = parser.parse_args()
-    with serving(converted("smollm2-135m"), "--threads", str(arguments.threads)) as (process, url):
-        address, outcomes, seconds, sizes = url.removeprefix("http://"), Counter(), [], []
-        alone = [[send(address, c, *request) for request in requests_of(c)] for c in range(CLIENTS)]
-
-        def work(client):
-            chance = random.Random(client)
-            for _ in range(arguments.requests // CLIENTS):
-                index, began = chance.randrange(len(alone[client])), time.perf_counter()
-                wait = chance.random() if chance.random() < HANG_UPS else None
-                result = send(address, client, *requests_of(client)[index], wait)
-                if wait is None:
-                    seconds.append(time.perf_counter() - began)
-                outcomes[result[0], wait is None and result != alone[client][index]] += 1
-                sizes.append(psutil.Process(process.pid).memory_info().rss / 1e6)
-
-        began = time.perf_counter()
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            list(pool.map(work, range(CLIENTS)))
-        rate = outcomes.total() / (time.perf_counter() - began)
-    print_table(
-        ("outcome", "differs from its answer alone", "requests"),
-        [(*key, n) for key, n in outcomes.items()],
+    model, turns = (
+        (converted(arguments.model), "--threads", str(arguments.threads)),
+        arguments.turns,
     )
-    print(
-        "{:.1f} requests/s; p50 {:.2f} s, p95 {:.2f} s".format(
-            rate, *np.percentile(seconds, [50, 95])
-        )
-    )
-    print(
-        "Resident MB, by fifths:",
-        ", ".join(f"{part.mean():.0f}" for part in np.array_split(sizes, 5)),
-    )
+    with serving(*model) as (_, url):
+        for prompt in PROMPTS:
+            ask(url, prompt, 1)
+        ratios = {
+            "tokens/s, eight clients over one": [throughput_gain(url) for _ in range(turns)],
+            "time for 24 tokens, beside a prefill over alone": [
+                slowdown_beside_prefill(url, turn) for turn in range(turns)
+            ],
+        }
+        if arguments.against:
+            with serving(*model, geex=[arguments.against]) as (_, other):
+                ratios["time alone, over the other version's"] = [
+                    lone_time_against(url, other, turn) for turn in range(6 * turns)
+                ]
+    rows = [
+        (name, f"{median(each):.2f}×", f"{min(each):.2f} to {max(each):.2f}")
+        for name, each in ratios.items()
+    ]
+    print_table(("", "median", "range"), rows)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
-"""`load` and `Model`: the one door that every front end uses."""
+"""`load` and `Model`: the Python API, as a thin face on a `LocalService`."""
 
 import os
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
@@ -16,10 +15,11 @@ from geexmlx.api.options import (
     read_options,
 )
 from geexmlx.api.progress import Progress, silent
+from geexmlx.api.requests import Chat, Raw, Write, require_text
 from geexmlx.api.results import Completion, Stream
 from geexmlx.errors import RequestError
-from geexmlx.service.local import Session
-from geexmlx.service.prompt_builder import read_document
+from geexmlx.service.documents import DocumentReader
+from geexmlx.service.local import LocalService
 from geexmlx.settings.values import DEFAULT_MODEL, DEFAULT_PROMPT_TOKENS, Settings, with_values
 from geexmlx.tokenizer import Tokenizer
 from geexmlx.workspace.context import Context
@@ -54,36 +54,37 @@ def load(
         "gpu_memory": gpu_memory, "context_length": context_length, "prompt_tokens": prompt_tokens,
         "drafting": drafting,
     }  # fmt: skip
-    return Model(Session(with_values(Settings(), arguments, "load"), progress))
+    return Model(LocalService(with_values(Settings(), arguments, "load"), progress))
 
 
 class Model:
-    """Made by `load`. Any thread may call it; concurrent requests take turns.
+    """Made by `load`. Any thread may call it; concurrent requests share each step.
 
     Requests take these options: `max_tokens`, `temperature` (0 is greedy), `top_p`, `top_k`,
     `seed`, `stop` (strings that end the text), `timeout` (seconds), `cancel` (a `threading.Event`)
     and `min_confidence` (below which the text is withheld).
     """
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, service: LocalService) -> None:
+        self._service = service
+        self._documents = DocumentReader()
 
     @property
     def name(self) -> str:
-        return self._session.name
+        return self._service.name
 
     @property
     def backend(self) -> str:
         """metal, cuda, cpu or mlx-cpu; with "+cpu" if the layers are split."""
-        return self._session.plan.backend
+        return self._service.plan.backend
 
     @property
     def context_length(self) -> int:
-        return self._session.plan.context
+        return self._service.plan.context
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self._session.prompt_builder.tokenizer
+        return self._service.tokenizer
 
     def complete(
         self,
@@ -118,15 +119,12 @@ class Model:
         **options: Unpack[OptionKeywords],
     ) -> Stream:
         """`complete`, piece by piece."""
-        began, settings = self._begin(), read_options(options, SUGGESTION_TOKENS)
-        prompt_builder = self._session.prompt_builder
+        settings = read_options(options, SUGGESTION_TOKENS)
         if raw:
-            task = prompt_builder.raw(prefix, settings)
-        else:
-            document, cursor = read_document(prefix, suffix, language, path, context)
-            newline = "\r\n" if "\r\n" in prefix[-4000:] + suffix[:4000] else "\n"
-            task = prompt_builder.suggestion(document, cursor, newline, settings)
-        return Stream(self._session.answer(task, settings, began))
+            require_text(prompt=prefix)
+            return self._service.submit(Raw(prefix), settings)
+        request = self._documents.suggest(prefix, suffix, language, path, context)
+        return self._service.submit(request, settings)
 
     def write(
         self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]
@@ -141,9 +139,8 @@ class Model:
         self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]
     ) -> Stream:
         """`write`, piece by piece."""
-        began, settings = self._begin(), read_options(options, PROGRAM_TOKENS)
-        task = self._session.prompt_builder.program(request, language, settings)
-        return Stream(self._session.answer(task, settings, began))
+        settings = read_options(options, PROGRAM_TOKENS)
+        return self._service.submit(Write(request, language), settings)
 
     def chat(
         self,
@@ -163,9 +160,7 @@ class Model:
         **options: Unpack[OptionKeywords],
     ) -> Stream:
         """`chat`, piece by piece."""
-        began, settings = self._begin(), read_options(options, CHAT_TOKENS)
-        task = self._session.prompt_builder.chat(messages, tools, settings)
-        return Stream(self._session.answer(task, settings, began))
+        return self._service.submit(Chat(messages, tools), read_options(options, CHAT_TOKENS))
 
     def generate(
         self,
@@ -178,25 +173,20 @@ class Model:
         seed: int | None = None,
     ) -> Iterator[int]:
         """The bare model's next ids, up to its end token. No tokens are added to `token_ids`."""
-        self._begin()
         options = OptionKeywords(temperature=temperature, top_p=top_p, top_k=top_k, seed=seed)
-        ids = self._session.prompt_builder.checked_ids(token_ids)
-        return self._session.tokens(ids, read_options(options, max_tokens))
+        return self._service.generate(token_ids, read_options(options, max_tokens))
 
     def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
         """[len(token_ids), vocabulary]: the scores of the token after each position."""
-        return self._session.logits(self._session.prompt_builder.checked_ids(token_ids, spare=0))
+        return self._service.logits(token_ids)
 
     def close(self) -> None:
         """Gives the memory back and ends the model's threads. Closing twice does nothing."""
-        self._session.close()
+        self._service.close()
+        self._documents.forget()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _begin(self) -> float:
-        self._session.require_open()
-        return time.perf_counter()

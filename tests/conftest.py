@@ -6,13 +6,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from support import checkpoints, reference
-from support.scripted import ScriptedBackend
+from support.scripted import scripted_service
 
 import geexmlx
-from geexmlx.backends.plan import make_plan
 from geexmlx.convert import convert
 from geexmlx.library import install, locations
-from geexmlx.service import local
 from geexmlx.settings.values import Settings
 
 settings.register_profile(
@@ -116,19 +114,15 @@ def base_model(trained):
 
 
 @pytest.fixture
-def scripted(converted, monkeypatch):
+def scripted(converted):
     """A model with a real tokenizer and engine, whose backend says what the test tells it to."""
-    sessions = []
+    services = []
 
     def load(script, family="llama", **overrides):
-        def open_backend(folder, device, resources):
-            plan = make_plan(folder, None, 1 << 40, context=resources.context_length)
-            return ScriptedBackend(folder, script), plan
-
         settings = Settings(model=str(converted(family)), backend="cpu", **overrides)
-        sessions.append(local.Session(settings, open_backend=open_backend))
-        return geexmlx.Model(sessions[-1])
+        services.append(scripted_service(settings, script))
+        return geexmlx.Model(services[-1])
 
     yield load
-    for opened in sessions:
+    for opened in services:
         opened.close()

@@ -3,8 +3,9 @@
 import math
 import numbers
 import secrets
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypedDict
 
 from geexmlx.errors import RequestError
@@ -43,6 +44,17 @@ class Options:
     timeout: float
     cancel: Cancellation | None
     min_confidence: float
+    asked_at: float = field(default_factory=time.perf_counter, compare=False)
+    """`timeout` and the timings count from here."""
+
+    def to_json(self) -> dict[str, Any]:
+        """What `read_options` makes the same options from, with the time that is left."""
+        names = OptionKeywords.__annotations__.keys() - {"cancel", "max_tokens", "timeout"}
+        left = max(0.0, self.asked_at + self.timeout - time.perf_counter())
+        return {name: getattr(self, name) for name in names} | {
+            "max_tokens": int(self.max_tokens) if math.isfinite(self.max_tokens) else None,
+            "timeout": left if math.isfinite(left) else None,
+        }
 
 
 def read_options(given: OptionKeywords, max_tokens: int | None) -> Options:

@@ -1,6 +1,7 @@
 """What a request gives back."""
 
-from collections.abc import Generator
+import threading
+from collections.abc import Callable, Generator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
@@ -61,19 +62,30 @@ class Completion:
 class Stream:
     """An iterator over text that can no longer be retracted. The pieces join to the final text."""
 
-    def __init__(self, pieces: Generator[str, None, Completion]) -> None:
-        self._pieces = pieces
+    def __init__(
+        self, pieces: Generator[str, None, Completion], stop: Callable[[], None] = lambda: None
+    ) -> None:
+        """`stop` makes `pieces` return soon, from any thread."""
+        self._pieces, self._stop = pieces, stop
         self._completion: Completion | None = None
+        self._is_closed = False
+        self._reading = threading.Lock()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> str:
-        try:
-            return next(self._pieces)
-        except StopIteration as end:
-            self._completion = self._completion or end.value
-            raise StopIteration from None
+        with self._reading:
+            try:
+                if not self._is_closed:
+                    piece = next(self._pieces)
+                    if not self._is_closed:  # another thread may have closed it meanwhile
+                        return piece
+            except StopIteration as end:
+                if not self._is_closed:
+                    self._completion = self._completion or end.value
+            self._pieces.close()
+        raise StopIteration
 
     def result(self) -> Completion:
         """Generates whatever is left, and returns the whole."""
@@ -84,5 +96,11 @@ class Stream:
         return self._completion
 
     def close(self) -> None:
-        """Stops generating. What was computed stays cached."""
-        self._pieces.close()
+        """Stops generating. Any thread may call it. What was computed stays cached."""
+        self._is_closed = True
+        self._stop()
+        if self._reading.acquire(blocking=False):  # otherwise its reader finishes the job
+            try:
+                self._pieces.close()
+            finally:
+                self._reading.release()

@@ -10,7 +10,7 @@ from geexmlx.backends.cpu import _native
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import Device, find_device, gpu_in_sight
 from geexmlx.backends.plan import Plan, make_plan
-from geexmlx.backends.protocol import Backend, Sampling
+from geexmlx.backends.protocol import Backend, Choose, Row, Sampling
 from geexmlx.errors import BackendError, RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
@@ -124,8 +124,9 @@ def _build(folder: ModelFolder, plan: Plan, threads: int) -> Backend:
 
 def warm_up(backend: Backend) -> None:
     """CUDA compiles a kernel at its first use. Let that, and any failure, happen while loading."""
-    sequence = backend.new_sequence()
-    for rows in (16, 32, 64):  # each has a matmul kernel of its own
-        sequence.prefill([0] * rows)
-    sequence.verify([0, 0], Sampling(temperature=1.0, top_p=0.9), [None, None])
-    sequence.decode(0, Sampling())
+    cache = backend.new_cache()
+    for count in (16, 32, 64):  # each has a matmul kernel of its own
+        backend.run([Row(cache, [0] * count)])
+    backend.run([Row(cache, [0, 0], Choose(Sampling(temperature=1.0, top_p=0.9), [None, None]))])
+    backend.run([Row(cache, [0], Choose(Sampling()))])
+    cache.release()

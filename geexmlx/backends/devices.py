@@ -5,6 +5,7 @@ import platform
 import re
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
@@ -44,11 +45,21 @@ def find_device(backend: str) -> Device:
     return Device(name, host.processor_name(), host.free_memory())
 
 
+@cache
+def _first_process_to_use_mlx() -> int:
+    return os.getpid()
+
+
 def _import_mlx(remedy: str) -> ModuleType:
     try:
         import mlx.core
     except ImportError as error:
         raise BackendError(f"MLX does not load ({str(error).splitlines()[0]}). {remedy}") from None
+    if _first_process_to_use_mlx() != os.getpid():  # its threads and the GPU stayed with the parent
+        raise BackendError(
+            "MLX cannot run in a process that was forked after using it. "
+            "Start children with the `spawn` method."
+        )
     return mlx.core
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from geexmlx.backends.cpu.backend import PREFILL_CHUNK
 from geexmlx.backends.devices import Device
+from geexmlx.backends.protocol import MAX_ROWS
 from geexmlx.errors import BackendError
 from geexmlx.store.config import EMBEDDING
 from geexmlx.store.folder import ModelFolder
@@ -28,7 +29,7 @@ class Plan:
     """Of the CPU's layers; the others are read from disk at each step."""
     context: int
     cache_bytes: int
-    """For all cached sequences together."""
+    """For the caches of all requests together, running or idle."""
     weight_bytes: int
     host_bytes: int
     gpu_bytes: int
@@ -162,7 +163,7 @@ def _cpu_scratch(folder: ModelFolder, context: int) -> int:
     config = folder.config
     rows = PREFILL_CHUNK if config.architecture.is_causal else context
     partials = 256 * config.num_attention_heads * config.head_dim
-    return 4 * (rows * _row_values(folder) + partials + 12 * config.vocab_size)
+    return 4 * (rows * _row_values(folder) + partials + (MAX_ROWS + 4) * config.vocab_size)
 
 
 def _gpu_scratch(folder: ModelFolder, device: Device, context: int) -> int:

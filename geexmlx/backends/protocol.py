@@ -1,8 +1,8 @@
-"""What the engine asks of a backend."""
+"""What the engine asks of a backend: caches that only hold state, and steps that run rows."""
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -10,6 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geexmlx.errors import BackendError
+from geexmlx.store.tensors import Floats
+
+MAX_ROWS = 16
+MAX_ALTERNATIVES = 20
 
 Mask = NDArray[np.bool_]
 """[vocabulary]: the tokens that may be chosen."""
@@ -35,43 +39,118 @@ class Choice(NamedTuple):
     token: int
     logprob: float
     """Among the allowed tokens, at temperature 1."""
+    alternatives: tuple[tuple[int, float], ...] = ()
+    """The likeliest allowed tokens with their log-probabilities, the best first."""
 
 
-class Sequence(Protocol):
-    """Tokens and their KV cache. After an exception, a sequence must be dropped."""
+@dataclass(frozen=True)
+class Choose:
+    """Picks what follows each of a row's last `len(masks)` tokens."""
 
-    tokens: list[int]
+    sampling: Sampling
+    masks: Sequence[Mask | None] = (None,)
+    alternatives: int = 0
 
+    def __len__(self) -> int:
+        return len(self.masks)
+
+
+@dataclass(frozen=True)
+class Score:
+    """Gives the log-probability of `targets` after each of a row's last `len(targets)` tokens."""
+
+    targets: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+
+@dataclass(frozen=True)
+class Logits:
+    """Gives [count, vocabulary] for a row's last `count` tokens."""
+
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+
+Want = Choose | Score | Logits
+Result = list[Choice] | Floats | Exception
+"""A row's choices or scores (none if nothing was wanted), its logits, or why it alone failed."""
+
+
+class Allocation(Hashable, Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def prefill(self, tokens: list[int]) -> None:
-        """Appends `tokens`, and computes nothing but their cache."""
 
-    def decode(self, token: int, sampling: Sampling) -> Choice:
-        """Appends `token` and chooses the next. It may start on that one before it returns."""
+class Cache(Protocol):
+    """The keys and values of some tokens. The engine remembers which tokens they were."""
 
-    def verify(
-        self, tokens: list[int], sampling: Sampling, masks: list[Mask | None]
-    ) -> list[Choice]:
-        """Appends `tokens` in one pass, and chooses what follows each of the last `len(masks)`."""
+    @property
+    def length(self) -> int: ...
 
-    def logits(self, tokens: list[int]) -> NDArray[np.float32]:
-        """Appends `tokens` and returns [len(tokens), vocabulary]."""
+    def allocations(self) -> Iterable[Allocation]:
+        """The memory that it holds, some of which its forks hold too."""
 
-    def truncate(self, length: int) -> None: ...
+    def growth(self, length: int) -> int:
+        """The bytes that `reserve` would add."""
+
+    def reserve(self, length: int) -> None:
+        """Makes room to grow to `length` tokens."""
+
+    def truncate(self, length: int) -> None:
+        """Forgets the tokens after `length`, and the room for them."""
 
     def fork(self, length: int) -> Self:
-        """A copy of the first `length` tokens."""
+        """A cache of the first `length` tokens, which shares their pages."""
+
+    def release(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Row:
+    """Tokens to append to a cache. With no `want`, nothing but their cache is computed."""
+
+    cache: Cache
+    tokens: list[int]
+    want: Want | None = None
+
+    @property
+    def outputs(self) -> int:
+        return len(self.want) if self.want else 0
+
+
+@dataclass(frozen=True)
+class Limits:
+    tokens: int
+    """In a step: enough for full speed, and few enough to be cancelled soon."""
+    cheap_tokens: int
+    """A step of this many takes little longer than a step of one."""
+    page_tokens: int
+    is_causal: bool
+    """If not, a cache's first row must hold the whole prompt, however long it is."""
+    rows: int = MAX_ROWS
 
 
 class Backend(Protocol):
-    prefill_chunk: int
-    """Tokens to a pass: enough for full speed, and few enough to be cancelled soon."""
+    @property
+    def limits(self) -> Limits: ...
 
-    def new_sequence(self) -> Sequence: ...
+    def new_cache(self) -> Cache: ...
+
+    def run(self, rows: Sequence[Row]) -> list[Result]:
+        """One pass over the weights for all `rows`, each of which has a cache of its own.
+
+        If the step as a whole raises, each cache's `length` says how much of it is still right.
+        """
 
     def close(self) -> None: ...
+
+
+def memory_of(caches: Iterable[Cache]) -> int:
+    return sum(part.nbytes for part in {part for cache in caches for part in cache.allocations()})
 
 
 def non_finite_logits() -> BackendError:
@@ -81,13 +160,19 @@ def non_finite_logits() -> BackendError:
     )
 
 
-def checked_choices(pairs: Iterable[tuple[float, float]]) -> list[Choice]:
+def checked_choices(picks: Iterable[Sequence[Sequence[float]]]) -> Result:
+    """Each pick is (token, logprob) for the choice, and then for its alternatives."""
     choices = []
-    for token, logprob in pairs:
+    for (token, logprob), *others in picks:
         if not math.isfinite(logprob):
-            raise non_finite_logits()
-        choices.append(Choice(int(token), logprob))
+            return non_finite_logits()
+        alternatives = tuple((int(other), score) for other, score in others if score > -math.inf)
+        choices.append(Choice(int(token), logprob, alternatives))
     return choices
+
+
+def checked_logits(logits: Floats) -> Result:
+    return logits if np.isfinite(logits).all() else non_finite_logits()
 
 
 def chatglm1_prompt(tokens: list[int], markers: tuple[int, ...]) -> tuple[int, int]:

@@ -1,42 +1,66 @@
 """The first layers on a GPU that cannot hold them all, and the rest on the CPU kernels."""
 
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
-from geexmlx.backends.cpu.backend import CpuBackend, CpuSequence
-from geexmlx.backends.mlx.backend import MlxBackend, MlxSequence
-from geexmlx.store.tensors import Floats
+from geexmlx.backends.cpu.backend import CpuBackend
+from geexmlx.backends.cpu.cache import CpuCache
+from geexmlx.backends.mlx.backend import MlxBackend
+from geexmlx.backends.mlx.cache import MlxCache
+from geexmlx.backends.protocol import Allocation, Result, Row
+
+
+@dataclass(frozen=True, eq=False)
+class SplitCache:
+    front: MlxCache
+    back: CpuCache
+
+    @property
+    def length(self) -> int:
+        """The two differ only after a step that failed."""
+        return min(self.front.length, self.back.length)
+
+    def allocations(self) -> list[Allocation]:
+        return [*self.front.allocations(), *self.back.allocations()]
+
+    def growth(self, length: int) -> int:
+        return self.front.growth(length) + self.back.growth(length)
+
+    def reserve(self, length: int) -> None:
+        if self.front.length != self.back.length:
+            self.truncate(self.length)
+        self.front.reserve(length)
+        self.back.reserve(length)
+
+    def truncate(self, length: int) -> None:
+        self.front.truncate(length)
+        self.back.truncate(length)
+
+    def fork(self, length: int) -> Self:
+        return type(self)(self.front.fork(length), self.back.fork(length))
+
+    def release(self) -> None:
+        self.truncate(0)
 
 
 class SplitBackend:
     def __init__(self, back: CpuBackend, front: MlxBackend) -> None:
-        self.prefill_chunk = back.prefill_chunk
+        self.limits = back.limits
         self._front, self._back = front, back
 
-    def new_sequence(self) -> "SplitSequence":
-        return SplitSequence(self._front.new_sequence(), self._back)
+    def new_cache(self) -> SplitCache:
+        return SplitCache(self._front.new_cache(), self._back.new_cache())
+
+    def run(self, rows: Sequence[Row]) -> list[Result]:
+        front_rows, back_rows = [], []
+        for row in rows:
+            cache = cast(SplitCache, row.cache)
+            cache.reserve(cache.length + len(row.tokens))
+            front_rows.append(Row(cache.front, row.tokens))
+            back_rows.append(replace(row, cache=cache.back))
+        return self._back.run(back_rows, self._front.hidden(front_rows))
 
     def close(self) -> None:
         self._back.close()
         self._front.close()
-
-
-class SplitSequence(CpuSequence):
-    def __init__(self, front: MlxSequence, back: CpuBackend) -> None:
-        super().__init__(back)
-        self._front = front
-
-    @property
-    def nbytes(self) -> int:
-        return self._front.nbytes + super().nbytes
-
-    def truncate(self, length: int) -> None:
-        self._front.truncate(length)
-        super().truncate(length)
-
-    def fork(self, length: int) -> Self:
-        twin = super().fork(length)
-        twin._front = self._front.fork(length)
-        return twin
-
-    def _earlier_layers(self, tokens: list[int]) -> Floats:
-        return self._front.hidden(tokens)

@@ -3,19 +3,21 @@
 import select
 import sys
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from geexmlx.api.options import CHAT_TOKENS, OptionKeywords, read_options
-from geexmlx.cli.options import Seed, Temperature, TopP, open_session, with_settings
+from geexmlx.api.requests import Chat
+from geexmlx.cli.options import Seed, Temperature, TopP, open_service, with_settings
 from geexmlx.cli.terminal import log
 from geexmlx.errors import ContextError
 from geexmlx.settings.values import Settings
 
 if TYPE_CHECKING:
     from geexmlx.api.results import Stream
-    from geexmlx.model import Model
+    from geexmlx.api.service import Service
 
 _FENCE = '"""'
 _HELP = (
@@ -28,7 +30,7 @@ _CUT_SHORT = {
 }
 
 
-@with_settings()
+@with_settings("api_key")
 def chat(
     settings: Settings,
     system: Annotated[str | None, typer.Option(help="Instructions for the whole chat.")] = None,
@@ -36,30 +38,34 @@ def chat(
     temperature: Temperature = 0.0,
     top_p: TopP = None,
     seed: Seed = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Chat with the model of this `geex serve`.")
+    ] = None,
 ) -> None:
     """Chat in the terminal. Ctrl-C stops an answer, and not the chat."""
     from geexmlx.library.catalogue import CATALOGUE, catalogue_name
-    from geexmlx.model import Model
     from geexmlx.prompts.chat.formats import base_model_error
 
     options = OptionKeywords(max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
     read_options(options, max_tokens)
-    name = catalogue_name(settings.model)
+    # The `server` setting names the editor's model, which may be unable to chat.
+    settings = replace(settings, server=server)
+    name = None if server else catalogue_name(settings.model)
     if name and not CATALOGUE[name].can_chat:
         raise base_model_error()  # before a download
-    session = open_session(settings)
-    with Model(session) as model:
-        if not session.prompt_builder.chat_format.exists:
+    with closing(open_service(settings)) as service:
+        model = service.describe()
+        if not model.chat:
             raise base_model_error()
         if sys.stdin.isatty():
             with suppress(ImportError):
                 import readline  # noqa: F401  (gives `input` editing and history)
             log.info("Chatting with %s. %s", model.name, _HELP)
         opening = [{"role": "system", "content": system}] if system else []
-        _converse(model, opening, options)
+        _converse(service, opening, options)
 
 
-def _converse(model: "Model", opening: list[dict[str, str]], options: OptionKeywords) -> None:
+def _converse(service: "Service", opening: list[dict[str, str]], options: OptionKeywords) -> None:
     turns: list[dict[str, str]] = []
     while (line := _ask()) is not None and line.strip() not in ("/exit", "/quit"):
         match line.strip():
@@ -74,7 +80,7 @@ def _converse(model: "Model", opening: list[dict[str, str]], options: OptionKeyw
                 log.info(_HELP)
             case _:
                 question = {"role": "user", "content": line}
-                if stream := _start(model, opening, turns, question, options):
+                if stream := _start(service, opening, turns, question, options):
                     turns += [question, {"role": "assistant", "content": _print_answer(stream)}]
 
 
@@ -102,7 +108,7 @@ def _ask() -> str | None:
 
 
 def _start(
-    model: "Model",
+    service: "Service",
     opening: list[dict[str, str]],
     turns: list[dict[str, str]],
     question: dict[str, str],
@@ -112,7 +118,9 @@ def _start(
     kept = turns
     while True:
         try:
-            stream = model.stream_chat([*opening, *kept, question], **options)
+            stream = service.submit(
+                Chat([*opening, *kept, question]), read_options(options, CHAT_TOKENS)
+            )
         except ContextError as error:
             if not kept and not sys.stdin.isatty():
                 raise

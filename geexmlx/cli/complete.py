@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from geexmlx.api.options import SUGGESTION_TOKENS, OptionKeywords, read_options
-from geexmlx.cli.options import Json, Seed, Temperature, TopK, TopP, with_settings
-from geexmlx.cli.terminal import log, print_json, progress_display
+from geexmlx.api.options import (
+    PROGRAM_TOKENS,
+    SUGGESTION_TOKENS,
+    OptionKeywords,
+    Options,
+    read_options,
+)
+from geexmlx.api.requests import Raw, Suggest, Write
+from geexmlx.cli.options import Json, Seed, Temperature, TopK, TopP, open_service, with_settings
+from geexmlx.cli.terminal import log, print_json
 from geexmlx.errors import RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import decode_text, read_text
@@ -79,7 +86,8 @@ def complete(
     )
     if max_tokens is not None:
         options["max_tokens"] = max_tokens
-    checked = read_options(options, SUGGESTION_TOKENS)  # a mistake should not wait for a download
+    usual_tokens = SUGGESTION_TOKENS if file or raw else PROGRAM_TOKENS
+    checked = read_options(options, usual_tokens)  # a mistake should not wait for a download
     if file is None:
         if line or column or context:
             raise RequestError("--line, --column and --context need --file.")
@@ -89,52 +97,46 @@ def complete(
     else:
         prefix, suffix = split_at(read_text(file), line, column)
 
-    seen = prefix
-    if file and not raw:
-        from geexmlx.service.prompt_builder import read_document
+    request: Raw | Suggest | Write
+    if raw:
+        request = Raw(prefix)
+    elif file:
+        from geexmlx.service.documents import DocumentReader
 
-        document, _ = read_document(prefix, suffix, language, file, context)
-        if show_prompt and settings.server:
-            from geexmlx.service.remote import RemoteModel
-
-            asking = RemoteModel(settings.server, settings.api_key).stream
-            options["timeout"] = 0
-            asked = asking(
-                prefix, suffix=suffix, language=language, path=file, context=context, **options
-            )
-            seen = asked.result().prompt
-        elif show_prompt:
-            from geexmlx.service.preview import preview_prompt
-
-            seen = preview_prompt(document, settings, checked.max_tokens)
-    elif not raw:
-        from geexmlx.prompts.write.repairing import repair_prompt
-
-        request = repair_prompt(prefix, language)
-        seen = request.prompt
-        if request.changes:
-            log.info("Repaired the prompt: %s.", "; ".join(request.changes))
+        request = DocumentReader().suggest(prefix, suffix, language, file, context)
+    else:
+        request = Write(prefix, language)
+        _report_repairs(request)
     if show_prompt:
+        seen = _prompt_for(request, settings, checked)
         return print_json({"prompt": seen}) if json else _print_text(seen)
 
-    from geexmlx.service.remote import load_or_connect
-
-    with progress_display() as progress:
-        model = load_or_connect(settings, progress)
-    with closing(model):
-        if file or raw:
-            stream = model.stream(
-                prefix,
-                suffix=suffix,
-                language=language,
-                path=file,
-                context=context,
-                raw=raw,
-                **options,
-            )
-        else:
-            stream = model.stream_write(prefix, language=language, **options)
+    with closing(open_service(settings)) as service:
+        stream = service.submit(request, read_options(options, usual_tokens))  # timed from here
         return print_json(stream.result().to_json()) if json else _print_stream(stream)
+
+
+def _report_repairs(request: Write) -> None:
+    from geexmlx.prompts.write.repairing import repair_prompt
+
+    if changes := repair_prompt(request.text, request.language).changes:
+        log.info("Repaired the prompt: %s.", "; ".join(changes))
+
+
+def _prompt_for(request: Raw | Suggest | Write, settings: Settings, options: Options) -> str:
+    """Loads no weights."""
+    if isinstance(request, Raw):
+        return str(request.prompt)
+    if isinstance(request, Write):
+        from geexmlx.prompts.write.repairing import repair_prompt
+
+        return repair_prompt(request.text, request.language).prompt
+    if settings.server:
+        with closing(open_service(settings)) as service:
+            return service.prompt(request, options)
+    from geexmlx.service.preview import preview_prompt
+
+    return preview_prompt(request, settings, options)
 
 
 def _read_prompt(prompt: str | None) -> str:

@@ -2,14 +2,14 @@
 
 import random
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from geexmlx.api.options import OptionKeywords
-from geexmlx.cli.options import Json, Temperature, TopP, open_session, with_settings
+from geexmlx.cli.options import Json, Temperature, TopP, open_local_service, with_settings
 from geexmlx.cli.terminal import print_json, print_table, progress_display
 from geexmlx.errors import RequestError
 from geexmlx.settings.values import Settings
@@ -32,8 +32,8 @@ def bench(
     with progress_display() as progress:
         install.obtain(locations.locate(settings.model), progress)  # converting is not loading
     began = time.perf_counter()
-    session = open_session(settings)
-    with Model(session) as model, progress_display() as progress:
+    service = open_local_service(settings)
+    with Model(service) as model, progress_display() as progress:
         list(model.generate(speed.random_prompt(model, 1, 0), max_tokens=1))
         result: dict[str, Any] = {"model": model.name, "backend": model.backend}
         result["load_seconds"] = time.perf_counter() - began
@@ -49,14 +49,14 @@ def bench(
         result["peak_memory_bytes"] = speed.peak_memory()
         if on_gpu:
             result["peak_gpu_memory_bytes"] = speed.gpu_peak_memory()
-    bandwidth = speed.gpu_bandwidth() if on_gpu else speed.memory_bandwidth(session.threads)
+    bandwidth = speed.gpu_bandwidth() if on_gpu else speed.memory_bandwidth(service.threads)
     result["memory_bytes_per_second"] = bandwidth
-    result["bandwidth_share"] = rate * session.folder.bytes_a_token / bandwidth
+    result["bandwidth_share"] = rate * service.folder.bytes_a_token / bandwidth
     if json:
         return print_json(result)
     gpu_peak = f", {size_text(result['peak_gpu_memory_bytes'])} on the GPU" if on_gpu else ""
     return print(
-        f"model        {model.name}: {session.plan}",
+        f"model        {model.name}: {service.plan}",
         f"load         {result['load_seconds']:.2f} s to the first token",
         f"prefill      {result['prefill_tokens_per_second']:.1f} tokens/s",
         f"decode       {rate:.1f} tokens/s",
@@ -107,8 +107,8 @@ def evaluate(
         sets = {file.name: problems.read_problems(file) for file in problems.problem_files(path)}
         if not sets:
             holes = cursors.choose_holes(path, limit or 200, seed, only)
-            held.enter_context(Model(session := open_session(settings)))
-            rows = cursors.evaluate_holes(session, holes, progress)
+            service = held.enter_context(closing(open_local_service(settings)))
+            rows = cursors.evaluate_holes(service, holes, progress)
         elif not allow_code_execution:
             raise RequestError(
                 "Scoring runs code that a model wrote, with your rights and only limits on time "
@@ -116,7 +116,7 @@ def evaluate(
             )
         solvers: dict[str, passing.Solver] = {"reference": passing.reference}
         if sets and pipeline != "reference":
-            model = held.enter_context(Model(open_session(settings)))
+            model = held.enter_context(Model(open_local_service(settings)))
             options = OptionKeywords(temperature=temperature, top_p=top_p, seed=seed)
             makers = {"bare": passing.with_bare_model, "geexmlx": passing.with_pipeline}
             solvers = {

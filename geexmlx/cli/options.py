@@ -13,7 +13,8 @@ from geexmlx.library.catalogue import CATALOGUE
 from geexmlx.settings.values import DEFAULT_MODEL, Settings, read_settings
 
 if TYPE_CHECKING:
-    from geexmlx.service.local import Session
+    from geexmlx.api.service import Service
+    from geexmlx.service.local import LocalService
 
 
 def model_names(incomplete: str) -> list[str]:
@@ -87,8 +88,16 @@ def with_settings(*extra_flags: str, or_error: bool = False) -> Callable[[Comman
     return decorate
 
 
-def open_session(settings: Settings) -> "Session":
-    from geexmlx.service.local import Session
+def open_service(settings: Settings) -> "Service":
+    """The model of `--server` if one is set, and otherwise one in this process."""
+    from geexmlx.service.connect import connect
 
     with progress_display() as progress:
-        return Session(settings, progress)
+        return connect(settings, progress)
+
+
+def open_local_service(settings: Settings) -> "LocalService":
+    from geexmlx.service.local import LocalService
+
+    with progress_display() as progress:
+        return LocalService(settings, progress)

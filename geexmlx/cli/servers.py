@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from geexmlx.cli.options import open_session, with_settings
+from geexmlx.cli.options import open_local_service, with_settings
 from geexmlx.errors import GeexError
 from geexmlx.settings.values import Settings
 
@@ -37,5 +37,5 @@ def serve(
     from geexmlx.server.guard import Access
 
     access = Access.for_address(host, settings.api_key, allow_host or [])
-    with listen(host, port) as listener, closing(open_session(settings)) as session:
-        run(build_app(session, access), listener, f"{session.name} ({session.plan})")
+    with listen(host, port) as listener, closing(open_local_service(settings)) as service:
+        run(build_app(service, access), listener, f"{service.name} ({service.plan})")

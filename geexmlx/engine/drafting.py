@@ -16,6 +16,7 @@ _LEARNING_RATE = 0.03
 _PRIOR_ROW_COST = 0.3
 _MARGIN = 1.1  # a pass may also be wasted because the answer ends within it
 _FORGET_EVERY = 400
+_SURE_ENOUGH = 0.75
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,28 @@ class Drafter:
                 best_length, best_rate = length, rate
         return guess.tokens[:best_length]
 
-    def learn(self, guess: Guess | None, drafted: int, produced: list[int], seconds: float) -> None:
-        """Guesses that were not drafted teach acceptance too, at no cost."""
+    def surest_part(self, guess: Guess | None, limit: int) -> list[int]:
+        """For a step that others share, where a draft costs nearly as much as one of their rows."""
+        if guess is None:
+            return []
+        length, survival = 0, 1.0
+        while length < min(limit, len(guess.tokens)):
+            survival *= self._acceptance[_bucket(guess.matched + length)]
+            if survival < _SURE_ENOUGH:
+                break
+            length += 1
+        return guess.tokens[:length]
+
+    def learn(
+        self, guess: Guess | None, drafted: int, produced: list[int], seconds: float | None
+    ) -> None:
+        """Guesses that were not drafted teach acceptance too. A shared step has no `seconds`."""
         if guess:
             for matched, hit in enumerate(map(eq, guess.tokens, produced), guess.matched):
                 bucket = _bucket(matched)
                 self._acceptance[bucket] += _LEARNING_RATE * (hit - self._acceptance[bucket])
+        if seconds is None or (drafted and not self._decode_seconds):
+            return
         if drafted:
             self._costs[drafted].append(max(1.0, seconds / median(self._decode_seconds)))
         else:

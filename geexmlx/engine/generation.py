@@ -1,136 +1,140 @@
-"""One request's way through the model, a small step at a time.
+"""The job that writes: it reads a prompt, heals its end, and then chooses token after token."""
 
-Between steps the caller may stop, roll back, or let another request have a turn. Whatever was
-computed stays in the cache.
-"""
-
-import time
-from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
-from geexmlx.backends.protocol import Choice, Mask, Sampling, Sequence
-from geexmlx.engine.drafting import look_up
-from geexmlx.engine.engine import Engine
+from geexmlx.backends.protocol import Cache, Choice, Choose, Mask, Result, Row, Sampling
+from geexmlx.engine.drafting import MAX_DRAFT, Drafter, Guess, look_up
+from geexmlx.engine.healing import Healer
+from geexmlx.engine.job import Job
 
 
-class Generation:
-    def __init__(
-        self, engine: Engine, prompt: list[int], sampling: Sampling, *, heal: bool = False
-    ) -> None:
-        self._engine = engine
-        self._sampling = sampling
-        redo = engine.healer.tokens_to_redo(prompt) if heal else 0
-        self._start = len(prompt) - redo
-        self._tokens = prompt[: self._start]
-        self._history = "".join(map(chr, self._tokens))  # the same, for `str.rfind`
-        self._typed_tokens = prompt[self._start :]
-        self.typed = b"".join(map(engine.healer.spell, self._typed_tokens))
+@dataclass(frozen=True)
+class Brief:
+    """What to generate."""
+
+    prompt: list[int]
+    sampling: Sampling
+    max_tokens: int
+    """Not counting those that only spell the prompt's end again."""
+    stop_ids: Collection[int]
+    heals: bool = False
+    alternatives: int = 0
+    kept: tuple[int, ...] = ()
+    """Tokens of an earlier attempt, to go on from."""
+    bans: tuple[tuple[int, int], ...] = ()
+    """(count, token): that token may not come after that many generated ones."""
+
+    def retry(self, kept: list[int], banned: int) -> "Brief":
+        earlier = tuple(ban for ban in self.bans if ban[0] <= len(kept))
+        return replace(self, kept=tuple(kept), bans=(*earlier, (len(kept), banned)))
+
+
+class Generation(Job[list[Choice]]):
+    def __init__(self, brief: Brief, healer: Healer, drafter: Drafter | None) -> None:
+        redo = healer.tokens_to_redo(brief.prompt) if brief.heals else 0
+        start = len(brief.prompt) - redo
+        super().__init__(brief.prompt[:start], start)
+        self.brief = brief
+        self._healer, self._drafter = healer, drafter
+        self._history = "".join(map(chr, self.tokens))  # the same, for `str.rfind`
+        self._typed_tokens = brief.prompt[start:]
+        self.typed = b"".join(map(healer.spell, self._typed_tokens))
         """The end of the prompt, which the first tokens will spell again."""
-        self._banned: defaultdict[int, list[int]] = defaultdict(list)
-        self._sequence: Sequence | None = None
-        self.cached_tokens = 0
+        self._untyped = self.typed
+        self._tokens_left = brief.max_tokens
+        self._guess: Guess | None = None
+        self._is_decoding = False
+        for token in brief.kept:
+            self._append(token)
 
-    def step(self, limit: int) -> list[Choice]:
-        """Prefills one chunk and returns nothing, or returns new tokens, drafted up to `limit`."""
-        cache = self._engine.cache
-        if self._sequence is None:
-            self._sequence = cache.take(self._tokens[:-1])
-            self.cached_tokens = len(self._sequence.tokens)
-        sequence = self._sequence
-        try:
-            cache.make_room()
-            choices = self._advance(sequence, limit)
-        except BaseException:
-            self._sequence = None
-            cache.discard(sequence)
-            raise
-        self._tokens += [choice.token for choice in choices]
-        self._history += "".join(chr(choice.token) for choice in choices)
-        return choices
+    @property
+    def settled(self) -> int:
+        return len(self.tokens) - 1
 
-    def roll_back(self, count: int) -> None:
-        """Returns to after `count` generated tokens, and bans the one that came next."""
-        length = self._start + count
-        self._banned[length].append(self._tokens[length])
-        for position in [position for position in self._banned if position > length]:
-            del self._banned[position]
-        del self._tokens[length:]
-        self._history = self._history[:length]
-        if self._sequence:
-            self._sequence.truncate(length - 1)
+    @property
+    def reach(self) -> int:
+        healing = len(self._typed_tokens) if self._untyped else 0
+        return len(self.tokens) + min(MAX_DRAFT, max(0, self._tokens_left + healing - 1))
 
-    def close(self) -> None:
-        if self._sequence:
-            self._engine.cache.give_back(self._sequence, self._start)
-            self._engine.cache.make_room()
-            self._sequence = None
-
-    def _advance(self, sequence: Sequence, limit: int) -> list[Choice]:
-        unseen = self._tokens[len(sequence.tokens) :]
-        if len(unseen) > self._engine.chunk:
-            sequence.prefill(unseen[: self._engine.chunk])
-            return []
-        if untyped := self._left_to_spell():
-            return self._heal(sequence, unseen, untyped)
-        if len(unseen) > 1 or self._bans():
-            return self._verify(sequence, unseen, [], [self._without_banned(None)])
-        return self._decode(sequence, unseen[0], limit)
-
-    def _decode(self, sequence: Sequence, token: int, limit: int) -> list[Choice]:
-        drafter = self._engine.drafter
-        if drafter is None:
-            return [sequence.decode(token, self._sampling)]
-        guess = look_up(self._history)
-        draft = drafter.draft(guess, limit - 1)
-        began = time.perf_counter()
-        if draft:
-            choices = self._verify(sequence, [token], draft, [None] * (len(draft) + 1))
+    def row(self, cache: Cache, room: int, *, is_alone: bool) -> Row:
+        unseen = self.tokens[cache.length : cache.length + room]
+        if cache.length + room < len(self.tokens):
+            return Row(cache, unseen)
+        room -= len(unseen)
+        self._is_decoding = len(unseen) == 1 and not self._untyped and not self._bans()
+        masks: list[Mask | None]
+        if self._untyped:
+            draft, masks = self._healing(room)
+        elif self._is_decoding:
+            draft = self._draft(min(room, self._tokens_left - 1), is_alone)
+            masks = [None] * (len(draft) + 1)
         else:
-            choices = [sequence.decode(token, self._sampling)]
-        drafter.learn(guess, len(draft), [c.token for c in choices], time.perf_counter() - began)
-        return choices
+            draft, masks = [], [self._without_banned(None)]
+        want = Choose(self.brief.sampling, masks, self.brief.alternatives)
+        return Row(cache, unseen + draft, want)
 
-    def _verify(
-        self, sequence: Sequence, unseen: list[int], draft: list[int], masks: list[Mask | None]
-    ) -> list[Choice]:
-        """The model's choices as far as they follow `draft`, and one more."""
-        choices = sequence.verify(unseen + draft, self._sampling, masks)
-        accepted = 0
-        while accepted < len(draft) and choices[accepted].token == draft[accepted]:
-            accepted += 1
-        sequence.truncate(len(self._tokens) + accepted)
-        return choices[: accepted + 1]
+    def accept(self, row: Row, result: Result, seconds: float | None) -> list[Choice]:
+        """The model's choices as far as they follow the row's draft, and one more."""
+        draft = row.tokens[len(row.tokens) - row.outputs + 1 :]
+        accepted = []
+        for choice, drafted in zip(cast(list[Choice], result), [*draft, None], strict=True):
+            accepted.append(choice)
+            self._append(choice.token)
+            self.is_done = self._tokens_left <= 0 or choice.token in self.brief.stop_ids
+            if self.is_done or choice.token != drafted:
+                break
+        if row.cache.length > self.settled:
+            row.cache.truncate(self.settled)
+        if self._drafter and self._is_decoding:
+            self._drafter.learn(self._guess, len(draft), [c.token for c in accepted], seconds)
+        return accepted
 
-    def _left_to_spell(self) -> bytes:
-        generated = self._tokens[self._start : self._start + len(self.typed)]
-        return self.typed[sum(len(self._engine.healer.spell(token)) for token in generated) :]
+    def _append(self, token: int) -> None:
+        spelling = self._healer.spell(token)
+        if not self._untyped or len(spelling) > len(self._untyped):
+            self._tokens_left -= 1
+        self._untyped = self._untyped[len(spelling) :]
+        self.tokens.append(token)
+        self._history += chr(token)
 
-    def _heal(self, sequence: Sequence, unseen: list[int], untyped: bytes) -> list[Choice]:
+    def _draft(self, limit: int, is_alone: bool) -> list[int]:
+        if self._drafter is None:
+            return []
+        self._guess = look_up(self._history)
+        if is_alone:
+            return self._drafter.draft(self._guess, limit)
+        return self._drafter.surest_part(self._guess, limit)
+
+    def _healing(self, room: int) -> tuple[list[int], list[Mask | None]]:
         """The prompt's own tokens are the draft, so healing seldom takes more than one pass."""
-        healer = self._engine.healer
-        is_first_pass = len(self._tokens) == self._start and self._start not in self._banned
-        draft = self._typed_tokens[:-1] if is_first_pass else []
+        healer, untyped = self._healer, self._untyped
+        so_far = self.tokens[self.prompt_length :]
+        is_on_course = so_far == self._typed_tokens[: len(so_far)] and not self.brief.bans
+        draft = self._typed_tokens[len(so_far) : -1][:room] if is_on_course else []
         masks = [self._without_banned(healer.agreeing_with(untyped))]
         for token in draft:
             untyped = untyped[len(healer.spell(token)) :]
             masks.append(healer.agreeing_with(untyped))
-        return self._verify(sequence, unseen, draft, masks)
+        return draft, masks
 
     def _bans(self) -> list[int]:
         """A ban lasts through white space, or a blank line would get around it."""
-        spell, position, banned = self._engine.healer.spell, len(self._tokens), list[int]()
-        while self._banned:
-            banned += self._banned.get(position, ())
-            if position <= self._start or not spell(self._tokens[position - 1]).isspace():
-                break
-            position -= 1
-        return banned
+        if not self.brief.bans:
+            return []
+        first = len(self.tokens)
+        while first > self.prompt_length and self._healer.spell(self.tokens[first - 1]).isspace():
+            first -= 1
+        positions = range(first, len(self.tokens) + 1)
+        return [token for at, token in self.brief.bans if self.prompt_length + at in positions]
 
     def _without_banned(self, mask: Mask | None) -> Mask | None:
         if not (banned := self._bans()):
             return mask
-        narrowed = np.ones(self._engine.vocab_size, bool) if mask is None else mask.copy()
+        narrowed = np.ones(self._healer.vocab_size, bool) if mask is None else mask.copy()
         for token in banned:  # with every other way to spell it
-            narrowed &= ~self._engine.healer.agreeing_with(self._engine.healer.spell(token))
+            narrowed &= ~self._healer.agreeing_with(self._healer.spell(token))
         return narrowed if narrowed.any() else mask

@@ -20,12 +20,12 @@ class Healer:
     def __init__(self, tokenizer: Tokenizer, vocab_size: int) -> None:
         self.spell = tokenizer.spell
         self._reversible = tokenizer.codec.reversible
-        self._vocab_size = vocab_size
+        self.vocab_size = vocab_size
 
     @cached_property
     def _sorted(self) -> tuple[list[bytes], list[int]]:
-        spellings = list(map(self.spell, range(self._vocab_size)))
-        tokens = sorted(range(self._vocab_size), key=spellings.__getitem__)
+        spellings = list(map(self.spell, range(self.vocab_size)))
+        tokens = sorted(range(self.vocab_size), key=spellings.__getitem__)
         return [spellings[token] for token in tokens], tokens
 
     def tokens_to_redo(self, prompt: list[int]) -> int:
@@ -45,7 +45,7 @@ class Healer:
         """The tokens that begin with `typed`, or that `typed` begins with."""
         spellings, tokens = self._sorted
         spans = [(typed[:length], typed[:length] + b"\0") for length in range(1, len(typed))]
-        mask = np.zeros(self._vocab_size, bool)
+        mask = np.zeros(self.vocab_size, bool)
         for low, high in (*spans, (typed, typed + b"\xff\xff")):
             mask[tokens[bisect_left(spellings, low) : bisect_left(spellings, high)]] = True
         return mask

@@ -53,12 +53,14 @@ class ModelThread:
 def _run(job: Callable[[], T], future: Future[T]) -> None:
     try:
         future.set_result(job())
-    except MemoryError as error:
-        detail = f" ({error})" if str(error) else ""
-        future.set_exception(
-            BackendError(
-                f"Out of memory{detail}. Close other programs, shorten the prompt, or set --memory."
-            )
-        )
     except BaseException as error:
-        future.set_exception(error)
+        future.set_exception(explained(error))
+
+
+def explained(error: BaseException) -> BaseException:
+    if not isinstance(error, MemoryError):
+        return error
+    detail = f" ({error})" if str(error) else ""
+    return BackendError(
+        f"Out of memory{detail}. Close other programs, shorten the prompt, or set --memory."
+    )

@@ -1,90 +1,143 @@
-"""The cached sequences, from which a request takes the one that shares most with its prompt."""
+"""Every cache of a model, running or idle, within one limit on memory.
 
+A job starts from the cache that shares most with its tokens.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from geexmlx.backends.protocol import Backend, Sequence
+from geexmlx.backends.protocol import Backend, Cache, memory_of
+from geexmlx.engine.job import Job
 
-_MAX_SEQUENCES = 32
-_WORTH_A_COPY = 16  # tokens saved
+_MAX_IDLE = 32
+_WORTH_A_FORK = 16  # tokens saved
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Entry:
-    sequence: Sequence
+    cache: Cache
+    tokens: list[int]
+    """The cache holds the first `cache.length` of them."""
     prompt_length: int
     """The tokens after these were generated, and are seldom asked for again."""
 
 
 class PrefixCache:
-    def __init__(self, backend: Backend, limit: int, *, reusable: bool) -> None:
-        """`limit` is in bytes. A prompt that is read in both directions is not `reusable`."""
+    def __init__(self, backend: Backend, limit: int) -> None:
+        """`limit` is in bytes."""
         self._backend = backend
         self._limit = limit
-        self._reusable = reusable
         self._idle: list[_Entry] = []  # least recently used first
-        self._in_use: list[Sequence] = []
+        self._running: dict[Job[Any], _Entry] = {}
 
-    def take(self, prompt: list[int]) -> Sequence:
-        """A sequence that holds a prefix of `prompt`, for one request alone."""
-        sequence = self._closest(prompt) or self._backend.new_sequence()
-        self._in_use.append(sequence)
-        return sequence
+    @property
+    def nbytes(self) -> int:
+        return memory_of(entry.cache for entry in (*self._idle, *self._running.values()))
 
-    def give_back(self, sequence: Sequence, prompt_length: int) -> None:
-        self._in_use.remove(sequence)
-        if self._reusable and sequence.tokens:
-            self._idle.append(_Entry(sequence, min(prompt_length, len(sequence.tokens))))
-            del self._idle[:-_MAX_SEQUENCES]
+    def cache_of(self, job: Job[Any]) -> Cache:
+        return self._entry_of(job).cache
 
-    def discard(self, sequence: Sequence) -> None:
-        """Drops a sequence that failed, and the idle ones too in case memory was the cause."""
-        self._in_use.remove(sequence)
-        self._idle.clear()
+    def will_gain_from(self, job: Job[Any], leader: Job[Any]) -> bool:
+        """Whether `leader` is about to compute tokens that `job` would then not have to."""
+        enough = max(self.cache_of(job).length + _WORTH_A_FORK, self.cache_of(leader).length + 1)
+        if enough > job.settled or not self._backend.limits.is_causal:
+            return False
+        return job.tokens[:enough] == leader.tokens[:enough]
 
-    def make_room(self, extra: int = 0) -> None:
-        held = (*self._in_use, *(entry.sequence for entry in self._idle))
-        excess = sum(sequence.nbytes for sequence in held) + extra - self._limit
-        while excess > 0 and self._idle:
-            excess -= self._idle.pop(0).sequence.nbytes
+    def prepare(self, job: Job[Any], yielding: list[Job[Any]], *, must_run: bool) -> bool:
+        """Gives `job` a cache with room for its tokens, or says that there is no memory for it.
+
+        Memory is taken from the idle caches, and then from those of `yielding` in order.
+        """
+        entry = self._entry_of(job)
+        self._catch_up(job, entry)
+        if growth := entry.cache.growth(job.reach):
+            spare = [
+                *self._idle,
+                *(self._running[each] for each in yielding if each in self._running),
+            ]
+            kept = (each.cache for each in self._running.values() if each not in spare)
+            if not must_run and memory_of(kept) + growth > self._limit:
+                return False
+            for victim in spare:
+                self._trim(victim, entry.cache, job.reach)
+            self._idle = [each for each in self._idle if each.cache.length]
+        entry.cache.reserve(job.reach)
+        return True
+
+    def keep(self, job: Job[Any]) -> None:
+        """The job is over, and its cache stays for later ones."""
+        if entry := self._running.pop(job, None):
+            entry.cache.truncate(entry.cache.length)
+            if entry.cache.length:
+                self._idle.append(entry)
+            if len(self._idle) > _MAX_IDLE:
+                self._idle.pop(0).cache.release()
+
+    def drop(self, job: Job[Any]) -> None:
+        if entry := self._running.pop(job, None):
+            entry.cache.release()
 
     def clear(self) -> None:
-        """Frees every cache, also those of streams that were abandoned."""
+        for entry in (*self._idle, *self._running.values()):
+            entry.cache.release()
         self._idle.clear()
-        for sequence in self._in_use:
-            sequence.truncate(0)
+        self._running.clear()
 
-    def _closest(self, prompt: list[int]) -> Sequence | None:
-        lengths = [shared_length(entry.sequence.tokens, prompt) for entry in self._idle]
-        shared, index = max(zip(lengths, range(len(lengths)), strict=True), default=(0, 0))
-        if copy := self._copy_of_busy(prompt, at_least=shared + _WORTH_A_COPY):
-            return copy
-        if shared == 0:
-            return None
-        entry = self._idle[index]
-        copy_bytes = entry.sequence.nbytes * shared // len(entry.sequence.tokens)
-        # An edit of the same text takes the sequence over. Another file copies what they share.
-        is_other_text = entry.prompt_length - shared > min(shared // 2, 512)
-        if is_other_text and entry.sequence.nbytes + copy_bytes <= self._limit:
-            self.make_room(copy_bytes)
-            return entry.sequence.fork(shared)
-        del self._idle[index]
-        entry.sequence.truncate(shared)
-        return entry.sequence
+    def _entry_of(self, job: Job[Any]) -> _Entry:
+        if job not in self._running:
+            self._running[job] = _Entry(self._backend.new_cache(), job.tokens, job.prompt_length)
+        return self._running[job]
 
-    def _copy_of_busy(self, prompt: list[int], at_least: int) -> Sequence | None:
-        """A keystroke may arrive before the request that it replaces has let go."""
-        lengths = [shared_length(sequence.tokens, prompt) for sequence in self._in_use]
-        shared = max(lengths, default=0)
-        if shared < at_least or not self._reusable:
-            return None
-        busy = self._in_use[lengths.index(shared)]
-        self.make_room(busy.nbytes * shared // len(busy.tokens))
-        return busy.fork(shared)
+    def _trim(self, victim: _Entry, growing: Cache, length: int) -> None:
+        """A page at a time until `growing` has room, from its end: the start is worth most."""
+        limits, cache = self._backend.limits, victim.cache
+        keep = cache.length
+        while keep >= 0 and self.nbytes + growing.growth(length) > self._limit:
+            cache.truncate(keep if limits.is_causal else 0)
+            keep = (cache.length - 1) // limits.page_tokens * limits.page_tokens
+
+    def _catch_up(self, job: Job[Any], entry: _Entry) -> None:
+        """Swaps the job's cache for a longer one, if another job has computed that."""
+        have = entry.cache.length
+        enough = have + _WORTH_A_FORK if have else 1
+        if enough > job.settled:
+            return
+        shared, source = self._closest(job, self._idle)
+        busy_shared, busy = self._closest(job, self._running.values())
+        # An edit of the same text takes an idle cache over. Another file forks what they share.
+        is_edit = source and min(source.prompt_length, source.cache.length) - shared <= min(
+            shared // 2, 512
+        )
+        if busy_shared >= shared + _WORTH_A_FORK:
+            shared, source, is_edit = busy_shared, busy, False
+        if source is None or shared < enough:
+            return
+        entry.cache.release()
+        if is_edit:
+            self._idle.remove(source)
+            source.cache.truncate(shared)
+            entry.cache = source.cache
+        else:
+            entry.cache = source.cache.fork(shared)
+        job.cached_tokens = min(job.cached_tokens + shared - have, job.prompt_length)
+
+    def _closest(self, job: Job[Any], entries: Iterable[_Entry]) -> tuple[int, _Entry | None]:
+        """Of equally good ones, the last."""
+        best: tuple[int, _Entry | None] = (0, None)
+        for entry in entries:
+            shared = shared_length(entry.tokens, job.tokens, min(entry.cache.length, job.settled))
+            # A prompt that is read in both directions serves only the very same prompt.
+            is_whole = entry.prompt_length == job.prompt_length <= shared
+            if shared >= best[0] and (self._backend.limits.is_causal or is_whole):
+                best = (shared, entry)
+        return best
 
 
-def shared_length(a: list[int], b: list[int]) -> int:
+def shared_length(a: list[int], b: list[int], limit: int) -> int:
     """Bisects with slice comparisons, which run in C."""
-    low, high = 0, min(len(a), len(b))
+    low, high = 0, min(len(a), len(b), limit)
     while low < high:
         middle = (low + high + 1) // 2
         if a[low:middle] == b[low:middle]:

@@ -2,7 +2,6 @@
 
 import ast
 import random
-import time
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -12,15 +11,16 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from geexmlx.api.options import read_options
+from geexmlx.api.options import SUGGESTION_TOKENS, read_options
 from geexmlx.api.progress import Progress
-from geexmlx.api.results import Completion, Stream
+from geexmlx.api.requests import Raw
+from geexmlx.api.results import Completion
+from geexmlx.api.service import Service
 from geexmlx.errors import RequestError
-from geexmlx.model import Model
 from geexmlx.prompts.language.lexer import LineReader, State
 from geexmlx.prompts.language.syntax import count_errors, has_grammar
 from geexmlx.prompts.language.table import Language
-from geexmlx.service.local import Session
+from geexmlx.service.documents import DocumentReader
 from geexmlx.workspace.walking import SourceFile, source_files
 
 CONFIDENCE_FLOOR = 0.6
@@ -78,42 +78,39 @@ def choose_holes(folder: Path, limit: int, seed: int, language: Language | None)
     return sorted((holes + spare)[:limit], key=lambda hole: (hole.file.path, hole.start))
 
 
-def evaluate_holes(session: Session, holes: list[Hole], progress: Progress) -> list[dict[str, Any]]:
+def evaluate_holes(service: Service, holes: list[Hole], progress: Progress) -> list[dict[str, Any]]:
     """One row for each language and each step of the pipeline."""
     attempts: defaultdict[tuple[str, str], list[Attempt]] = defaultdict(list)
     for done, hole in enumerate(holes):
         progress("Completing", done, len(holes))
-        for step, attempt in _attempts(session, hole).items():
+        for step, attempt in _attempts(service, hole).items():
             attempts[hole.file.language.name, step].append(attempt)
     progress("Completing", len(holes), len(holes))
     keys = sorted(attempts, key=lambda key: key[0])
     return [{"language": key[0], "pipeline": key[1], **_scores(attempts[key])} for key in keys]
 
 
-def _attempts(session: Session, hole: Hole) -> dict[str, Attempt]:
+def _attempts(service: Service, hole: Hole) -> dict[str, Attempt]:
     """The prompt is cached first, so the times are those of a keystroke."""
-    model, prompt_builder, text = Model(session), session.prompt_builder, hole.file.text
+    text, file = hole.file.text, hole.file
     prefix, suffix = text[: hole.start], text[hole.end :]
-    language, name = hole.file.language.name, hole.file.path.name
+    request = DocumentReader().suggest(prefix, suffix, file.language.name, file.path.name)
 
-    def attempt(completion: Completion, began: float) -> Attempt:
-        return Attempt(hole, completion.text, time.perf_counter() - began)
+    def attempt(done: Completion) -> Attempt:
+        return Attempt(
+            hole, done.text, done.timings.prompt_seconds + done.timings.generation_seconds
+        )
 
-    prompt = model.complete(
-        prefix, suffix=suffix, language=language, path=name, max_tokens=0
-    ).prompt
-    if prompt_builder.has_infill:
+    prompt = service.submit(request, read_options({}, max_tokens=0)).result().prompt
+    if service.describe().infill:
         prompt = prefix[-len(prompt) // 2 :]
     attempts = {}
-    options = read_options({"stop": "\n"}, max_tokens=64)
     for step, heals in (("bare", False), ("+ healing", True)):
-        began = time.perf_counter()
-        task = replace(prompt_builder.raw(prompt, options), heals=heals)
-        attempts[step] = attempt(Stream(session.answer(task, options, began)).result(), began)
+        options = read_options({"stop": "\n"}, max_tokens=64)
+        attempts[step] = attempt(service.submit(Raw(prompt, heals=heals), options).result())
 
-    began = time.perf_counter()
-    done = model.complete(prefix, suffix=suffix, language=language, path=name)
-    attempts["geexmlx"] = whole = attempt(done, began)
+    done = service.submit(request, read_options({}, SUGGESTION_TOKENS)).result()
+    attempts["geexmlx"] = whole = attempt(done)
     confident = whole if done.confidence >= CONFIDENCE_FLOOR else replace(whole, text="")
     return attempts | {f"geexmlx, confidence ≥ {CONFIDENCE_FLOOR}": confident}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from geexmlx.backends.cpu.backend import CpuBackend
-from geexmlx.backends.protocol import Backend, Sampling
+from geexmlx.backends.protocol import Backend, Choice, Choose, Logits, Result, Row, Sampling
 from geexmlx.convert import convert
 from geexmlx.convert.synthetic import write_byte_tokenizer, write_random_checkpoint
 from geexmlx.store.folder import ModelFolder, open_folder
@@ -53,22 +53,38 @@ def generated_models() -> Iterator[dict[str, ModelFolder]]:
 
 
 def expected_logits(folder: ModelFolder) -> Floats:
-    return CpuBackend(folder, 1, kernels="scalar").new_sequence().logits(_TOKENS)
+    backend = CpuBackend(folder, 1, kernels="scalar")
+    return _logits(backend.run([Row(backend.new_cache(), _TOKENS, Logits(len(_TOKENS)))])[0])
 
 
 def error_of(open_backend: Callable[[], Backend], expected: Floats) -> float:
-    """The worst error over each way of running: in chunks, in small batches, and token by token."""
+    """The worst error over chunks, small batches, two rows in a step, and token by token."""
     with closing(open_backend()) as backend:
-        sequence = backend.new_sequence()
-        sequence.prefill(_TOKENS[:20])
-        twin = sequence.fork(10)
-        logits = [twin.logits(_TOKENS[a:b]) for a, b in ((10, 40), (40, 44), (44, 46), (46, 47))]
-        errors = np.concatenate(logits) - expected[10:47]
+        cache = backend.new_cache()
+        backend.run([Row(cache, _TOKENS[:20])])
+        twin = cache.fork(10)
+        cache.truncate(16)
+        choosing = Row(cache, _TOKENS[16:20], Choose(Sampling(), [None] * 4))
+        first, *chosen = backend.run([Row(twin, _TOKENS[10:40], Logits(30)), choosing])
+        logits = [first]
+        for start, end in ((40, 44), (44, 46), (46, 47)):
+            logits += backend.run([Row(twin, _TOKENS[start:end], Logits(end - start))])
+        for token in _TOKENS[20:24]:
+            chosen += backend.run([Row(cache, [token], Choose(Sampling()))])
 
-        sequence.truncate(16)
-        choices = sequence.verify(_TOKENS[16:20], Sampling(), [None] * 4)
-        choices += [sequence.decode(token, Sampling()) for token in _TOKENS[20:24]]
-        rows = expected[16:24]
-        regret = rows.max(axis=1) - rows[np.arange(len(rows)), [choice.token for choice in choices]]
+    errors = np.concatenate([_logits(result) for result in logits]) - expected[10:47]
+    tokens = [choice.token for result in chosen for choice in _checked(result)]
+    rows = expected[16:24]
+    regret = rows.max(axis=1) - rows[np.arange(len(rows)), tokens]
     worst = max(np.sqrt(np.mean(errors**2, axis=1)).max(), regret.max() / 4)
     return float(worst / expected.std())
+
+
+def _checked(result: Result) -> list[Choice] | Floats:
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _logits(result: Result) -> Floats:
+    return np.asarray(_checked(result), np.float32)

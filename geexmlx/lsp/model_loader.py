@@ -7,19 +7,20 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
+from geexmlx.api.progress import Progress
+from geexmlx.api.service import ModelInfo, Service
 from geexmlx.errors import GeexError
-from geexmlx.service.remote import RemoteModel, load_or_connect
+from geexmlx.service.connect import connect
 from geexmlx.settings.values import Settings
-
-if TYPE_CHECKING:
-    from geexmlx.model import Model
 
 log = logging.getLogger(__name__)
 
 Report = Callable[[str | None, int], None]
 """Called on the event loop with what is being done and its percentage, then with None."""
+
+Connect = Callable[[Settings, Progress], Service]
 
 _RETRY_SECONDS = 60
 _LOAD_SETTINGS = (
@@ -28,20 +29,35 @@ _LOAD_SETTINGS = (
 )  # fmt: skip
 
 
+@dataclass(frozen=True)
+class Loaded:
+    service: Service
+    info: ModelInfo
+
+
 class ModelLoader:
-    def __init__(self, settings: Settings, report: Report, obstacle: str | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        report: Report,
+        obstacle: str | None = None,
+        connect: Connect = connect,
+    ) -> None:
         """`obstacle` says why nothing may be loaded: the defaults are not what the user chose."""
         self.settings = settings
-        self._obstacle = obstacle
+        self._obstacle, self._connect = obstacle, connect
         self.failure: str | None = None
         self._report = report
-        self._loading: Future[Model | RemoteModel | None] | None = None
+        self._loading: Future[Loaded | None] | None = None
         self._abandoned = threading.Event()
+        self._freed = threading.Event()
+        """Set once every model that was let go has given its memory back."""
+        self._freed.set()
         self._failed_at = 0.0
         self._idle_timer: asyncio.TimerHandle | None = None
 
     @property
-    def loaded(self) -> "Model | RemoteModel | None":
+    def loaded(self) -> Loaded | None:
         return self._loading.result() if self._loading and self._loading.done() else None
 
     @property
@@ -57,19 +73,19 @@ class ModelLoader:
             self.unload()
             self.failure = None
 
-    def start(self, *, insist: bool = False) -> "Future[Model | RemoteModel | None]":
+    def start(self, *, insist: bool = False) -> Future[Loaded | None]:
         """After a failure, only a request that `insist`s tries again at once."""
         may_retry = insist or time.monotonic() - self._failed_at > _RETRY_SECONDS
         if self._loading is None or (self.state == "failed" and may_retry):
             self._loading, self._abandoned = Future(), threading.Event()
             self._loading.set_running_or_notify_cancel()  # no cancelled request can now stop it
             self._report(f"Loading {self.settings.server or self.settings.model}", 0)
-            arguments = (self._loading, self._abandoned, asyncio.get_running_loop())
+            arguments = (self._loading, self._abandoned, self._freed, asyncio.get_running_loop())
             threading.Thread(target=self._load, args=arguments, daemon=True).start()
         self._restart_idle_timer()
         return self._loading
 
-    async def model(self, *, insist: bool = False) -> "Model | RemoteModel | None":
+    async def model(self, *, insist: bool = False) -> Loaded | None:
         loading = self.start(insist=insist)
         return loading.result() if loading.done() else await asyncio.wrap_future(loading)
 
@@ -77,7 +93,8 @@ class ModelLoader:
         loading, self._loading = self._loading, None
         self._abandoned.set()
         if loading:
-            loading.add_done_callback(_close_in_background)
+            self._freed = freed = threading.Event()
+            loading.add_done_callback(lambda done: _close_in_background(done.result(), freed))
             self._report(None, 100)
 
     def _restart_idle_timer(self) -> None:
@@ -94,8 +111,9 @@ class ModelLoader:
 
     def _load(
         self,
-        loading: "Future[Model | RemoteModel | None]",
+        loading: Future[Loaded | None],
         abandoned: threading.Event,
+        freed: threading.Event,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
         def progress(task: str, done: int, total: int) -> None:
@@ -104,10 +122,13 @@ class ModelLoader:
             loop.call_soon_threadsafe(self._report, task, 100 * done // max(total, 1))
 
         model, failure = None, None
+        freed.wait()  # or the plan would count the last model's memory as taken
         try:
             if self._obstacle:
                 raise GeexError(f"{self._obstacle} Then restart geex.")
-            model = load_or_connect(self.settings, progress)
+            if not abandoned.is_set():
+                service = self._connect(self.settings, progress)
+                model = Loaded(service, service.describe())
         except Exception as error:  # the editor must get a message, not a dead server
             failure = str(error) if isinstance(error, GeexError) else f"Loading failed: {error!r}"
         if not abandoned.is_set():
@@ -119,7 +140,14 @@ class ModelLoader:
             loop.call_soon_threadsafe(self._report, None, 100)
 
 
-def _close_in_background(loading: "Future[Model | RemoteModel | None]") -> None:
+def _close_in_background(model: Loaded | None, freed: threading.Event) -> None:
     """Closing waits for the model's current step, which the event loop must not."""
-    if model := loading.result():
-        threading.Thread(target=model.close).start()
+
+    def close() -> None:
+        try:
+            if model:
+                model.service.close()
+        finally:
+            freed.set()
+
+    threading.Thread(target=close).start()

@@ -52,8 +52,8 @@ class Reporter:
 def _state(loader: ModelLoader) -> dict[str, Any]:
     model = loader.loaded
     return {
-        "model": model.name if model else loader.settings.model,
-        "backend": model.backend if model else None,
+        "model": model.info.name if model else loader.settings.model,
+        "backend": model.info.backend if model else None,
         "state": loader.state,
         "error": loader.failure,
     }

@@ -12,11 +12,12 @@ from geexmlx import __version__
 from geexmlx.errors import GeexError
 from geexmlx.lsp.documents import EditorDocument, EditorDocuments, width
 from geexmlx.lsp.exclusions import why_off
-from geexmlx.lsp.model_loader import ModelLoader, log
+from geexmlx.lsp.model_loader import Connect, ModelLoader, log
 from geexmlx.lsp.protocol import Protocol
 from geexmlx.lsp.reporter import Reporter
 from geexmlx.lsp.suggester import Suggester
 from geexmlx.lsp.suggestion_cache import Query
+from geexmlx.service.connect import connect
 from geexmlx.settings.values import Settings, with_values
 from geexmlx.text.textfile import with_lf
 
@@ -24,13 +25,15 @@ STATUS_COMMAND = "geex.status"
 
 
 class Server(LanguageServer):
-    def __init__(self, settings: Settings, obstacle: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, obstacle: str | None = None, connect: Connect = connect
+    ) -> None:
         super().__init__("geexmlx", __version__, protocol_cls=Protocol)
         reporter = Reporter(self)
         self._initial_settings = settings
         self._documents = EditorDocuments()
         self._loader: ModelLoader = ModelLoader(
-            settings, lambda *work: reporter.loading(self._loader, *work), obstacle
+            settings, lambda *work: reporter.loading(self._loader, *work), obstacle, connect
         )
         self._suggester = Suggester(self._loader)
         self._handle(lsp.INITIALIZE, self._initialize)

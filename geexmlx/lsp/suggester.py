@@ -4,37 +4,32 @@ Only one piece of work is ever wanted, so each new one cancels the last.
 """
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import psutil
 
+from geexmlx.api.options import OptionKeywords
 from geexmlx.api.results import Completion
+from geexmlx.api.service import Priority
 from geexmlx.errors import GeexError
+from geexmlx.lsp.fetch import Fetch
 from geexmlx.lsp.model_loader import ModelLoader, log
 from geexmlx.lsp.suggestion_cache import Query, SuggestionCache
+from geexmlx.service.documents import DocumentReader
 
 _SERVER_GRACE_SECONDS = 2  # past the deadline, for a server that has stopped answering
-
-
-@dataclass
-class _Work:
-    query: Query
-    is_awaited: bool
-    """False for work ahead of any request."""
-    cancel: threading.Event
-    task: "asyncio.Task[Completion | str]"
 
 
 class Suggester:
     def __init__(self, loader: ModelLoader) -> None:
         self._loader = loader
         self._cache = SuggestionCache()
-        self._work: _Work | None = None
-        self._latest: asyncio.Task[Completion | str] | None = None
+        self._documents = DocumentReader()
+        self._fetch: Fetch | None = None  # the latest
+        self._is_awaited = False  # if not, it is work ahead of any request
         self._waiter: asyncio.Future[None] | None = None
         self._error: str | None = None  # the one last shown
         self.last: dict[str, Any] | None = None
@@ -42,18 +37,19 @@ class Suggester:
 
     def forget(self) -> None:
         self._cache.clear()
+        self._documents.forget()
 
     def supersede(self) -> None:
         """Ends the request in hand, if any. Work ahead goes on: the edit may be leading to it."""
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
-        if self._work and self._work.is_awaited:
+        if self._is_awaited:
             self.stop()
 
     def stop(self) -> None:
-        if self._work:
-            self._work.cancel.set()
-        self._work = None
+        if self._fetch:
+            self._fetch.cancel()
+        self._is_awaited = False
 
     def decline(self, reason: str) -> str:
         """No suggestion, with its reason kept for the status command."""
@@ -63,13 +59,21 @@ class Suggester:
     async def suggest(self, query: Query, *, invoked: bool) -> str | None:
         """None if a newer edit or request came first."""
         self.supersede()
+        self._waiter = superseded = asyncio.get_running_loop().create_future()
         began, source = time.perf_counter(), "typed through"
-        if (found := self._cache.find(query, finished=invoked)) is None:
-            source, outcome = "model", await self._wait(query, invoked)
-            if outcome is None:
+        found = self._cache.find(query, finished=invoked)
+        if found is None and (ahead := self._fetch_leading_to(query)):
+            ahead.promote()
+            await self._finish(ahead, superseded)
+            source, found = "fetched ahead", self._cache.find(query, finished=invoked)
+        if superseded.done():
+            return None
+        if found is None:
+            source, outcome = "model", await self._ask(query, invoked, superseded)
+            if superseded.done():
                 return None
-            if isinstance(outcome, str):
-                return self.decline(outcome)
+            if not isinstance(outcome, Completion):
+                return self.decline(str(outcome))
             found = outcome.text, outcome
         text, done = found
         seconds = time.perf_counter() - began
@@ -79,90 +83,77 @@ class Suggester:
 
     def warm(self, query: Query) -> None:
         """Fills the cache for a file, unless a request is in hand."""
-        if self._may_work_ahead() and not (self._work and self._work.is_awaited):
-            self._begin(query, is_awaited=False, max_tokens=0)
+        if self._may_work_ahead() and not self._is_awaited:
+            self._begin(query, OptionKeywords(max_tokens=0), Priority.BACKGROUND)
 
-    async def _wait(self, query: Query, invoked: bool) -> Completion | str | None:
-        settings = self._loader.settings
-        self._waiter = superseded = asyncio.get_running_loop().create_future()
+    def _fetch_leading_to(self, query: Query) -> Fetch | None:
+        """A suggestion under way for this place, but for the indentation that an editor adds."""
+        fetch = self._fetch
+        if not fetch or fetch.is_cancelled or fetch.outcome.done():
+            return None
+        ahead = fetch.query
+        is_same_place = (
+            query.prefix.startswith(ahead.prefix)
+            and not query.prefix[len(ahead.prefix) :].strip(" \t")
+            and replace(query, prefix=ahead.prefix) == ahead
+            and set(query.context) == set(ahead.context)
+        )
+        return fetch if is_same_place and fetch.options["max_tokens"] else None
+
+    async def _ask(
+        self, query: Query, invoked: bool, superseded: asyncio.Future[None]
+    ) -> Completion | GeexError | str:
         if not self._loader.loaded:
             loading = asyncio.ensure_future(self._loader.model(insist=invoked))
-            patience = None if invoked else min(settings.timeout, 1)
-            await asyncio.wait(
-                [loading, superseded], timeout=patience, return_when="FIRST_COMPLETED"
-            )
-            if superseded.done():
-                return None
-            if not self._loader.loaded:
+            patience = None if invoked else min(self._loader.settings.timeout, 1)
+            await _either(loading, superseded, patience)
+            if superseded.done() or not self._loader.loaded:
                 return self._loader.failure or "the model is still loading"
 
-        floor = 0 if invoked else settings.min_confidence
-        work = self._begin(query, is_awaited=True, max_tokens=settings.max_tokens, floor=floor)
+        fetch = self._begin(query, self._options(invoked=invoked), Priority.KEYSTROKE)
+        self._is_awaited = True
+        try:
+            await self._finish(fetch, superseded)
+        finally:
+            if self._fetch is fetch:
+                self.stop()
+        if not fetch.outcome.done():
+            return "the server did not answer in time"
+        return fetch.outcome.result()
+
+    async def _finish(self, fetch: Fetch, superseded: asyncio.Future[None]) -> None:
+        settings = self._loader.settings
         has_limit = settings.server and settings.timeout
         limit = settings.timeout + _SERVER_GRACE_SECONDS if has_limit else None
-        try:
-            await asyncio.wait(
-                [work.task, superseded], timeout=limit, return_when="FIRST_COMPLETED"
-            )
-        finally:
-            work.cancel.set()
-            if self._work is work:
-                self._work = None
-        if superseded.done():
-            return None
-        return work.task.result() if work.task.done() else "the server did not answer in time"
+        await _either(fetch.outcome, superseded, limit)
 
-    def _begin(self, query: Query, *, is_awaited: bool, max_tokens: int, floor: float = 0) -> _Work:
-        self.stop()
-        cancel = threading.Event()
-        self._latest = asyncio.ensure_future(
-            self._complete(query, cancel, max_tokens, floor, self._latest)
+    def _options(self, *, invoked: bool) -> OptionKeywords:
+        settings = self._loader.settings
+        return OptionKeywords(
+            max_tokens=settings.max_tokens,
+            timeout=settings.timeout or None,
+            min_confidence=0 if invoked else settings.min_confidence,
         )
-        self._work = _Work(query, is_awaited, cancel, self._latest)
-        return self._work
 
-    async def _complete(
-        self,
-        query: Query,
-        cancel: threading.Event,
-        max_tokens: int,
-        floor: float,
-        previous: "asyncio.Task[Completion | str] | None",
-    ) -> Completion | str:
-        """The completion, or why there is none."""
-        if previous:
-            await asyncio.wait([previous])  # it gives back the cache that this one will want
-        if cancel.is_set():
-            return "the request was cancelled"
-        if (model := await self._loader.model()) is None or cancel.is_set():
-            return self._loader.failure or "the request was cancelled"
-        timeout = self._loader.settings.timeout if max_tokens else None
+    def _begin(self, query: Query, options: OptionKeywords, priority: Priority) -> Fetch:
+        self.stop()
+        fetch = Fetch(query, options, priority, self._loader, self._documents, self._fetch)
+        fetch.outcome.add_done_callback(lambda _: self._note_outcome(fetch))
+        self._fetch = fetch
+        return fetch
 
-        def run() -> Completion:
-            return model.stream(
-                query.prefix,
-                language=query.language,
-                suffix=query.suffix,
-                path=query.path,
-                context=query.context,
-                max_tokens=max_tokens,
-                timeout=timeout or None,
-                min_confidence=floor,
-                cancel=cancel,
-            ).result()
-
-        try:
-            done = await asyncio.to_thread(run)
-        except GeexError as error:
-            if not cancel.is_set() and str(error) != self._error:
-                self._error = str(error)
-                log.error("%s", error)
-            return str(error)
-        if done.finish_reason != "cancelled":
+    def _note_outcome(self, fetch: Fetch) -> None:
+        if fetch.outcome.cancelled():  # the server is ending
+            return
+        outcome = fetch.outcome.result()
+        if isinstance(outcome, GeexError):
+            if not fetch.is_cancelled and str(outcome) != self._error:
+                self._error = str(outcome)
+                log.error("%s", outcome)
+        elif isinstance(outcome, Completion) and outcome.finish_reason != "cancelled":
             self._error = None
-        if max_tokens and done.text and done.finish_reason != "cancelled":
-            self._cache.add(query, done)
-        return done
+            if outcome.text:
+                self._cache.add(fetch.query, outcome)
 
     def _look_ahead(self, query: Query, text: str, done: Completion) -> None:
         """While a suggestion is shown, fetches the one for the line after it."""
@@ -171,14 +162,18 @@ class Suggester:
         if not text or query.suffix.partition("\n")[0].strip():
             return
         following = replace(query, prefix=f"{query.prefix}{text}\n")
-        is_under_way = self._work is not None and self._work.query == following
-        if not is_under_way and self._cache.find(following) is None and self._may_work_ahead():
-            settings = self._loader.settings
-            floor = settings.min_confidence
-            self._begin(following, is_awaited=False, max_tokens=settings.max_tokens, floor=floor)
+        is_known = self._fetch_leading_to(following) or self._cache.find(following)
+        if not is_known and self._may_work_ahead():
+            self._begin(following, self._options(invoked=False), Priority.BACKGROUND)
 
     def _may_work_ahead(self) -> bool:
         return self._loader.settings.prefetch and not on_battery()
+
+
+async def _either(
+    one: asyncio.Future[Any], other: asyncio.Future[Any], limit: float | None
+) -> None:
+    await asyncio.wait([one, other], timeout=limit, return_when="FIRST_COMPLETED")
 
 
 def on_battery() -> bool:

@@ -11,7 +11,9 @@ from lsprotocol import types as lsp
 from pygls.io_ import StdoutWriter, run_async
 
 from geexmlx.errors import GeexError
+from geexmlx.lsp.model_loader import Connect
 from geexmlx.lsp.server import Server
+from geexmlx.service.connect import connect
 from geexmlx.settings.values import Settings
 
 _LENGTH_HEADER = re.compile(rb"content-length: *(\d+)\s*$", re.IGNORECASE)
@@ -38,14 +40,15 @@ class _EditorMessages(logging.Handler):
             self._loop.call_soon_threadsafe(self._server.window_show_message, message)
 
 
-def serve_stdio(settings: Settings | GeexError) -> int:
+def serve_stdio(settings: Settings | GeexError, connect: Connect = connect) -> int:
     """Returns the exit status. Settings that could not be read are reported in the editor."""
     output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints now goes to stderr
     logging.getLogger("pygls").setLevel(logging.CRITICAL)  # its errors quote the documents
-    server = (
-        Server(settings) if isinstance(settings, Settings) else Server(Settings(), str(settings))
-    )
+    if isinstance(settings, Settings):
+        server = Server(settings, connect=connect)
+    else:
+        server = Server(Settings(), obstacle=str(settings))
     server.protocol.set_writer(StdoutWriter(output))
     return asyncio.run(_serve(server))
 

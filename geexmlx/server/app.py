@@ -15,16 +15,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from geexmlx.api.service import Service
 from geexmlx.errors import GeexError
 from geexmlx.server import infill, native, openai
-from geexmlx.server.admission import RUNNING, Turns
+from geexmlx.server.admission import IN_HAND
 from geexmlx.server.guard import Access, Guard
 from geexmlx.server.replies import HttpError, error_response, json_response
-from geexmlx.service.local import Session
+from geexmlx.server.state import State, state_of
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 30
+_KEEP_ALIVE_SECONDS = 300  # so that a pause in typing costs no new connection
 _PAGE = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
@@ -42,10 +44,10 @@ async def _page(request: Request) -> Response:
 
 
 async def _health(request: Request) -> Response:
-    turns: Turns = request.app.state.turns
-    return json_response(
-        {"status": "ok", "running": len(turns.running), "waiting": len(turns.waiting)}
-    )
+    state = state_of(request)
+    in_hand = len(state.admission)
+    running = min(state.service.running(), in_hand)
+    return json_response({"status": "ok", "running": running, "waiting": in_hand - running})
 
 
 async def _explain(request: Request, error: Exception) -> Response:
@@ -67,17 +69,20 @@ ROUTES = (
     Route("/infill", infill.infill, methods=["POST"]),
     Route("/geex/model", native.describe_model),
     Route("/geex/complete", native.complete, methods=["POST"]),
-    Route("/geex/write", native.write, methods=["POST"]),
+    Route("/geex/write", native.write_program, methods=["POST"]),
+    Route("/geex/request", native.submit, methods=["POST"]),
+    Route("/geex/prompt", native.show_prompt, methods=["POST"]),
+    Route("/geex/control", native.control, methods=["POST"]),
 )
 
 
-def build_app(session: Session, access: Access) -> Starlette:
+def build_app(service: Service, access: Access) -> Starlette:
     app = Starlette(
         routes=ROUTES,
         middleware=[Middleware(Guard, access)],
         exception_handlers={GeexError: _explain, HTTPException: _explain},
     )
-    app.state.session, app.state.turns = session, Turns()
+    app.state.shared = State(service)
     return app
 
 
@@ -106,13 +111,14 @@ def build_server(app: Starlette) -> uvicorn.Server:
         access_log=False,
         log_level="error",
         proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     return uvicorn.Server(config)
 
 
 async def serve(server: uvicorn.Server, listener: socket.socket) -> None:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(RUNNING + 2))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(IN_HAND))
     await server.serve([listener])
     if unfinished := server.server_state.tasks:  # they stop within a step of being cancelled
         await asyncio.wait(unfinished, timeout=_DRAIN_SECONDS)

@@ -3,19 +3,20 @@
 import re
 import threading
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from geexmlx.api.results import Completion, Stream
-from geexmlx.model import Model
+from geexmlx.api.results import Completion
+from geexmlx.api.service import Handle, ModelInfo
 from geexmlx.prompts.language.lookup import language_of_file
-from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import event, read_body, to_json
+from geexmlx.server.responding import Chunks, ModelResponse
+from geexmlx.server.state import state_of
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.privacy import Label
 
@@ -51,30 +52,27 @@ class _Body(Parameters):
 
 
 async def infill(request: Request) -> Response:
-    body = await read_body(request, _Body)
-    model = Model(request.app.state.session)
-    tokens = body.n_predict if body.n_predict >= 0 else model.context_length
+    body, state = await read_body(request, _Body), state_of(request)
+    options = body.options(body.n_predict if body.n_predict >= 0 else None)
 
-    def prepare(cancel: threading.Event) -> Chunks:
-        stream = model.stream(
+    def write(response: ModelResponse) -> Chunks:
+        context = [(Label(extra.filename or "snippet"), extra.text) for extra in body.input_extra]
+        asked = state.documents.suggest(
             body.input_prefix + body.prompt,
-            suffix=body.input_suffix,
-            language=body.likely_language(),
-            context=[
-                (Label(extra.filename or "snippet"), extra.text) for extra in body.input_extra
-            ],
-            **body.options(tokens, cancel),
+            body.input_suffix,
+            body.likely_language(),
+            context=context,
         )
-        return _chunks(body, stream, cancel, model)
+        yield from _chunks(body, response.submit(asked, options), state.service.describe())
 
-    return Job(request, prepare, body.framing, is_long=body.may_run_long(tokens))
+    return ModelResponse(request, write, body.framing, body.user)
 
 
-def _chunks(body: _Body, stream: Stream, cancel: threading.Event, model: Model) -> Chunks:
+def _chunks(body: _Body, stream: Handle, model: ModelInfo) -> Chunks:
     """A suggestion comes a whole line at a time, so stopping it loses no part of one."""
     text, sent = "", 0
-    deadline = threading.Timer(min(body.t_max_predict_ms / 1000, 3600), cancel.set)
-    with closing(stream), ExitStack() as cleanup:
+    deadline = threading.Timer(min(body.t_max_predict_ms / 1000, 3600), stream.cancel)
+    with ExitStack() as cleanup:
         for piece in stream:
             if not text and body.t_max_predict_ms > 0:
                 deadline.start()
@@ -82,7 +80,7 @@ def _chunks(body: _Body, stream: Stream, cancel: threading.Event, model: Model) 
             text += piece
             kept = _within_indent(text, body.n_indent)
             if len(kept) < len(text):
-                cancel.set()
+                stream.cancel()
             if body.stream and len(kept) > sent:
                 yield event({"content": kept[sent:], "stop": False})
                 sent = len(kept)
@@ -103,7 +101,7 @@ def _within_indent(text: str, indent: int) -> str:
     return text
 
 
-def _reply(content: str, done: Completion, model: Model) -> dict[str, Any]:
+def _reply(content: str, done: Completion, model: ModelInfo) -> dict[str, Any]:
     usage = done.usage
 
     def pace(name: str, tokens: int, seconds: float) -> dict[str, float]:

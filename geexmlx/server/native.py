@@ -1,49 +1,62 @@
-"""`Model.stream` and `stream_write` over HTTP, for `--server` and the page.
+"""Our own routes: a `Service` over HTTP, and two simpler forms of it for scripts and the page.
 
 A reply is lines of JSON: `{"text": …}` as the text becomes certain, then `{"completion": …}`.
 """
 
-import threading
-from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
 from geexmlx import __version__
-from geexmlx.api.options import PROGRAM_TOKENS, SUGGESTION_TOKENS, OptionKeywords
+from geexmlx.api.options import PROGRAM_TOKENS, SUGGESTION_TOKENS, Options, read_options
+from geexmlx.api.requests import Raw, Write, request_from_json
 from geexmlx.api.results import Stream
-from geexmlx.model import Model
+from geexmlx.api.service import Priority
 from geexmlx.prompts.language.table import LANGUAGES
-from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import json_response, read_body, to_json
+from geexmlx.server.responding import Chunks, ModelResponse
+from geexmlx.server.state import client_of, state_of
 from geexmlx.workspace.privacy import Label
+
+_PriorityName = Literal["keystroke", "chat", "background"]
 
 
 class _Body(Parameters):
-    language: str | None = None
-    max_tokens: int | None
+    max_tokens: int | None = None
     timeout: float | None = None
     min_confidence: float = 0.0
 
-    def all_options(self, cancel: threading.Event) -> OptionKeywords:
-        options = self.options(self.max_tokens, cancel)
-        return {
-            **options,
-            "seed": self.seed,
-            "timeout": self.timeout,
-            "min_confidence": self.min_confidence,
-        }
+    def all_options(self) -> Options:
+        own = read_options(
+            {"seed": self.seed, "timeout": self.timeout, "min_confidence": self.min_confidence}, 0
+        )
+        options = self.options(self.max_tokens)
+        return replace(
+            options, seed=own.seed, timeout=own.timeout, min_confidence=own.min_confidence
+        )
 
-    @property
-    def is_long(self) -> bool:
-        return self.may_run_long(self.max_tokens)
+
+class _RequestBody(_Body):
+    request: dict[str, Any]
+    id: str | None = None
+    priority: _PriorityName | None = None
+    replaces: str | None = None
+
+
+class _ControlBody(BaseModel):
+    id: str
+    cancel: bool = False
+    priority: _PriorityName | None = None
 
 
 class _CompleteBody(_Body):
     prefix: str
     suffix: str = ""
+    language: str | None = None
     name: str | None = None
     context: dict[str, str] = Field(default_factory=dict, max_length=256)
     raw: bool = False
@@ -52,53 +65,89 @@ class _CompleteBody(_Body):
 
 class _WriteBody(_Body):
     request: str
+    language: str | None = None
     max_tokens: int | None = PROGRAM_TOKENS
 
 
 def _lines(stream: Stream) -> Chunks:
-    with closing(stream):
-        for piece in stream:
-            yield to_json({"text": piece}) + "\n"
-        yield to_json({"completion": stream.result().to_json()}) + "\n"
+    for piece in stream:
+        yield to_json({"text": piece}) + "\n"
+    yield to_json({"completion": stream.result().to_json()}) + "\n"
+
+
+async def submit(request: Request) -> Response:
+    """The first line says that the request is accepted, and from then on `control` can steer it."""
+    body, state, sender = (
+        await read_body(request, _RequestBody),
+        state_of(request),
+        client_of(request),
+    )
+    options = body.all_options()
+
+    def write(response: ModelResponse) -> Chunks:
+        priority = Priority[body.priority.upper()] if body.priority else None
+        replaced = state.steerable.get((sender, body.replaces)) if body.replaces else None
+        handle = response.submit(request_from_json(body.request), options, priority, replaced)
+        handle.start()
+        if body.id:
+            state.steerable[sender, body.id] = handle
+        try:
+            yield to_json({"prompt_tokens": state.service.describe().prompt_tokens}) + "\n"
+            yield from _lines(handle)
+        finally:
+            if body.id:
+                state.steerable.pop((sender, body.id), None)
+
+    return ModelResponse(request, write, "application/x-ndjson", body.user)
+
+
+async def control(request: Request) -> Response:
+    body = await read_body(request, _ControlBody)
+    handle = state_of(request).steerable.get((client_of(request), body.id))
+    if handle and body.priority:
+        handle.promote(Priority[body.priority.upper()])
+    if handle and body.cancel:
+        handle.cancel()
+    return json_response({"found": handle is not None})
+
+
+async def show_prompt(request: Request) -> Response:
+    body, service = await read_body(request, _RequestBody), state_of(request).service
+
+    def write(response: ModelResponse) -> Chunks:
+        prompt = service.prompt(request_from_json(body.request), body.all_options())
+        yield to_json({"prompt": prompt})
+
+    return ModelResponse(request, write, "application/json", body.user)
 
 
 async def complete(request: Request) -> Response:
-    body, model = await read_body(request, _CompleteBody), Model(request.app.state.session)
+    body, documents = await read_body(request, _CompleteBody), state_of(request).documents
+    options = body.all_options()
 
-    def prepare(cancel: threading.Event) -> Chunks:
-        stream = model.stream(
-            body.prefix,
-            language=body.language,
-            suffix=body.suffix,
-            path=None if body.name is None else Label(body.name),
-            context={Label(name): text for name, text in body.context.items()},
-            raw=body.raw,
-            **body.all_options(cancel),
-        )
-        return _lines(stream)
+    def write(response: ModelResponse) -> Chunks:
+        if body.raw:
+            yield from _lines(response.submit(Raw(body.prefix), options))
+            return
+        path = None if body.name is None else Label(body.name)
+        context = {Label(name): text for name, text in body.context.items()}
+        asked = documents.suggest(body.prefix, body.suffix, body.language, path, context)
+        yield from _lines(response.submit(asked, options))
 
-    return Job(request, prepare, "application/x-ndjson", is_long=body.is_long)
+    return ModelResponse(request, write, "application/x-ndjson", body.user)
 
 
-async def write(request: Request) -> Response:
-    body, model = await read_body(request, _WriteBody), Model(request.app.state.session)
+async def write_program(request: Request) -> Response:
+    body = await read_body(request, _WriteBody)
+    options = body.all_options()
 
-    def prepare(cancel: threading.Event) -> Chunks:
-        return _lines(
-            model.stream_write(body.request, language=body.language, **body.all_options(cancel))
-        )
+    def write(response: ModelResponse) -> Chunks:
+        yield from _lines(response.submit(Write(body.request, body.language), options))
 
-    return Job(request, prepare, "application/x-ndjson", is_long=body.is_long)
+    return ModelResponse(request, write, "application/x-ndjson", body.user)
 
 
 async def describe_model(request: Request) -> Response:
-    session = request.app.state.session
-    return json_response({
-        "name": session.name,
-        "backend": session.plan.backend,
-        "context_length": session.plan.context,
-        "infill": session.prompt_builder.has_infill,
-        "chat": session.prompt_builder.chat_format.exists,
-        "languages": [language.name for language in LANGUAGES],
-        "version": __version__,
-    })  # fmt: skip
+    info = asdict(state_of(request).service.describe())
+    languages = [language.name for language in LANGUAGES]
+    return json_response({**info, "languages": languages, "version": __version__})

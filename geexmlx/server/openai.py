@@ -1,11 +1,9 @@
 """OpenAI's /v1/completions, /v1/chat/completions and /v1/models."""
 
 import json
-import threading
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -13,14 +11,15 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from geexmlx.api.options import SUGGESTION_TOKENS, OptionKeywords, read_options
-from geexmlx.api.results import Completion, Stream
+from geexmlx.api.options import SUGGESTION_TOKENS
+from geexmlx.api.requests import Chat, Raw
+from geexmlx.api.results import Completion
+from geexmlx.api.service import Handle
 from geexmlx.errors import RequestError
-from geexmlx.model import Model
-from geexmlx.server.job import Chunks, Job
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import event, json_response, read_body, to_json
-from geexmlx.service.local import Session
+from geexmlx.server.responding import Chunks, ModelResponse
+from geexmlx.server.state import state_of
 
 _MAX_CHOICES = 8
 
@@ -42,9 +41,10 @@ class _CompletionBody(_Body):
     echo: bool | None = None
     language: str | None = None
 
-    def prompts(self) -> list[str | list[int]]:
+    def prompts(self) -> list[str | tuple[int, ...]]:
         is_one = isinstance(self.prompt, str) or all(isinstance(item, int) for item in self.prompt)
-        return [self.prompt] if is_one else list(self.prompt)  # type: ignore[list-item,arg-type]
+        prompts: Sequence[Any] = [self.prompt] if is_one else self.prompt
+        return [prompt if isinstance(prompt, str) else tuple(prompt) for prompt in prompts]
 
 
 class _ChatBody(_Body):
@@ -70,19 +70,20 @@ class _Reply:
 
     def chunks(
         self,
-        streams: list[Stream],
+        streams: list[Handle],
         content: Callable[[int, str, Completion | None, bool], dict[str, Any]],
     ) -> Chunks:
         """`content` shapes a choice from (index, text, the completion if over, is first)."""
         choices, results = [], []
+        for stream in streams:  # so that they share their steps
+            stream.start()
         for index, stream in enumerate(streams):
             is_first = True
-            with closing(stream):
-                for piece in stream if self.body.stream else ():
-                    part = content(index, piece, None, is_first)
-                    yield event(self.envelope([{"index": index, **part, "finish_reason": None}]))
-                    is_first = False
-                results.append(done := stream.result())
+            for piece in stream if self.body.stream else ():
+                part = content(index, piece, None, is_first)
+                yield event(self.envelope([{"index": index, **part, "finish_reason": None}]))
+                is_first = False
+            results.append(done := stream.result())
             part = content(index, "" if self.body.stream else done.text, done, is_first)
             choices.append({"index": index, **part, "finish_reason": _finish_reason(done)})
             if self.body.stream:
@@ -115,53 +116,40 @@ def _usage(results: list[Completion], choices_a_prompt: int) -> dict[str, Any]:
     }
 
 
-def _job(
-    request: Request, body: _Body, prepare: Callable[[threading.Event], Chunks], tokens: int
-) -> Job:
-    is_long = body.may_run_long(tokens * (body.n or 1))
-    return Job(request, prepare, body.framing, is_long=is_long, user=body.user)
-
-
 async def completions(request: Request) -> Response:
-    body = await read_body(request, _CompletionBody)
-    session: Session = request.app.state.session
+    body, state = await read_body(request, _CompletionBody), state_of(request)
     prompts = [prompt for prompt in body.prompts() for _ in range(body.n or 1)]
     if len(prompts) > _MAX_CHOICES:
         raise RequestError(f"A request may ask for at most {_MAX_CHOICES} choices.")
     tokens = body.token_limit(SUGGESTION_TOKENS)
+    options = [body.options(tokens, index) for index in range(len(prompts))]
 
-    def text_of(prompt: str | list[int]) -> str:
+    def text_of(index: int) -> str:
+        prompt = prompts[index]
         if isinstance(prompt, str):
             return prompt
-        return session.prompt_builder.tokenizer.decode(session.prompt_builder.checked_ids(prompt))
+        return state.service.prompt(Raw(prompt), options[index])
 
-    def start(prompt: str | list[int], keywords: OptionKeywords) -> Stream:
-        if body.suffix is not None:
-            return Model(session).stream(
-                text_of(prompt), suffix=body.suffix, language=body.language, **keywords
-            )
-        prompt_builder, options = session.prompt_builder, read_options(keywords, tokens)
-        if isinstance(prompt, str):  # Continue and Zed write the infill markers themselves
-            task = prompt_builder.raw(prompt, options, markers=True)
-        else:
-            task = prompt_builder.raw_ids(
-                prompt_builder.checked_ids(prompt), options, text_of(prompt)
-            )
-        return Stream(session.answer(task, options, time.perf_counter()))
+    def submit(response: ModelResponse, index: int) -> Handle:
+        if body.suffix is None:  # Continue and Zed write the infill markers themselves
+            return response.submit(Raw(prompts[index], has_markers=True), options[index])
+        asked = state.documents.suggest(text_of(index), body.suffix, body.language)
+        return response.submit(asked, options[index])
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:
-        return {"text": (text_of(prompts[index]) if body.echo and is_first else "") + text}
+        return {"text": (text_of(index) if body.echo and is_first else "") + text}
 
-    def prepare(cancel: threading.Event) -> Chunks:
-        streams = [start(p, body.options(tokens, cancel, i)) for i, p in enumerate(prompts)]
-        return _Reply(body, session.name, "text_completion").chunks(streams, content)
+    def write(response: ModelResponse) -> Chunks:
+        streams = [submit(response, index) for index in range(len(prompts))]
+        reply = _Reply(body, state.service.describe().name, "text_completion")
+        yield from reply.chunks(streams, content)
 
-    return _job(request, body, prepare, tokens * len(body.prompts()))
+    return ModelResponse(request, write, body.framing, body.user)
 
 
 async def chat_completions(request: Request) -> Response:
     body = await read_body(request, _ChatBody)
-    model = Model(request.app.state.session)
+    model = state_of(request).service.describe()
     tokens = body.token_limit(model.context_length)
     tools = None if body.tool_choice == "none" else body.tools
 
@@ -184,15 +172,15 @@ async def chat_completions(request: Request) -> Response:
             ]
         return {"delta" if body.stream else "message": message}
 
-    def prepare(cancel: threading.Event) -> Chunks:
-        options = (body.options(tokens, cancel, choice) for choice in range(body.n or 1))
-        streams = [model.stream_chat(body.messages, tools=tools, **each) for each in options]
-        return _Reply(body, model.name, "chat.completion").chunks(streams, content)
+    def write(response: ModelResponse) -> Chunks:
+        options = (body.options(tokens, choice) for choice in range(body.n or 1))
+        streams = [response.submit(Chat(body.messages, tools), each) for each in options]
+        yield from _Reply(body, model.name, "chat.completion").chunks(streams, content)
 
-    return _job(request, body, prepare, tokens)
+    return ModelResponse(request, write, body.framing, body.user)
 
 
 async def models(request: Request) -> Response:
-    name = request.app.state.session.name
+    name = state_of(request).service.describe().name
     entry = {"id": name, "object": "model", "created": 0, "owned_by": "geexmlx"}
     return json_response(entry if request.path_params else {"object": "list", "data": [entry]})

@@ -1,15 +1,13 @@
 """The sampling fields that OpenAI's and llama.cpp's requests share."""
 
-import threading
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from geexmlx.api.options import OptionKeywords
+from geexmlx.api.options import OptionKeywords, Options, read_options
 from geexmlx.errors import RequestError
-from geexmlx.server.job import Framing
+from geexmlx.server.responding import Framing
 
-_LONG_TOKENS = 256
 _MAX_STOPS = 64
 _MAX_STOP_LENGTH = 256
 
@@ -47,12 +45,7 @@ class Parameters(BaseModel):
     def stops(self) -> list[str]:
         return [self.stop] if isinstance(self.stop, str) else self.stop or []
 
-    def may_run_long(self, tokens: int | None) -> bool:
-        return (tokens is None or tokens > _LONG_TOKENS) and "\n" not in self.stops
-
-    def options(
-        self, max_tokens: int | None, cancel: threading.Event, choice: int = 0
-    ) -> OptionKeywords:
+    def options(self, max_tokens: int | None, choice: int = 0) -> Options:
         for name, value in (self.model_extra or {}).items():
             is_off = value is None or value is False
             if name in _NEUTRAL_VALUES and not is_off and value not in _NEUTRAL_VALUES[name]:
@@ -61,12 +54,11 @@ class Parameters(BaseModel):
             raise RequestError(
                 f"stop may have {_MAX_STOPS} strings, each of up to {_MAX_STOP_LENGTH} characters."
             )
-        return OptionKeywords(
-            max_tokens=max_tokens,
+        keywords = OptionKeywords(
             temperature=self.temperature or 0.0,
             top_p=self.top_p,
             top_k=max(self.top_k or 0, 0),  # llama.cpp and vLLM turn it off with -1
             seed=None if self.seed in (None, -1) else (self.seed or 0) + choice,
             stop=list(filter(None, self.stops)),
-            cancel=cancel,
         )
+        return read_options(keywords, max_tokens)

@@ -34,9 +34,6 @@ class GeneratedText:
             self._tokenizer, skip=self._typed_bytes, starts_text=self._task.starts_text
         )
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
     def add(self, choice: Choice) -> None:
         was_healing = self._spelled < self._typed_bytes
         self._spelled += len(self._tokenizer.spell(choice.token))
@@ -46,24 +43,31 @@ class GeneratedText:
         self._entries.append(_Entry(choice, is_new, start, len(self.output.text)))
         self.new_tokens += is_new
 
-    def roll_back(self, offset: int) -> bool:
-        """Returns to before the token that began the text at `offset`, if none of it was shown."""
+    @property
+    def tokens(self) -> list[int]:
+        return [entry.choice.token for entry in self._entries]
+
+    def roll_back(self, offset: int) -> int | None:
+        """Returns to before the token that began the text at `offset`, and gives that token.
+
+        None if it cannot be taken back, because it has been shown.
+        """
         text, certain = self.output.text, self.output.certain
         first_word = len(text) - len(text[offset:].lstrip())
         steps = (
             n for n, e in enumerate(self._entries) if e.end > first_word and e.start >= certain
         )
         if (count := next(steps, None)) is None:
-            return False
+            return None
         if self._entries[count].start == 0:  # earlier tokens may have been held as a possible echo
             words = (n for n, entry in enumerate(self._entries) if self._is_new_word(entry))
             count = min(count, next(words, count))
-        kept = self._entries[:count]
+        kept, first_dropped = self._entries[:count], self._entries[count]
         self._restart()
         for entry in kept:
             self.add(entry.choice)
         self.output.certain = certain
-        return True
+        return first_dropped.choice.token
 
     def _is_new_word(self, entry: _Entry) -> bool:
         return entry.is_new and not self._tokenizer.spell(entry.choice.token).isspace()

@@ -1,161 +1,152 @@
-"""A loaded model at work: its thread, its engine, and the loop that takes a task to its end.
+"""The `Service` of a model that is loaded in this process."""
 
-The caller's thread asks for one small step at a time. Requests from several threads therefore take
-turns, and a request stops as soon as its caller stops asking.
-"""
-
-import time
 import weakref
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+
+import numpy as np
 
 from geexmlx.api.options import Options
 from geexmlx.api.progress import Progress, silent
-from geexmlx.api.results import Completion, FinishReason, Timings, Usage
+from geexmlx.api.requests import Request
+from geexmlx.api.service import Handle, ModelInfo, Priority, usual_priority
 from geexmlx.backends.choose import Resources, choose_device, open_backend
 from geexmlx.backends.devices import Device
 from geexmlx.backends.plan import Plan
-from geexmlx.backends.protocol import Backend, Choice, Sampling
-from geexmlx.engine.engine import Engine
-from geexmlx.engine.generation import Generation
+from geexmlx.backends.protocol import Backend, Sampling
+from geexmlx.engine.drafting import Drafter
+from geexmlx.engine.generation import Brief, Generation
+from geexmlx.engine.healing import Healer
+from geexmlx.engine.job import AllLogits, Job, Output
 from geexmlx.engine.model_thread import ModelThread
-from geexmlx.errors import GeexError
+from geexmlx.engine.scheduler import Scheduler
 from geexmlx.library.install import obtain
 from geexmlx.library.locations import locate
-from geexmlx.prompts.output.rules import Ending
-from geexmlx.service.generated_text import GeneratedText
-from geexmlx.service.prompt_builder import PromptBuilder, Task
+from geexmlx.service.answering import Answering, Tokens
+from geexmlx.service.prompt_builder import PromptBuilder
 from geexmlx.settings.values import Settings
+from geexmlx.store.folder import ModelFolder
 from geexmlx.store.tensors import Floats
 
-_MAX_ESCAPES = 3
+OpenBackend = Callable[[ModelFolder, Device | None, Resources], tuple[Backend, Plan]]
 
 
-class Session:
+class LocalService:
     def __init__(
         self,
         settings: Settings,
         progress: Progress = silent,
-        open_backend: "Callable[..., tuple[Backend, Plan]]" = open_backend,
+        open_backend: OpenBackend = open_backend,
     ) -> None:
-        self._open_backend = open_backend
         resources = Resources.from_settings(settings)
         location = locate(settings.model)
         self.name, self.threads = location.name, resources.thread_count
-        self._worker = ModelThread()
-        self._owned = ExitStack()
-        # This also runs on collection and at exit, so the thread is always joined.
-        self.close = weakref.finalize(self, self._worker.stop, self._owned.close)
+        self._prompt_tokens = settings.prompt_tokens
+        # Undone in reverse. This also runs on collection and at exit, so the thread is joined.
+        held, on_thread = ExitStack(), ExitStack()
+        self._release = weakref.finalize(self, held.close)
+        thread = ModelThread()
+        held.callback(thread.stop, on_thread.close)
+
+        def open_on_thread(device: Device | None) -> Backend:
+            backend, self.plan = open_backend(self.folder, device, resources)
+            on_thread.callback(backend.close)
+            return backend
+
         try:
             # First, so that a missing GPU is not reported after a long download.
-            device = self._worker.call(lambda: choose_device(resources.backend))
+            device = thread.call(lambda: choose_device(resources.backend))
             self.folder = obtain(location, progress)
-            self._worker.call(lambda: self._load(device, resources, settings))
+            backend = thread.call(lambda: open_on_thread(device))
+            self._builder = PromptBuilder(self.folder, self.plan.context, settings.prompt_tokens)
+            held.callback(self._builder.forget)
+            self.tokenizer = self._builder.tokenizer
+            self._healer = Healer(self.tokenizer, self.folder.config.vocab_size)
+            self._drafter = Drafter() if settings.drafting else None
+            self.scheduler = Scheduler(backend, self.plan.cache_bytes)
+            held.callback(self.scheduler.stop)
+            thread.submit(self.scheduler.run)
         except BaseException:
             self.close()
             raise
 
-    def _load(self, device: Device | None, resources: Resources, settings: Settings) -> None:
-        backend, self.plan = self._open_backend(self.folder, device, resources)
-        self._owned.callback(backend.close)
-        self.prompt_builder = PromptBuilder(self.folder, self.plan.context, settings.prompt_tokens)
-        self.engine = Engine(
-            backend, self.folder.config, self.prompt_builder.tokenizer, self.plan.cache_bytes
+    def describe(self) -> ModelInfo:
+        return ModelInfo(
+            name=self.name,
+            backend=self.plan.backend,
+            context_length=self.plan.context,
+            prompt_tokens=min(self._prompt_tokens, self.plan.context),
+            infill=self._builder.has_infill,
+            chat=self._builder.chat_format.exists,
         )
-        if not settings.drafting:
-            self.engine.drafter = None
-        self._owned.callback(self.engine.cache.clear)
 
-    def require_open(self) -> None:
-        if not self.close.alive:
-            raise GeexError("The model is closed. Load it again.")
+    def prompt(self, request: Request, options: Options) -> str:
+        self.scheduler.require_running()
+        return self._builder.task(request, options).prompt
 
-    def logits(self, ids: list[int]) -> Floats:
-        return self._worker.call(lambda: self.engine.logits(ids))
+    def submit(
+        self,
+        request: Request,
+        options: Options,
+        *,
+        priority: Priority | None = None,
+        client: str = "",
+        replaces: Handle | None = None,
+    ) -> Handle:
+        self.scheduler.require_running()
+        if replaces:
+            replaces.cancel()
+        task = self._builder.task(request, options)
+        priority = usual_priority(request, options) if priority is None else priority
+        generation = self._generation(self._brief(task.ids, options, heals=task.heals))
+        ticket = self.scheduler.ticket(generation, priority, client)
+        answering = Answering(task, options, self.tokenizer, ticket, self._try_again)
+        return Handle(answering.pieces(), answering)
 
-    def tokens(self, ids: list[int], options: Options) -> Iterator[int]:
+    def running(self) -> int:
+        return self.scheduler.running
+
+    def close(self) -> None:
+        self._release()
+
+    def generate(self, token_ids: Iterable[int], options: Options) -> Iterator[int]:
         """The bare model's tokens, up to and without its end token."""
-        left = int(min(options.max_tokens, self.plan.context - len(ids)))
-        with self._generation(ids, options, heal=False) as generation:
-            while left > 0:
-                for choice in self._step(generation, left):
-                    if choice.token in self.folder.traits.stop_ids:
-                        return
-                    left -= 1
-                    yield choice.token
+        self.scheduler.require_running()
+        return self._generate(self._brief(self._builder.checked_ids(token_ids), options))
 
-    def answer(
-        self, task: Task, options: Options, began: float
-    ) -> Generator[str, None, Completion]:
-        """Yields the text as it becomes certain. `began` is when the request was made."""
-        shown, first_token_at, escapes = "", None, _MAX_ESCAPES * task.escapes_loops
-        reason: Ending | None = None
-        with self._generation(task.ids, options, heal=task.heals) as generation:
-            answer = GeneratedText(task, self.prompt_builder.tokenizer, len(generation.typed))
-            limit = int(min(options.max_tokens, self.plan.context - len(task.ids)))
-            while not (reason := reason or _interruption(options, began)):
-                choices = self._step(generation, limit - answer.new_tokens)
-                first_token_at = first_token_at or (time.perf_counter() if choices else None)
-                reason = self._take(choices, answer, limit)
-                ending = answer.output.ending
-                if ending and ending.retry and escapes and answer.roll_back(ending.keep):
-                    self._worker.call(lambda: generation.roll_back(len(answer)))
-                    reason, escapes = None, escapes - 1
-                certain = "" if options.min_confidence else answer.output.shown()
-                if len(certain) > len(shown):
-                    yield certain[len(shown) :]
-                    shown = certain
+    def logits(self, token_ids: Iterable[int]) -> Floats:
+        ids = self._builder.checked_ids(token_ids, spare=0)
+        logits, done = np.empty((len(ids), self.folder.config.vocab_size), np.float32), 0
+        with closing(self._outputs(AllLogits(ids))) as chunks:
+            for chunk in chunks:
+                logits[done : done + len(chunk)] = chunk
+                done += len(chunk)
+        return logits
 
-        text, finish_reason, note = answer.output.finish(reason)
-        confidence = answer.confidence()
-        if text and confidence < options.min_confidence:
-            text, note = "", f"its confidence, {confidence:.2f}, is below the floor"
-        if len(text) > len(shown):
-            yield text[len(shown) :]
-        calls, ended = task.tool_calls(), time.perf_counter()
-        return Completion(
-            text=text,
-            finish_reason=finish_reason,
-            prompt=task.prompt,
-            usage=Usage(len(task.ids), generation.cached_tokens, answer.new_tokens),
-            confidence=confidence,
-            empty_reason=None if text or calls else _why_empty(finish_reason, note),
-            tool_calls=calls,
-            timings=Timings((first_token_at or ended) - began, ended - (first_token_at or ended)),
-        )
+    def _generate(self, brief: Brief) -> Iterator[int]:
+        if brief.max_tokens == 0:
+            return
+        with closing(self._outputs(self._generation(brief))) as steps:
+            for choices in steps:
+                yield from (each.token for each in choices if each.token not in brief.stop_ids)
 
-    def _take(self, choices: list[Choice], answer: GeneratedText, limit: int) -> Ending | None:
-        for choice in choices:
-            if limit == 0:  # only the prompt was wanted
-                return "length"
-            if choice.token in self.folder.traits.stop_ids:
-                return "stop"
-            answer.add(choice)
-            if answer.output.ending:
-                return answer.output.ending.reason
-            if answer.new_tokens >= limit:
-                return "length"
-        return None
-
-    def _step(self, generation: Generation, limit: int) -> list[Choice]:
-        return self._worker.call(lambda: generation.step(limit))
-
-    @contextmanager
-    def _generation(self, ids: list[int], options: Options, *, heal: bool) -> Iterator[Generation]:
-        sampling = Sampling(options.temperature, options.top_k, options.top_p, options.seed)
-        generation = Generation(self.engine, ids, sampling, heal=heal)
+    def _outputs(self, job: Job[Output]) -> Generator[Output, None, None]:
+        ticket = self.scheduler.ticket(job, Priority.CHAT)
         try:
-            yield generation
+            while (output := ticket.read()) is not None:
+                yield output
         finally:
-            self._worker.submit(generation.close)  # without waiting: the collector may be calling
+            ticket.cancel()
 
+    def _brief(self, ids: list[int], options: Options, *, heals: bool = False) -> Brief:
+        sampling = Sampling(options.temperature, options.top_k, options.top_p, options.seed)
+        limit = int(min(options.max_tokens, self.plan.context - len(ids)))
+        return Brief(ids, sampling, limit, self.folder.traits.stop_ids, heals)
 
-def _interruption(options: Options, began: float) -> FinishReason | None:
-    if options.cancel is not None and options.cancel.is_set():
-        return "cancelled"
-    return "time" if time.perf_counter() - began >= options.timeout else None
+    def _generation(self, brief: Brief) -> Generation:
+        return Generation(brief, self._healer, self._drafter)
 
-
-def _why_empty(reason: FinishReason, note: str | None) -> str:
-    interruptions = {"cancelled": "the request was cancelled", "time": "time ran out"}
-    return interruptions.get(reason) or note or "the model had nothing to add"
+    def _try_again(self, brief: Brief, earlier: Tokens) -> Tokens:
+        earlier.cancel()
+        generation = self._generation(brief)
+        return self.scheduler.ticket(generation, earlier.priority, earlier.client, earlier.arrival)

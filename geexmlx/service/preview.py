@@ -2,9 +2,12 @@
 
 import logging
 
+from geexmlx.api.options import Options
+from geexmlx.api.requests import Suggest
 from geexmlx.convert.families.recognise import recognise_family
 from geexmlx.library import install, locations
-from geexmlx.prompts.cursor.formats import INFILL_CONTROLS, PromptContent, document_prompt
+from geexmlx.prompts.cursor.formats import INFILL_CONTROLS, document_prompt
+from geexmlx.service.documents import cursor_of
 from geexmlx.service.prompt_builder import PromptBuilder, prompt_budget
 from geexmlx.settings.values import Settings
 from geexmlx.store.config import DEFAULT_CONTEXT
@@ -14,27 +17,25 @@ from geexmlx.store.folder import read_config
 log = logging.getLogger(__name__)
 
 
-def preview_prompt(document: PromptContent, settings: Settings, max_tokens: float) -> str:
+def preview_prompt(request: Suggest, settings: Settings, options: Options) -> str:
     location = locations.locate(settings.model)
     if location.folder.exists():
         folder = install.open_model(location.folder)
         context = folder.config.context_length(settings.context_length)
-        return "".join(
-            PromptBuilder(folder, context, settings.prompt_tokens).document_parts(
-                document, max_tokens
-            )
-        )
+        return PromptBuilder(folder, context, settings.prompt_tokens).task(request, options).prompt
 
     family = location.family
     if location.checkpoint:
         family = recognise_family(location.checkpoint, read_config(location.checkpoint))
     budget = prompt_budget(
-        settings.prompt_tokens, settings.context_length or DEFAULT_CONTEXT, max_tokens
+        settings.prompt_tokens, settings.context_length or DEFAULT_CONTEXT, options.max_tokens
     )
-    if len(document.prefix) > budget or document.others:
+    if len(request.prefix) > budget or request.snippets:
         log.info(
             "%s is not converted yet, so where the prompt is cut is an estimate.", location.name
         )
     infill = FAMILIES[family].infill if family else None
     controls = INFILL_CONTROLS[infill] if infill else ()
-    return "".join(document_prompt(document, controls, budget, lambda text: len(text) // 3))
+    return "".join(
+        document_prompt(request, cursor_of(request), controls, budget, lambda text: len(text) // 3)
+    )

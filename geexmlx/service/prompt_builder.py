@@ -8,30 +8,30 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from geexmlx.api.options import SUGGESTION_TOKENS, Options
+from geexmlx.api.requests import Chat, Raw, Request, Suggest, Write, require_text
 from geexmlx.api.results import ToolCall
 from geexmlx.errors import ContextError, RequestError
 from geexmlx.prompts.chat.formats import ChatFormat, base_model_error
 from geexmlx.prompts.chat.messages import read_messages
 from geexmlx.prompts.chat.styles import CHAT_STYLES, ChatStyle
 from geexmlx.prompts.chat.tools import Reply
-from geexmlx.prompts.cursor.formats import PromptContent, document_prompt, infill_format
+from geexmlx.prompts.cursor.formats import document_prompt, infill_format
 from geexmlx.prompts.cursor.pipeline import suggestion_output
-from geexmlx.prompts.cursor.surroundings import Cursor
-from geexmlx.prompts.language.lookup import language_of_document
 from geexmlx.prompts.output.echo import Echo, NextFile, later_echoes
 from geexmlx.prompts.output.repetition import Loops
 from geexmlx.prompts.output.rules import Output, StopStrings
 from geexmlx.prompts.parts import Control, Parts
 from geexmlx.prompts.write.program import Program
 from geexmlx.prompts.write.repairing import repair_prompt
+from geexmlx.service.documents import cursor_of
 from geexmlx.store.files import read_json
 from geexmlx.store.folder import ModelFolder
-from geexmlx.text.textfile import read_text, with_lf
+from geexmlx.text.textfile import read_text
 from geexmlx.tokenizer import load_tokenizer
-from geexmlx.workspace.context import Context, display_name, read_context
-from geexmlx.workspace.privacy import StrPath
 
 _MAX_CHARACTERS_A_TOKEN = 128
+_SLICE = 8192  # characters that are tokenised at a time, to refuse a huge prompt early
+_TOKENS_A_CUT = 8  # more than cutting a text in two can add
 
 
 @dataclass(frozen=True)
@@ -48,28 +48,10 @@ class Task:
     tool_calls: Callable[[], tuple[ToolCall, ...]] = tuple
 
 
-def read_document(
-    prefix: str, suffix: str, language: str | None, path: StrPath | None, context: Context | None
-) -> tuple[PromptContent, Cursor]:
-    _require_text(prefix=prefix, suffix=suffix, language=language or "")
-    prefix, suffix = with_lf(prefix.removeprefix("\ufeff")), with_lf(suffix)
-    found = language_of_document(prefix, language, path)
-    cursor = Cursor(prefix, suffix, found)
-    name = display_name(path) if path is not None else f"untitled{found.files[0] if found else ''}"
-    others = read_context(context, path)
-    return PromptContent(prefix, suffix, found, name, others, cursor.spans_lines), cursor
-
-
 def prompt_budget(prompt_tokens: int, context_length: int, max_tokens: float) -> int:
     """The answer's reserve has a floor, so that warming up builds the same prompt as asking."""
     reserve = int(min(max(max_tokens, SUGGESTION_TOKENS), context_length // 2))
     return min(prompt_tokens, context_length - reserve)
-
-
-def _require_text(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if not isinstance(value, str):
-            raise RequestError(f"{name} must be text, not {type(value).__name__}.")
 
 
 class PromptBuilder:
@@ -88,15 +70,25 @@ class PromptBuilder:
     def has_infill(self) -> bool:
         return infill_format(self._controls) is not None
 
-    def document_parts(self, document: PromptContent, max_tokens: float) -> Parts:
-        budget = prompt_budget(self._prompt_tokens, self.context_length, max_tokens)
-        return document_prompt(document, self._controls, budget, self._count)
+    def task(self, request: Request, options: Options) -> Task:
+        match request:
+            case Suggest():
+                return self._suggestion(request, options)
+            case Write():
+                return self._program(request, options)
+            case Chat():
+                return self._chat(request, options)
+            case Raw():
+                return self._raw(request, options)
 
-    def suggestion(
-        self, document: PromptContent, cursor: Cursor, newline: str, options: Options
-    ) -> Task:
-        parts = self.document_parts(document, options.max_tokens)
-        prompt, is_infill = "".join(parts), self.has_infill
+    def forget(self) -> None:
+        self._count.cache_clear()
+
+    def _suggestion(self, request: Suggest, options: Options) -> Task:
+        cursor, is_infill = cursor_of(request), self.has_infill
+        budget = prompt_budget(self._prompt_tokens, self.context_length, options.max_tokens)
+        parts = document_prompt(request, cursor, self._controls, budget, self._count)
+        prompt, newline = "".join(parts), request.newline
 
         def new_output() -> Output:
             return suggestion_output(cursor, prompt, newline, options.stop, saw_suffix=is_infill)
@@ -104,10 +96,9 @@ class PromptBuilder:
         # Infill models are trained on text that is cut at any character, so they need no healing.
         return Task(prompt, self.encode(parts), new_output, heals=not is_infill, escapes_loops=True)
 
-    def program(self, typed: str, language: str | None, options: Options) -> Task:
-        _require_text(request=typed, language=language or "")
-        self._require_room(len(typed) // _MAX_CHARACTERS_A_TOKEN, at_least=True)
-        request = repair_prompt(typed, language)
+    def _program(self, typed: Write, options: Options) -> Task:
+        self._refuse_if_huge([typed.text])
+        request = repair_prompt(typed.text, typed.language)
         margin = "\n" if request.prompt.endswith("\n") else ""
 
         def present(text: str) -> str:
@@ -126,24 +117,32 @@ class PromptBuilder:
         ids = self.encode([request.prompt])
         return Task(request.prompt, ids, new_output, heals=True, escapes_loops=True)
 
-    def raw(self, text: str, options: Options, *, markers: bool = False) -> Task:
-        """With `markers`, the model's infill and file markers in `text` are control tokens."""
-        _require_text(prompt=text)
-        parts: Parts = [text]
+    def _raw(self, request: Raw, options: Options) -> Task:
+        if isinstance(request.prompt, tuple):
+            ids = self.checked_ids(request.prompt)
+            text = self.tokenizer.decode(ids)
+        else:
+            require_text(prompt=request.prompt)
+            text = request.prompt
+            ids = self.encode(self._with_markers(text) if request.has_markers else [text])
+
+        def new_output() -> Output:
+            return Output([StopStrings(options.stop)])
+
+        return Task(text, ids, new_output, heals=request.heals, starts_text=not text)
+
+    def _with_markers(self, text: str) -> Parts:
         names = [name for name in self._controls if name.startswith("<|")]
-        if markers and names:
-            pieces = enumerate(re.split(f"({'|'.join(map(re.escape, names))})", text))
-            parts = [Control(piece) if index % 2 else piece for index, piece in pieces]
-        return self.raw_ids(self.encode(parts), options, text)
+        if not names:
+            return [text]
+        pieces = enumerate(re.split(f"({'|'.join(map(re.escape, names))})", text))
+        return [Control(piece) if index % 2 else piece for index, piece in pieces]
 
-    def raw_ids(self, ids: list[int], options: Options, text: str) -> Task:
-        return Task(text, ids, lambda: Output([StopStrings(options.stop)]), starts_text=not text)
-
-    def chat(self, messages: object, tools: object, options: Options) -> Task:
+    def _chat(self, request: Chat, options: Options) -> Task:
         chat_format = self.chat_format
         if not chat_format.exists:
             raise base_model_error()
-        conversation = read_messages(messages, tools, chat_format.style)
+        conversation = read_messages(request.messages, request.tools, chat_format.style)
         parts = chat_format.prompt(conversation)
         names = {tool["function"]["name"] for m in conversation for tool in m.get("tools", ())}
         reply = Reply(names)
@@ -166,7 +165,7 @@ class PromptBuilder:
         )
 
     def encode(self, parts: Parts, *, wrap: bool = True) -> list[int]:
-        self._require_room(sum(map(len, parts)) // _MAX_CHARACTERS_A_TOKEN, at_least=True)
+        self._refuse_if_huge(parts)
         traits = self._folder.traits
         ids = [*traits.prefix_ids] * wrap
         for part in parts:
@@ -190,6 +189,22 @@ class PromptBuilder:
             raise RequestError(f"Give one or more token ids, each from 0 to {vocabulary - 1}.")
         self._require_room(len(ids), spare=spare)
         return ids
+
+    def _refuse_if_huge(self, parts: Parts) -> None:
+        """Tokenising a megabyte takes seconds and hundreds of megabytes, so stop at the limit."""
+        size = sum(map(len, parts))
+        self._require_room(size // _MAX_CHARACTERS_A_TOKEN, at_least=True)
+        if size <= max(_SLICE, 4 * self.context_length):
+            return
+        tokens = 0
+        for part in parts:
+            if isinstance(part, Control):
+                tokens += 1
+                continue
+            for start in range(0, len(part), _SLICE):
+                tokens += len(self.tokenizer.encode(part[start : start + _SLICE]))
+                tokens -= _TOKENS_A_CUT if start else 0
+                self._require_room(tokens, at_least=True)
 
     def _require_room(self, tokens: int, *, at_least: bool = False, spare: int = 1) -> None:
         if tokens + spare > self.context_length:

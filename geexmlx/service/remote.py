@@ -1,153 +1,140 @@
-"""A model that a `geex serve` holds, with the same calls and results as one loaded here."""
+"""The `Service` of a model that a `geex serve` holds."""
 
-import json
-import socket
 import threading
+import time
 import uuid
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from typing import TYPE_CHECKING, Any, Unpack
-from urllib.parse import urlsplit
+from dataclasses import fields, replace
+from typing import Any
 
-from geexmlx.api.options import Cancellation, OptionKeywords
-from geexmlx.api.progress import Progress
-from geexmlx.api.results import Completion, Stream, Timings, Usage
-from geexmlx.errors import ContextError, GeexError, RequestError
-from geexmlx.settings.values import Settings
-from geexmlx.workspace.context import Context, display_name, read_context
-from geexmlx.workspace.privacy import StrPath
+from geexmlx.api.options import Cancellation, Options
+from geexmlx.api.requests import Request, Suggest, request_to_json
+from geexmlx.api.results import Completion, Timings, Usage
+from geexmlx.api.service import Handle, ModelInfo, Priority
+from geexmlx.errors import GeexError
+from geexmlx.service.connections import Connections, Exchange
+from geexmlx.service.documents import shortened
 
-if TYPE_CHECKING:
-    from geexmlx.model import Model
-
-_CONNECT_SECONDS = 10
+_CANCEL_SECONDS = 1  # for the server to end a cancelled request, before we hang up on it
+_CANCEL_POLL_SECONDS = 0.01
 _CANCELLED = Completion(
     "", "cancelled", "", Usage(0, 0, 0), 0, "the request was cancelled", (), Timings(0, 0)
 )
 
 
-def load_or_connect(settings: Settings, progress: Progress) -> "Model | RemoteModel":
-    if settings.server:
-        return RemoteModel(settings.server, settings.api_key)
-    from geexmlx.model import Model
-    from geexmlx.service.local import Session
-
-    return Model(Session(settings, progress))
-
-
-class RemoteModel:
+class RemoteService:
     def __init__(self, url: str, api_key: str | None) -> None:
-        try:
-            self._url = urlsplit(url if "://" in url else f"http://{url}")
-            is_valid = (
-                self._url.scheme in ("http", "https") and self._url.hostname and self._url.port != 0
-            )
-        except ValueError:
-            is_valid = False
-        if not is_valid:
-            raise RequestError(
-                f"{url!r} is not a server's address. Write it like http://127.0.0.1:8012."
-            )
-        if api_key and not (api_key.isascii() and api_key.isprintable()):
-            raise RequestError("The API key must be printable ASCII.")
-        self._headers = {"Content-Type": "application/json", "X-Geex-Client": uuid.uuid4().hex}
-        if api_key:
-            self._headers["Authorization"] = f"Bearer {api_key}"
-        described = next(self._exchange("GET", "/geex/model", None, None))
-        self.name: str = described["name"]
-        self.backend = f"{described['backend']} at {self._url.netloc}"
+        self._connections = Connections(url, api_key)
+        self._info = self._ask_for_info()
 
-    def stream(
+    def describe(self) -> ModelInfo:
+        return replace(self._info, backend=f"{self._info.backend} at {self._connections.address}")
+
+    def prompt(self, request: Request, options: Options) -> str:
+        return str(self._connections.call("/geex/prompt", self._body(request, options))["prompt"])
+
+    def submit(
         self,
-        prefix: str,
+        request: Request,
+        options: Options,
         *,
-        language: str | None = None,
-        suffix: str = "",
-        path: StrPath | None = None,
-        context: Context | None = None,
-        raw: bool = False,
-        **options: Unpack[OptionKeywords],
-    ) -> Stream:
-        """Files are read, and private ones left out, here: the server never sees a path."""
-        body = {
-            "prefix": prefix,
-            "suffix": suffix,
-            "language": language,
-            "name": None if path is None else display_name(path),
-            "context": dict(read_context(context, path)),
-            "raw": raw,
-        }
-        return Stream(self._answer("/geex/complete", body, options))
+        priority: Priority | None = None,
+        client: str = "",
+        replaces: Handle | None = None,
+    ) -> Handle:
+        control = _RemoteControl(self._connections)
+        body = self._body(request, options) | {"id": control.id, "user": client or None}
+        if priority is not None:
+            body["priority"] = priority.name.lower()
+        if replaces:
+            replaces.cancel()
+            if isinstance(replaces.control, _RemoteControl):  # the cancel may get there second
+                body["replaces"] = replaces.control.id
+        events = control.exchange.send("/geex/request", body, is_slow=True)
+        accepted = next(events, {})  # a refusal is raised here
+        # The server may have been restarted with another model since we last asked.
+        prompt_tokens = accepted.get("prompt_tokens", self._info.prompt_tokens)
+        self._info = replace(self._info, prompt_tokens=prompt_tokens)
+        if options.cancel is not None:
+            threading.Thread(target=control.watch, args=[options.cancel], daemon=True).start()
+        return Handle(control.pieces(events), control)
 
-    def stream_write(
-        self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]
-    ) -> Stream:
-        return Stream(
-            self._answer("/geex/write", {"request": request, "language": language}, options)
-        )
+    def running(self) -> int:
+        return int(self._connections.call("/health")["running"])
 
     def close(self) -> None:
-        """Nothing is held between requests."""
+        self._connections.close()
 
-    def _answer(
-        self, route: str, body: dict[str, Any], options: OptionKeywords
-    ) -> Generator[str, None, Completion]:
-        cancel = options.pop("cancel", None)
-        for event in self._exchange("POST", route, body | dict(options), cancel):
-            if "completion" in event:
-                return Completion.from_json(event["completion"])
-            yield event["text"]
-        if cancel and cancel.is_set():
-            return _CANCELLED
-        raise GeexError(f"The server at {self._url.netloc} stopped in the middle of its answer.")
-
-    def _exchange(
-        self, method: str, route: str, body: dict[str, Any] | None, cancel: Cancellation | None
-    ) -> Generator[dict[str, Any], None, None]:
-        """The reply's lines of JSON. Closing the connection is how a request is cancelled."""
-        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
-        connection = kind(self._url.hostname or "", self._url.port, timeout=_CONNECT_SECONDS)
-        finished = threading.Event()
+    def _ask_for_info(self) -> ModelInfo:
+        described = self._connections.call("/geex/model")
         try:
-            path = self._url.path.rstrip("/").removesuffix("/v1") + route
-            connection.request(
-                method, path, json.dumps(body).encode() if body else None, self._headers
-            )
-            if body:
-                connection.sock.settimeout(None)  # a cold prompt may take minutes
-            if cancel:
-                arguments = (connection.sock, cancel, finished)
-                threading.Thread(target=_hang_up_on, args=arguments, daemon=True).start()
-            yield from self._events(connection.getresponse())
-        except (OSError, HTTPException) as error:
-            if not (cancel and cancel.is_set()):
-                raise GeexError(
-                    f"Cannot reach the server at {self._url.netloc} ({error}). "
-                    "Start it with `geex serve`, or drop --server."
-                ) from None
+            return ModelInfo(**{field.name: described[field.name] for field in fields(ModelInfo)})
+        except KeyError:
+            self.close()
+            raise GeexError(
+                f"The server at {self._connections.address} runs an older geexmlx. Upgrade it."
+            ) from None
+
+    def _body(self, request: Request, options: Options) -> dict[str, Any]:
+        if isinstance(request, Suggest):
+            request = shortened(request, self._info.prompt_tokens)
+        return {"request": request_to_json(request), **options.to_json()}
+
+
+class _RemoteControl:
+    """Steers a request over a second connection, so that its own can be kept."""
+
+    def __init__(self, connections: Connections) -> None:
+        self.id = uuid.uuid4().hex
+        self.exchange = Exchange(connections)
+        self._connections = connections
+        self._is_over = False
+        self._is_cancelled = False
+
+    def pieces(self, events: Iterator[dict[str, Any]]) -> Generator[str, None, Completion]:
+        completion = None
+        try:
+            for event in events:
+                if "completion" in event:
+                    completion = Completion.from_json(event["completion"])
+                else:
+                    yield event["text"]
         finally:
-            finished.set()
-            connection.close()
+            self._is_over = True
+        if completion or self.exchange.has_hung_up:
+            return completion or _CANCELLED
+        address = self._connections.address
+        raise GeexError(f"The server at {address} stopped in the middle of its answer.")
 
-    def _events(self, response: HTTPResponse) -> Generator[dict[str, Any], None, None]:
-        for line in response if response.status != 404 else [b""]:
-            try:
-                event = dict(json.loads(line))
-                error = event.get("error") and (event["error"]["message"], event["error"]["code"])
-            except (ValueError, TypeError, KeyError):
-                raise GeexError(
-                    f"{self._url.netloc} is not a `geex serve` (HTTP {response.status})."
-                ) from None
-            if error:
-                kinds = {"context_length_exceeded": ContextError, "invalid_value": RequestError}
-                raise kinds.get(error[1], GeexError)(error[0])
-            yield event
+    def start(self) -> None:
+        """The server starts a request as soon as it has it."""
 
-
-def _hang_up_on(connection: socket.socket, cancel: Cancellation, finished: threading.Event) -> None:
-    while not finished.wait(0.01):
-        if cancel.is_set():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+    def cancel(self) -> None:
+        if self._is_over or self._is_cancelled:
             return
+        self._is_cancelled = True
+        self._tell_server(cancel=True)
+        deadline = threading.Timer(_CANCEL_SECONDS, self.exchange.hang_up)
+        deadline.daemon = True
+        deadline.start()
+
+    def promote(self, priority: Priority) -> None:
+        if not self._is_over:
+            self._tell_server(priority=priority.name.lower())
+
+    def abandon(self) -> None:
+        self._is_over = True
+        self.exchange.hang_up()
+
+    def watch(self, cancel: Cancellation) -> None:
+        while not self._is_over and not cancel.is_set():
+            time.sleep(_CANCEL_POLL_SECONDS)
+        self.cancel()
+
+    def _tell_server(self, **change: object) -> None:
+        def tell() -> None:
+            with suppress(GeexError):  # the request's own connection will report it
+                self._connections.call("/geex/control", {"id": self.id, **change})
+
+        threading.Thread(target=tell, daemon=True).start()

@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from geexmlx.prompts.cursor.snippets import relevant_pieces
+from geexmlx.api.requests import Suggest
+from geexmlx.prompts.cursor.snippets import pack_snippets
+from geexmlx.prompts.cursor.surroundings import Cursor
 from geexmlx.prompts.cursor.window import Count, fit_prefix, fit_suffix
 from geexmlx.prompts.language.lookup import language_of_tag
 from geexmlx.prompts.language.table import Language
@@ -84,21 +86,19 @@ def infill_format(controls: Collection[str]) -> Callable[[PromptContent], Parts]
 
 
 def document_prompt(
-    document: PromptContent, controls: Collection[str], budget: int, count: Count
+    request: Suggest, cursor: Cursor, controls: Collection[str], budget: int, count: Count
 ) -> Parts:
     """At most `budget` tokens. Other files come first, since they change least."""
     infill = infill_format(controls)
     lay_out = infill or _left_to_right
-    is_short = len(document.prefix) + len(document.suffix) < budget // 2
-    share = budget // (2 if is_short and document.prefix.isascii() else 4)
-    around = document.prefix, document.suffix
-    others = relevant_pieces(document.others, *around, share, count) if document.others else []
-    frame = replace(document, prefix="", suffix="", others=others)
+    is_short = len(request.prefix) + len(request.suffix) < budget // 2
+    share = budget // (2 if is_short and request.prefix.isascii() else 4)
+    others = pack_snippets(request.snippets, request.context_size, share, count)
+    frame = PromptContent("", "", cursor.language, request.name[-200:], others, cursor.spans_lines)
     used = sum(1 if isinstance(part, Control) else count(part) for part in lay_out(frame))
 
     suffix_budget = budget // 8 if infill else 0
-    suffix = fit_suffix(document.suffix, suffix_budget, count) if infill else ""
-    prefix = fit_prefix(
-        document.prefix, max(8, budget - used - suffix_budget - _MARKER_TOKENS), count
-    )
+    suffix = fit_suffix(request.suffix, suffix_budget, count) if infill else ""
+    prefix_budget = max(8, budget - used - suffix_budget - _MARKER_TOKENS)
+    prefix = fit_prefix(request.prefix, prefix_budget, count, request.gap)
     return lay_out(replace(frame, prefix=prefix, suffix=suffix))

@@ -3,14 +3,16 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import PurePosixPath
 
+from geexmlx.api.requests import Snippet
 from geexmlx.prompts.cursor.window import Count
 
 MAX_FILE_CHARACTERS = 100_000
+MAX_SNIPPETS = 64
 _PIECE_LINES = 20
 _PIECE_CHARACTERS = 1000
 _REGION = 6144  # characters within which the cursor can move without changing the choice
@@ -33,15 +35,51 @@ class _Piece:
     names: frozenset[str]
 
 
-def relevant_pieces(
-    files: Sequence[tuple[str, str]], prefix: str, suffix: str, budget: int, count: Count
+class SnippetRanker:
+    """Needs no tokenizer, so it runs where the files are. It remembers them between keystrokes."""
+
+    def __init__(self) -> None:
+        self._split = split = lru_cache(maxsize=64)(_split)
+        self._rank = lru_cache(maxsize=8)(partial(_rank, split))
+
+    def rank(
+        self, files: Sequence[tuple[str, str]], prefix: str, suffix: str
+    ) -> tuple[tuple[Snippet, ...], int]:
+        """The best pieces of `files` in order, and the size of all their pieces."""
+        if not files:
+            return (), 0
+        return self._rank(tuple(sorted(files)), _names_around(prefix, suffix))
+
+    def forget(self) -> None:
+        self._split.cache_clear()
+        self._rank.cache_clear()
+
+
+def pack_snippets(
+    snippets: Sequence[Snippet], context_size: int, budget: int, count: Count
 ) -> list[tuple[str, str]]:
     """(name, excerpt) for the files worth showing, within `budget` tokens.
 
     They come in the order of their names, not of their scores, so the prompt changes only when
     the choice does.
     """
-    return list(_choose(tuple(sorted(files)), _names_around(prefix, suffix), budget, count))
+    has_room_for_all = context_size <= 2 * budget
+    chosen: list[Snippet] = []
+    for snippet in snippets[:MAX_SNIPPETS]:
+        is_usable = snippet.is_relevant or has_room_for_all
+        if not is_usable or len(snippet.text) + len(snippet.file) > 2 * _PIECE_CHARACTERS:
+            continue
+        cost = count(snippet.text) + 3 * snippet.text.count("\n")
+        if all(other.file != snippet.file for other in chosen):
+            cost += count(snippet.file) + 12
+        if cost <= budget:
+            chosen.append(snippet)
+            budget -= cost
+
+    excerpts: dict[str, str] = {}
+    for snippet in sorted(chosen, key=lambda snippet: snippet.place):
+        excerpts[snippet.file] = excerpts.get(snippet.file, "") + snippet.text
+    return [(name, text.strip("\n")) for name, text in excerpts.items()]
 
 
 def _names_around(prefix: str, suffix: str) -> frozenset[str]:
@@ -59,11 +97,12 @@ def _names_around(prefix: str, suffix: str) -> frozenset[str]:
     return frozenset(_NAME.findall(f"{prefix[: min(start, 1000)]}\n{before}{after}"))
 
 
-@lru_cache(maxsize=8)
-def _choose(
-    files: tuple[tuple[str, str], ...], query: frozenset[str], budget: int, count: Count
-) -> tuple[tuple[str, str], ...]:
-    pieces = [(name, piece) for name, text in files for piece in _split(text)]
+def _rank(
+    split: Callable[[str], tuple[_Piece, ...]],
+    files: tuple[tuple[str, str], ...],
+    query: frozenset[str],
+) -> tuple[tuple[Snippet, ...], int]:
+    pieces = [(name, piece) for name, text in files for piece in split(text)]
     spread = Counter(word for _, piece in pieces for word in piece.names & query)
 
     def score(index: int) -> float:
@@ -74,26 +113,13 @@ def _choose(
         return (rarity + 2 * (PurePosixPath(name).stem in query)) / math.sqrt(8 + len(piece.names))
 
     scores = list(map(score, range(len(pieces))))
-    has_room_for_all = sum(len(piece.text) for _, piece in pieces) <= 2 * budget
-    chosen: list[int] = []
     # Scores count only by their power of two, so that one more name seldom changes the order.
     ranks = [-math.frexp(score)[1] if score else math.inf for score in scores]
-    for index in sorted(range(len(pieces)), key=ranks.__getitem__)[:64]:
-        name, piece = pieces[index]
-        is_new_file = all(pieces[other][0] != name for other in chosen)
-        cost = count(piece.text) + 3 * piece.text.count("\n") + (count(name) + 12) * is_new_file
-        if (scores[index] or has_room_for_all) and cost <= budget:
-            chosen.append(index)
-            budget -= cost
-
-    excerpts: dict[str, str] = {}
-    for index in sorted(chosen):
-        name, piece = pieces[index]
-        excerpts[name] = excerpts.get(name, "") + piece.text
-    return tuple((name, text.strip("\n")) for name, text in excerpts.items())
+    best = sorted(range(len(pieces)), key=ranks.__getitem__)[:MAX_SNIPPETS]
+    snippets = (Snippet(pieces[at][0], at, pieces[at][1].text, scores[at] > 0) for at in best)
+    return tuple(snippets), sum(len(piece.text) for _, piece in pieces)
 
 
-@lru_cache(maxsize=64)
 def _split(text: str) -> tuple[_Piece, ...]:
     """Runs of lines that break at blank ones, without any line that holds a credential."""
     if "PRIVATE KEY-----" in text:

@@ -29,25 +29,34 @@ def file_head(prefix: str, budget: int, count: Count) -> str:
     return head
 
 
-def fit_prefix(prefix: str, budget: int, count: Count) -> str:
+def shorten_prefix(prefix: str, budget: int, at_least: int) -> tuple[str, int]:
+    """The head and the end of `prefix`, which give the same window, and the size of the gap."""
+    tail = max(at_least, budget * (_MAX_CHARACTERS_A_TOKEN + 4))
+    gap = max(0, len(prefix) - _HEAD_REACH - tail)
+    return prefix[:_HEAD_REACH] + prefix[_HEAD_REACH + gap :], gap
+
+
+def fit_prefix(prefix: str, budget: int, count: Count, gap: int = 0) -> str:
+    """`gap` is from `shorten_prefix`."""
     if len(prefix) * (1 if prefix.isascii() else 4) <= budget:
         return prefix
     may_fit = len(prefix) <= budget * _MAX_CHARACTERS_A_TOKEN
-    if may_fit and _window_start(prefix, budget, count) == 0:
+    if may_fit and _window_start(prefix, gap, budget, count) == 0:
         return prefix
     head = file_head(prefix, budget // 8, count)
-    start = _window_start(prefix, budget - (count(head) + 2 if head else 0), count, budget)
+    start = _window_start(prefix, gap, budget - (count(head) + 2 if head else 0), count, budget)
     head = file_head(prefix[: min(start, _HEAD_REACH)], budget // 8, count)
     return head + "\n" * bool(head) + prefix[start:]
 
 
-def _window_start(prefix: str, budget: int, count: Count, scale: int = 0) -> int:
+def _window_start(prefix: str, gap: int, budget: int, count: Count, scale: int = 0) -> int:
     """The earliest of the fixed places from which the rest fits."""
     stride = (scale or budget) * 3 // 2  # in characters: a little under half a window of code
     while True:
         start, used = len(prefix), 0
-        for index in range(len(prefix) // stride, -1, -1):
-            place = _line_start(prefix, index * stride, stride // 2)
+        last = len(prefix) - (len(prefix) + gap) % stride
+        for position in range(last, -1, -stride):
+            place = _line_start(prefix, position, stride // 2)
             cost = count(prefix[place:start]) + 1
             if used + cost > budget or len(prefix) - place > budget * _MAX_CHARACTERS_A_TOKEN:
                 break

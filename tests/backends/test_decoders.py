@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import checkpoints, numpy_models, reference
 from support.numpy_models import rms
+from support.steps import fresh_logits, logits_after
 
 import geexmlx
 from geexmlx.backends.cpu import _native
@@ -84,20 +85,21 @@ def test_each_kernel_set_matches_numpy_at_awkward_sizes(tmp_path, kernels, bits)
     sizes = {"hidden_size": 96, "intermediate_size": 160, "head_dim": 16, "vocab_size": 611}
     source = checkpoints.write(tmp_path / "source", "llama", num_attention_heads=14, **sizes)
     convert(source, tmp_path / "model", bits=bits, group_size=32)
-    sequence = CpuBackend(open_model(tmp_path / "model"), 2, kernels=kernels).new_sequence()
+    backend = CpuBackend(open_model(tmp_path / "model"), 2, kernels=kernels)
     exact = numpy_models.llama(*numpy_models.dequantised(tmp_path / "model"), IDS[:150])
-    assert rms(sequence.logits(IDS[:150]) - exact) < (0.002 if bits == 16 else 0.04)
+    assert rms(fresh_logits(backend, IDS[:150]) - exact) < (0.002 if bits == 16 else 0.04)
 
 
 @pytest.mark.parametrize(("bits", "group_size"), [(4, 32), (4, 64), (4, 128), (8, 64), (16, 64)])
 def test_threads_and_batch_sizes_change_no_bit(converted, bits, group_size):
     folder = open_model(converted("llama", bits, group_size))
-    whole = CpuBackend(folder, 1).new_sequence().logits(IDS)
+    whole = fresh_logits(CpuBackend(folder, 1), IDS)
     for threads in (2, 5):
-        sequence, start = CpuBackend(folder, threads).new_sequence(), 0
+        backend = CpuBackend(folder, threads)
+        cache, start = backend.new_cache(), 0
         for size in (1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 70, 1, 1, 130, 1):
             part = slice(start, start := start + size)
-            assert np.array_equal(sequence.logits(IDS[part]), whole[part])
+            assert np.array_equal(logits_after(backend, cache, IDS[part]), whole[part])
 
 
 @pytest.mark.parametrize("family", ["codegeex2", "chatglm2", "glm4", "llama", "qwen2"])

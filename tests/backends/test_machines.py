@@ -15,9 +15,11 @@ import pytest
 from packaging.requirements import Requirement
 from support import checkpoints
 from support.commands import GEEX, geex
+from support.steps import fresh_logits
 
 import geexmlx
 from geexmlx.backends import choose, devices, host
+from geexmlx.backends.cpu import _native
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import Device
 from geexmlx.backends.plan import make_plan
@@ -70,7 +72,7 @@ def test_streaming_keeps_layers_out_of_memory_and_changes_no_bit(tmp_path):
 
     def run(layers):
         backend = CpuBackend(open_model(tmp_path / "b"), 2, resident_layers=layers)
-        return backend.new_sequence().logits([5, 6, 7]), resident()
+        return fresh_logits(backend, [5, 6, 7]), resident()
 
     (whole, all_bytes), (streamed, few_bytes) = run(8), run(2)
     assert np.array_equal(whole, streamed) and few_bytes < 0.4 * all_bytes
@@ -235,3 +237,18 @@ def test_the_command_stops_quietly(converted, backend, stop, status, request):
             process.stdout.read(1)
             process.send_signal(stop) if stop else process.stdout.close()
             assert (process.stderr.read(), process.wait(60)) == (b"", status)
+
+
+@linux_only
+def test_streaming_never_drops_memory_that_is_no_mapped_file(converted, monkeypatch):
+    def copied(value):
+        if isinstance(value, memoryview):
+            return memoryview(bytearray(value))
+        return type(value)(map(copied, value)) if isinstance(value, tuple | list) else value
+
+    folder, build = open_model(converted("llama", 16)), _native.Decoder
+    expected = fresh_logits(CpuBackend(folder, 2), [5, 6, 7])
+    monkeypatch.setattr(_native, "Decoder", lambda *arguments: build(*copied(arguments)))
+    backend = CpuBackend(folder, 2, resident_layers=0)
+    for _ in range(2):
+        assert np.array_equal(fresh_logits(backend, [5, 6, 7]), expected)

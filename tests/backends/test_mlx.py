@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from support import checkpoints, numpy_models, reference
 from support.numpy_models import rms
+from support.steps import GREEDY, decode, filled, fresh_logits, logits_after, run_one
 
 from geexmlx.backends.choose import warm_up
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import find_device
-from geexmlx.backends.protocol import Sampling
+from geexmlx.backends.protocol import Choose, Row, Sampling, memory_of
 from geexmlx.convert import convert
 from geexmlx.engine.model_thread import ModelThread
 from geexmlx.library.install import open_model
@@ -44,13 +45,6 @@ def run(mlx_backend):
     return call
 
 
-def decode(sequence, count, sampling=None, token=5):
-    tokens = []
-    for _ in range(count):
-        tokens.append(token := sequence.decode(token, sampling or Sampling()).token)
-    return tokens
-
-
 @pytest.mark.parametrize("sampling", [Sampling(), Sampling(0.8, 40, 0.9)])
 def test_each_token_is_one_host_read_after_the_next_step_is_queued(
     converted, run, monkeypatch, sampling
@@ -66,7 +60,7 @@ def test_each_token_is_one_host_read_after_the_next_step_is_queued(
         for name in ("tolist", "item", "__bool__", "__int__", "__float__"):
             spy(mx.array, name, "read")
         spy(mx, "eval", "wait")
-        decode(backend.new_sequence(), 10, sampling)
+        decode(backend, backend.new_cache(), 10, sampling)
 
     run(converted("codegeex2"), steps)
     assert events == ["queue"] + ["queue", "read"] * 10
@@ -77,13 +71,12 @@ def test_each_token_is_one_host_read_after_the_next_step_is_queued(
 )
 def test_nothing_is_promoted_to_float32(converted, run, family, dtype):
     def types(backend):
-        sequence = backend.new_sequence()
+        cache = backend.new_cache()
+        cache.reserve(len(IDS))
         with backend.running():
-            hidden = sequence._append(IDS)
-            return {
-                array.dtype
-                for array in (hidden, sequence._project(hidden), *sequence._cache_arrays())
-            }
+            hidden = backend._append(backend.embedding.rows(mx.array([IDS])), [Row(cache, IDS)])
+            logits = backend.head(backend.model.final_norm(hidden))
+            return {array.dtype for array in (hidden, logits, *cache.slab.arrays)}
 
     assert run(converted(family), types) == {getattr(mx, dtype)}
 
@@ -91,22 +84,20 @@ def test_nothing_is_promoted_to_float32(converted, run, family, dtype):
 def test_prefill_never_computes_the_head(converted, run):
     def prefill(backend):
         backend.head = None
-        (sequence := backend.new_sequence()).prefill(IDS)
-        return sequence.tokens
+        return filled(backend, IDS).length
 
-    assert run(converted("llama"), prefill) == IDS
+    assert run(converted("llama"), prefill) == len(IDS)
 
 
 def test_the_cache_is_written_in_place(converted, run):
     def addresses(backend):
-        sequence, seen = backend.new_sequence(), set()
-        sequence.prefill(IDS)
+        cache, seen = filled(backend, IDS), set()
         for _ in range(5):
-            decode(sequence, 3)
+            decode(backend, cache, 3)
             with backend.running():
-                mx.eval(sequence._cache_arrays())
+                mx.eval(cache.slab.arrays)
                 mx.synchronize()
-                seen.add(tuple(np.asarray(a).ctypes.data for a in sequence._cache_arrays()))
+                seen.add(tuple(np.asarray(a).ctypes.data for a in cache.slab.arrays))
         return seen
 
     assert len(run(converted("codegeex2"), addresses)) == 1
@@ -115,12 +106,12 @@ def test_the_cache_is_written_in_place(converted, run):
 @pytest.mark.slow
 def test_memory_is_flat_but_for_the_cache_over_2000_tokens(converted, run):
     def overheads(backend):
-        sequence, token, seen = backend.new_sequence(), 5, []
+        cache, token, seen = backend.new_cache(), 5, []
         for _ in range(8):
-            token = decode(sequence, 250, token=token)[-1]
+            token = decode(backend, cache, 250, token=token)[-1]
             with backend.running():
                 mx.synchronize()
-            seen.append((mx.get_active_memory() - sequence.nbytes, mx.get_cache_memory()))
+            seen.append((mx.get_active_memory() - memory_of([cache]), mx.get_cache_memory()))
         return seen
 
     active, pooled = zip(*run(converted("llama", 16), overheads), strict=True)
@@ -130,17 +121,14 @@ def test_memory_is_flat_but_for_the_cache_over_2000_tokens(converted, run):
 
 def test_a_step_queued_ahead_never_leaks_into_the_next_call(converted, run):
     def both_ways(backend):
-        ahead, plain = backend.new_sequence(), backend.new_sequence()
-        first = decode(ahead, 4)
-        fed = [5, *first[:-1]]
-        plain.prefill(fed)
-        for tokens in ([first[-1], 7, 8], [9, 10]):  # the queued token, then another
-            yield [s.verify(tokens, Sampling(), [None] * len(tokens)) for s in (ahead, plain)]
-            yield [
-                s.verify([6], Sampling(), [None]) if s is plain else [s.decode(6, Sampling())]
-                for s in (ahead, plain)
-            ]
-        assert ahead.tokens == plain.tokens
+        ahead = backend.new_cache()
+        first = decode(backend, ahead, 4)
+        plain = filled(backend, [5, *first[:-1]])
+        for tokens in ([first[-1], 7, 8], [6], [9, 10], [6], [6]):  # the queued token, then others
+            plain.ahead = None
+            want = Choose(GREEDY, [None] * len(tokens))
+            yield [run_one(backend, cache, tokens, want) for cache in (ahead, plain)]
+        assert ahead.length == plain.length
 
     for ours, expected in run(converted("llama", 16), lambda backend: list(both_ways(backend))):
         assert [c.logprob for c in ours] == pytest.approx([c.logprob for c in expected], abs=0.02)
@@ -152,9 +140,7 @@ def test_padding_the_mlp_for_metal_changes_nothing(tmp_path, run, monkeypatch):
     monkeypatch.setattr(module, "Weights", lambda folder, pad_mlp: Weights(folder, pad_mlp=True))
 
     def padded(backend):
-        return backend.model.blocks[0].up_proj.weight.shape[0], backend.new_sequence().logits(
-            IDS[:6]
-        )
+        return backend.model.blocks[0].up_proj.weight.shape[0], fresh_logits(backend, IDS[:6])
 
     rows, logits = run(tmp_path / "b", padded)
     assert rows == 6656
@@ -167,10 +153,9 @@ def split_logits(run, folder, layers, ids):
     def logits(front):
         backend = SplitBackend(CpuBackend(open_model(folder), 2, first_layer=layers), front)
         warm_up(backend)
-        sequence = backend.new_sequence()
-        sequence.prefill([*ids[:-4], 1, 2, 3] if "chatglm1" not in folder.name else ids[:-1])
+        cache = filled(backend, ids[:-1] if "chatglm1" in folder.name else [*ids[:-4], 1, 2, 3])
         start = -1 if "chatglm1" in folder.name else -4
-        return sequence.fork(len(ids) + start).logits(ids[start:])
+        return logits_after(backend, cache.fork(len(ids) + start), ids[start:])
 
     return run(folder, logits, layers)
 

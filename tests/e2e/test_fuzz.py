@@ -143,23 +143,15 @@ def test_every_size_that_reaches_c(converted, monkeypatch, rounds, family):
     folder = open_model(converted(family))
     arguments, ran = weights.build_decoder(folder, range(2), 2, _native.kernel_names()[0], 2), 0
     page = mmap.mmap(-1, build(*arguments).page_bytes())
-    picking = (0.8, 5, 0.9, np.array([0.5, 0.5]), [None, np.ones(900, bool)])
-    call = (
-        np.array([1, 2, 3], np.int32),
-        None,
-        [page],
-        4,
-        (2, 1),
-        2,
-        np.empty((2, 900), np.float32),
-        picking,
-    )
+    rows = [(3, [page], 4, (2, 1), 2), (1, [mmap.mmap(-1, len(page))], 9, (2, 1), 1)]
+    picks = [(0.8, 5, 0.9, 0.5, np.ones(900, bool), -1, 3), (0.0, 0, 1.0, 0.0, None, 7, 0), None]
+    call = (np.array([1, 2, 3, 4], np.int32), None, rows, np.empty((3, 900), np.float32), picks)
     for chance in rounds(2000):
         is_built_wrong = chance.random() < 0.5
         with suppress(ValueError, TypeError, OverflowError, BufferError):
             decoder = build(*(mutated_argument(arguments, chance) if is_built_wrong else arguments))
-            picks = decoder.forward(*(call if is_built_wrong else mutated_argument(call, chance)))
-            assert all(0 <= token < 900 for token, _ in picks)
+            picked = decoder.forward(*(call if is_built_wrong else mutated_argument(call, chance)))
+            assert all(0 <= token < 900 for pick in picked for token, _ in pick or ())
             ran += 1
     assert ran > 100
 

@@ -1,5 +1,6 @@
 """Caching, drafting, healing and cancelling never change what the model says."""
 
+import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,23 +11,16 @@ from support import checkpoints
 from support.scripted import says
 
 import geexmlx
-from geexmlx.backends.cpu.backend import CpuSequence
+from geexmlx.api.service import Priority
+from geexmlx.backends.cpu.backend import CpuBackend
+from geexmlx.backends.protocol import Sampling
 from geexmlx.engine import drafting
 from geexmlx.engine.drafting import Drafter, Guess
+from geexmlx.engine.generation import Brief, Generation
+from geexmlx.engine.healing import Healer
 
 TEXT = checkpoints.CORPUS
 BARE = {"raw": True, "max_tokens": 8}
-
-
-class After:
-    """A cancellation that is set once it has been looked at `checks` times."""
-
-    def __init__(self, checks):
-        self.checks = checks
-
-    def is_set(self):
-        self.checks -= 1
-        return self.checks < 0
 
 
 @pytest.fixture
@@ -40,6 +34,15 @@ def assert_greedy(model, prompt, generated):
     logits = model.logits([*prompt, *generated])[len(prompt) - 1 : -1]
     regret = logits.max(axis=1) - logits[np.arange(len(generated)), generated]
     assert len(generated) and regret.max() <= (0 if model.backend == "cpu" else 0.02)
+
+
+def assert_sampled(model, prompt, generated, sampling):
+    """Each position's draw falls in its token's share of the probability, in one uncached pass."""
+    logits = model.logits([*prompt, *generated])[len(prompt) - 1 : -1].astype(float)
+    for position, (row, token) in enumerate(zip(logits, generated, strict=True), len(prompt)):
+        weights = np.exp((row - row.max()) / sampling.temperature)
+        low, high = weights[:token].sum(), weights[: token + 1].sum()
+        assert low / weights.sum() - 0.02 <= sampling.draw(position) <= high / weights.sum() + 0.02
 
 
 def test_a_reused_cache_gives_what_a_fresh_one_does(model):
@@ -78,11 +81,20 @@ def test_the_cache_stays_within_its_limit(converted):
         assert model.complete(files[0], **BARE).usage.cached_tokens <= 3
 
 
-def test_cancelling_takes_one_chunk_and_keeps_it(converted):
+def test_cancelling_takes_one_chunk_and_keeps_it(converted, monkeypatch):
     with geexmlx.load(converted("codegeex2"), backend="cpu") as model:
         fresh = model.complete(TEXT[:1500], **BARE)
     with geexmlx.load(converted("codegeex2"), backend="cpu") as model:
-        cancelled = model.complete(TEXT[:1500], cancel=After(3), **BARE)
+        run, steps = CpuBackend.run, itertools.count(1)
+
+        def cancel_in_third_step(backend, rows):
+            if next(steps) == 3:
+                stream.cancel()
+            return run(backend, rows)
+
+        monkeypatch.setattr(CpuBackend, "run", cancel_in_third_step)
+        stream = model.stream(TEXT[:1500], **BARE)
+        cancelled = stream.result()
         resumed = model.complete(TEXT[:1500], **BARE)
         assert model.complete(TEXT[:1500], timeout=0).finish_reason == "time"
     assert (cancelled.text, cancelled.finish_reason) == ("", "cancelled")
@@ -110,9 +122,11 @@ def test_drafts_right_or_wrong_change_nothing(model, monkeypatch, temperature):
     drafted = list(model.generate(prompt, **options))
     if model.backend == "cpu":
         assert drafted == plain
+    assert len(drafted) == len(plain)
     if temperature == 0:
         assert_greedy(model, prompt, drafted)
-    assert len(drafted) == len(plain)
+    else:
+        assert_sampled(model, prompt, drafted, Sampling(temperature, seed=1))
 
 
 def test_repeated_text_takes_fewer_passes(scripted):
@@ -121,7 +135,7 @@ def test_repeated_text_takes_fewer_passes(scripted):
         script = says("again:\n", TEXT[:600], seconds_a_step=0.002)
         model = scripted(script, drafting=wanted)
         model.complete(prompt := f"{TEXT[:600]}\nagain:\n", raw=True, max_tokens=0)
-        script.passes = 0
+        script.steps.clear()
         assert model.complete(prompt, raw=True, max_tokens=900).text == TEXT[:600]
         passes[wanted] = script.passes
     assert passes[True] < passes[False] / 2
@@ -142,21 +156,17 @@ def test_draft_length_follows_measured_cost_and_acceptance(row_cost, is_right, l
 
 @pytest.mark.parametrize("family", ["codegeex2", "chatglm2", "llama", "glm4"])
 def test_healing_always_agrees_with_what_was_typed(converted, backend, family):
-    from geexmlx.backends.protocol import Sampling
-    from geexmlx.engine.generation import Generation
-
     with geexmlx.load(converted(family, 16), backend=backend) as model:
-        session, tokenizer = model._session, model.tokenizer
+        service, tokenizer = model._service, model.tokenizer
+        healer = Healer(tokenizer, service.folder.config.vocab_size)
         for seed, typed in enumerate(
             ["return te", "if x:\n      ", "a = ", "# 冒泡排", "x\t🙂", "self.wi"]
         ):
             ids = tokenizer.encode(f"def f():\n    {typed}")
-            generation = Generation(session.engine, ids, Sampling(2.0, seed=seed), heal=True)
-            spelled = b""
+            generation = Generation(Brief(ids, Sampling(2.0, seed=seed), 9, (), True), healer, None)
+            ticket, spelled = service.scheduler.ticket(generation, Priority.CHAT), b""
             while len(spelled) <= len(generation.typed):
-                spelled += b"".join(
-                    tokenizer.spell(c.token) or b"?" for c in session._step(generation, 1)
-                )
+                spelled += b"".join(tokenizer.spell(c.token) or b"?" for c in ticket.read())
             assert len(generation.typed) >= 2 and spelled.startswith(generation.typed)
             assert f"def f():\n    {typed}".encode().endswith(generation.typed)
 
@@ -198,7 +208,7 @@ def test_running_out_of_memory_fails_one_request_only(converted, monkeypatch):
             monkeypatch.context() as patch,
             pytest.raises(geexmlx.BackendError, match="Out of memory"),
         ):
-            patch.setattr(CpuSequence, "_forward", fail)
+            patch.setattr(CpuBackend, "run", fail)
             model.complete("abc", **BARE)
         assert model.complete("abc", **BARE).text == expected
 

@@ -36,7 +36,7 @@ def test_a_model_that_knows_the_file_scores_full_marks(scripted, tmp_path):
     right, wrong = (
         {
             row["pipeline"]: row
-            for row in cursors.evaluate_holes(scripted(script)._session, holes, silent)
+            for row in cursors.evaluate_holes(scripted(script)._service, holes, silent)
         }
         for script in (says("# language: Python\n", text), says("never", ""))
     )

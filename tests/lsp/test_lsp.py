@@ -1,7 +1,11 @@
-"""`geex lsp` in a process of its own, with a real model."""
+"""`geex lsp` in a process of its own, on the scripted backend unless weights are the point."""
 
+import json
 import re
+import sys
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 import pytest
@@ -10,7 +14,7 @@ from hypothesis import strategies as st
 from lsprotocol import types
 from support import checkpoints
 from support.commands import GEEX, serving
-from support.lsp_client import Client
+from support.lsp_client import INLINE, Client
 
 from geexmlx.lsp.documents import EditorDocument
 
@@ -58,12 +62,30 @@ def command(trained):
 
 
 @pytest.fixture
-def client(command):
-    with Client(command, options={"timeout": 100}) as started:
-        yield started
-        assert not started.garbage and all(
-            len(replies) == 1 for replies in started.replies.values()
-        )
+def bridge(converted, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
+    clients = []
+
+    def start(
+        after="for name in names:\n",
+        says="    print(name)\n    total += len(name)\nprint(total)\n",
+        capabilities=INLINE,
+        **more,
+    ):
+        script = json.dumps({"after": after, "continuations": [says], **more})
+        command = [sys.executable, "-m", "support.scripted_bridge", converted("llama"), script]
+        clients.append(running.enter_context(Client(command, capabilities)))
+        return clients[-1]
+
+    with ExitStack() as running:
+        yield start
+    for client in clients:
+        assert not client.garbage and all(len(each) == 1 for each in client.replies.values())
+
+
+@pytest.fixture
+def client(bridge):
+    return bridge()
 
 
 def test_a_suggestion_is_typed_through_and_the_next_is_fetched_ahead(client):
@@ -84,10 +106,18 @@ def test_a_suggestion_is_typed_through_and_the_next_is_fetched_ahead(client):
 
     wait_until_idle(client)
     client.type(URI, 2, 10, "name)\n")
-    assert (
-        client.suggestion(URI, 3, 0)
-        and client.status()["last_request"]["source"] == "typed through"
-    )
+    assert client.suggestion(URI, 3, 0) == "    total += len(name)"
+    assert client.status()["last_request"]["source"] == "typed through"
+
+
+@pytest.mark.parametrize("indentation", ["", "    "])
+def test_a_request_waits_for_the_prefetch_that_was_made_for_it(bridge, indentation):
+    client = bridge(seconds_a_step=0.1)
+    client.open(URI, LOOP)
+    assert client.suggestion(URI, 2, 7) == "nt(name)"
+    client.type(URI, 2, 7, f"nt(name)\n{indentation}")
+    assert indentation + client.suggestion(URI, 3, len(indentation)) == "    total += len(name)"
+    assert client.status()["last_request"]["source"] == "fetched ahead"
 
 
 def test_typing_through_survives_closed_brackets_but_not_a_change_of_context(client):
@@ -101,7 +131,8 @@ def test_typing_through_survives_closed_brackets_but_not_a_change_of_context(cli
     assert client.status()["last_request"]["source"] == "model"
 
 
-def test_a_request_takes_over_the_cache_of_the_one_that_it_replaces(client):
+def test_a_request_takes_over_the_cache_of_the_one_that_it_replaces(bridge):
+    client = bridge("def total():\n    ", "zq_x = " + "1 + " * 20, seconds_a_step=0.01)
     text = "".join(f"value_{n} = {n * n}\n" for n in range(60))
     client.open("file:///project/b.py", "value_7 = 1\nvalue_50 = 2\n")
     client.open(URI, text + "def total():\n    ")
@@ -126,12 +157,12 @@ def wait_until_idle(client):
 
 
 @pytest.mark.parametrize(("encoding", "column"), [("utf-8", 28), ("utf-16", 26), ("utf-32", 25)])
-def test_encodings_crlf_form_feeds_and_untitled_buffers(command, encoding, column):
+def test_encodings_crlf_form_feeds_and_untitled_buffers(bridge, encoding, column):
     capabilities = {
         "general": {"positionEncodings": [encoding]},
         "textDocument": {"inlineCompletion": {}},
     }
-    with Client(command, capabilities) as client:
+    with bridge("os.path.", "join(s)\n", capabilities=capabilities) as client:
         assert client.capabilities["positionEncoding"] == encoding
         client.open(
             "untitled:Untitled-1", "import os\r\n\f\r\n" + 's = "😀"; p = os.path.jo(s)\r\n'
@@ -141,18 +172,21 @@ def test_encodings_crlf_form_feeds_and_untitled_buffers(command, encoding, colum
         assert client.status()["last_request"]["prompt"].endswith('\n\f\ns = "😀"; p = os.path.jo')
 
 
-def test_a_block_has_no_carriage_return_and_a_popups_entry_is_continued(client):
+def test_a_block_has_no_carriage_return(bridge):
+    client = bridge("def sign(x):\n", "    if x:\n        return 1\n    return 0\n")
     client.open(URI, "def sign(x):\r\n    ")
-    block = client.suggestion(URI, 1, 4)
-    assert "\n" in block and "\r" not in block
+    assert client.suggestion(URI, 1, 4) == "if x:\n        return 1\n    return 0"
+
+
+def test_a_popups_entry_is_continued(client):
     client.open(URI, LOOP)
     span = {"start": {"line": 2, "character": 4}, "end": {"line": 2, "character": 7}}
     number = client.ask(URI, 2, 7, selectedCompletionInfo={"range": span, "text": "print"})
     assert client.reply(number)["result"]["items"] == [{"insertText": "print(name)", "range": span}]
 
 
-def test_the_fallback_for_editors_without_ghost_text(command):
-    with Client(command, {}) as client:
+def test_the_fallback_for_editors_without_ghost_text(bridge):
+    with bridge(capabilities={}) as client:
         client.open(URI, LOOP, language="unheard-of")
         where = {"textDocument": {"uri": URI}, "position": {"line": 2, "character": 7}}
         result = client.call("textDocument/completion", where)
@@ -163,7 +197,8 @@ def test_the_fallback_for_editors_without_ghost_text(command):
     assert (edit["newText"], edit["range"]["start"]["character"]) == ("print(name)", 4)
 
 
-def test_a_burst_answers_only_its_last_request_and_each_exactly_once(client):
+def test_a_burst_answers_only_its_last_request_and_each_exactly_once(bridge):
+    client = bridge(seconds_a_step=0.01)
     client.open(URI, checkpoints.CORPUS[:1500].rpartition("\n")[0].replace("\n", " ") + "\n\nx = ")
     client.wait_until_loaded()
     numbers = []
@@ -283,17 +318,3 @@ def test_with_a_server_it_loads_no_weights(trained):
         assert client.suggestion(URI, 1, 5) == ""
         psutil.Process(server.pid).resume()
         assert "in time" in client.status()["last_request"]["empty_reason"]
-
-
-def test_nothing_is_fetched_ahead_on_battery(monkeypatch):
-    from types import SimpleNamespace
-
-    from geexmlx.lsp.model_loader import ModelLoader
-    from geexmlx.lsp.suggester import Suggester
-    from geexmlx.lsp.suggestion_cache import Query
-    from geexmlx.settings.values import Settings
-
-    monkeypatch.setattr(psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=False))
-    loader = ModelLoader(Settings(), report=None)
-    Suggester(loader).warm(Query("a.py", "python", LOOP, "", ()))
-    assert loader.state == "not loaded"

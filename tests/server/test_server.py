@@ -1,25 +1,25 @@
 """A real server and model under the official client, and a scripted one under load."""
 
-import asyncio
 import http.client
 import json
 import shutil
 import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, contextmanager
 
 import openai
 import pytest
 from support.commands import geex, serving
 from support.scripted import says
+from support.servers import serving_scripted
 from support.waiting import eventually
 
 import geexmlx
-from geexmlx.server import admission, app
+from geexmlx.api.options import read_options
+from geexmlx.api.requests import Raw
+from geexmlx.backends.protocol import MAX_ROWS
+from geexmlx.server import admission
 from geexmlx.server.guard import Access
-from geexmlx.server.replies import HttpError
-from geexmlx.service.remote import RemoteModel
+from geexmlx.service.remote import RemoteService
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -54,20 +54,6 @@ def send(url, path, body=None, **headers):
 def fetch(url, path, body=None, **headers):
     response = send(url, path, body, **headers).getresponse()
     return response.status, response.read().decode()
-
-
-@contextmanager
-def serving_scripted(model, access=None):
-    server = app.build_server(app.build_app(model._session, access or Access()))
-    with app.listen("127.0.0.1", 0) as listener:
-        listener.listen()
-        thread = threading.Thread(target=lambda: asyncio.run(app.serve(server, listener)))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 def test_completions_equal_the_local_models(url, local):
@@ -255,7 +241,9 @@ def test_other_addresses_need_a_key_and_the_key_is_checked(scripted):
         with pytest.raises(openai.AuthenticationError):
             official(url, "wrong").models.list()
         assert official(url, "secret").models.list().data and fetch(url, "/health")[0] == 200
-        assert RemoteModel(url, "secret").stream("a", raw=True).result().text == "b"
+        assert (
+            RemoteService(url, "secret").submit(Raw("a"), read_options({}, 9)).result().text == "b"
+        )
 
 
 def test_a_remote_model_gives_the_local_result(url, local, tmp_path):
@@ -284,11 +272,9 @@ def test_short_requests_pass_long_ones_the_queue_is_bounded_and_hang_ups_cancel(
     script = says("go:", COUNTING, seconds_a_step=0.02)
     with serving_scripted(scripted(script, drafting=False)) as url:
         long = {"prompt": "go:", "max_tokens": 3000}
-        count = admission.RUNNING_LONG + admission.WAITING_A_CLIENT
+        count = admission.IN_HAND_A_CLIENT
         held = [send(url, "/v1/completions", long | {"stream": n % 2 == 0}) for n in range(count)]
-        assert eventually(
-            lambda: load_of(url) == (admission.RUNNING_LONG, admission.WAITING_A_CLIENT)
-        )
+        assert eventually(lambda: load_of(url) == (MAX_ROWS, count - MAX_ROWS))
         refused = fetch(url, "/v1/completions", long)[0]
         short = (
             official(url).completions.create(model="", prompt="go:", max_tokens=3).choices[0].text
@@ -300,29 +286,37 @@ def test_short_requests_pass_long_ones_the_queue_is_bounded_and_hang_ups_cancel(
         assert eventually(lambda: load_of(url) == (0, 0)) and script.passes < 1500
 
 
-def test_a_quiet_client_goes_before_a_greedy_ones_backlog():
-    order = []
+def test_a_full_server_refuses_before_it_reads_a_prompt(scripted, monkeypatch):
+    monkeypatch.setattr(admission, "IN_HAND", 2)
+    model, encoded = scripted(says("go:", COUNTING, seconds_a_step=0.02)), []
+    with serving_scripted(model) as url:
+        long = {"prompt": "go:", "max_tokens": 3000}
+        held = [send(url, "/v1/completions", long | {"user": name}) for name in "ab"]
+        assert eventually(lambda: load_of(url) == (2, 0))
+        monkeypatch.setattr(type(model.tokenizer), "encode", encoded.append)
+        assert fetch(url, "/v1/completions", {"prompt": "a b " * 250_000})[0] == 429
+        for connection in held:
+            connection.close()
+    assert not encoded
 
-    async def scenario():
-        queue = admission.Turns()
 
-        async def request(client):
-            async with queue.take(client, is_long=False):
-                order.append(client)
-                await asyncio.sleep(0)
-
-        async with AsyncExitStack() as running:
-            for _ in range(admission.RUNNING):
-                await running.enter_async_context(queue.take("other", is_long=False))
-            clients = ["greedy"] * 30 + ["quiet"] + [str(n) for n in range(admission.WAITING - 31)]
-            tasks = [asyncio.ensure_future(request(client)) for client in clients]
-            await asyncio.sleep(0)
-            with pytest.raises(HttpError, match="Too many"):
-                await request("late")
-        await asyncio.gather(*tasks)
-
-    asyncio.run(scenario())
-    assert order[:2] == ["greedy", "quiet"]
+def test_a_huge_prompt_is_refused_after_little_of_it_is_tokenised(url, local, monkeypatch):
+    huge, sizes, encode = "a b " * 250_000, [], type(local.tokenizer).encode
+    monkeypatch.setattr(
+        type(local.tokenizer),
+        "encode",
+        lambda own, text: sizes.append(len(text)) or encode(own, text),
+    )
+    for ask in (
+        lambda: local.complete(huge, raw=True),
+        lambda: local.write(huge, language="python"),
+        lambda: local.chat([{"role": "user", "content": huge}]),
+    ):
+        sizes.clear()
+        with pytest.raises(geexmlx.ContextError, match="too long"):
+            ask()
+        assert sum(sizes) < 30_000
+    assert fetch(url, "/v1/completions", {"prompt": huge})[0] == 400
 
 
 def test_sigterm_drains_and_nothing_was_logged(trained):

@@ -20,9 +20,9 @@ def geex(*arguments, input=b"", **variables):
 
 
 @contextmanager
-def serving(model, *flags):
+def serving(model, *flags, geex=GEEX):
     """A real `geex serve`: its process and its address."""
-    command = [*GEEX, "serve", "-m", str(model), "--backend", "cpu", "--port", "0", *flags]
+    command = [*geex, "serve", "-m", str(model), "--backend", "cpu", "--port", "0", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             line = process.stderr.readline()

@@ -1,10 +1,17 @@
 """A backend that writes what it is told to, so that the text pipeline can be tested exactly."""
 
+import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from geexmlx.backends.protocol import Choice
+import numpy as np
+
+from geexmlx.backends.plan import make_plan
+from geexmlx.backends.protocol import Choice, Choose, Limits, Logits, Score
+from geexmlx.service.local import LocalService
 from geexmlx.tokenizer import load_tokenizer
+from support.waiting import eventually
 
 END = "\x04"
 
@@ -21,15 +28,30 @@ class Script:
     continuations: tuple[str, ...]
     seconds_a_step: float = 0
     logprob: float = -0.1
-    passes: int = 0
+    steps: list = field(default_factory=list)
+    """For each step so far, the number of tokens in each of its rows."""
+    before_step: Callable = lambda rows: None
+    """A test can hold a step up here, or make it fail."""
+
+    @property
+    def passes(self):
+        return len(self.steps)
 
 
 def says(after, *continuations, **options):
     return Script(after, continuations, **options)
 
 
+def scripted_service(settings, script):
+    def open_backend(folder, device, resources):
+        plan = make_plan(folder, None, 1 << 40, context=resources.context_length)
+        return ScriptedBackend(folder, script), plan
+
+    return LocalService(settings, open_backend=open_backend)
+
+
 class ScriptedBackend:
-    prefill_chunk = 16
+    limits = Limits(tokens=16, cheap_tokens=8, page_tokens=8, is_causal=True)
 
     def __init__(self, folder, script):
         self.script = script
@@ -41,8 +63,46 @@ class ScriptedBackend:
             self.shown[token] = name.encode()
         self.longest_first = sorted(range(len(self.shown)), key=lambda t: -len(self.shown[t]))
 
-    def new_sequence(self):
-        return ScriptedSequence(self, [])
+    def new_cache(self):
+        return ScriptedCache([], [])
+
+    def run(self, rows):
+        self.script.before_step(rows)
+        self.script.steps.append([len(row.tokens) for row in rows])
+        time.sleep(self.script.seconds_a_step)
+        return [self._run(row) for row in rows]
+
+    def _run(self, row):
+        cache, want = row.cache, row.want
+        cache.reserve(cache.length + len(row.tokens))
+        cache.tokens += row.tokens
+        ends = range(cache.length - row.outputs + 1, cache.length + 1)
+        masks = want.masks if isinstance(want, Choose) else [None] * row.outputs
+        best = [
+            self.choose(cache.tokens[:end], mask) for end, mask in zip(ends, masks, strict=True)
+        ]
+        if isinstance(want, Logits):
+            return np.array([self._logprobs(token) for token in best], np.float32)
+        if isinstance(want, Score):
+            pairs = zip(best, want.targets, strict=True)
+            return [Choice(target, self._logprobs(token)[target]) for token, target in pairs]
+        return [self._choice(token, mask, want) for token, mask in zip(best, masks, strict=True)]
+
+    def _logprobs(self, best):
+        """The other tokens share what is left, the lower ids a little more of it."""
+        others = np.exp(-np.arange(len(self.shown)) / 100)
+        others[best] = 0
+        probabilities = others / others.sum() * max(1e-9, 1 - np.exp(self.script.logprob))
+        probabilities[best] = np.exp(self.script.logprob)
+        return np.log(probabilities)
+
+    def _choice(self, token, mask, want):
+        if not want.alternatives:
+            return Choice(token, self.script.logprob)
+        logprobs = self._logprobs(token)
+        allowed = [int(t) for t in np.argsort(-logprobs) if mask is None or mask[t]]
+        alternatives = tuple((t, logprobs[t]) for t in allowed[: want.alternatives])
+        return Choice(token, self.script.logprob, alternatives)
 
     def close(self):
         pass
@@ -79,30 +139,65 @@ def _rest_of(document, text, anchor_length):
     return None
 
 
-class ScriptedSequence:
-    def __init__(self, backend, tokens):
-        self._backend, self.tokens = backend, tokens
+class Page:
+    nbytes = 1000
+
+
+class ScriptedCache:
+    """A page that a fork has in part is never shared, so no page needs copying later."""
+
+    def __init__(self, tokens, pages):
+        self.tokens, self._pages = tokens, pages
 
     @property
-    def nbytes(self):
+    def length(self):
         return len(self.tokens)
 
-    def prefill(self, tokens):
-        self._backend.script.passes += 1
-        time.sleep(self._backend.script.seconds_a_step)
-        self.tokens += tokens
+    def allocations(self):
+        return self._pages
 
-    def decode(self, token, sampling):
-        return self.verify([token], sampling, [None])[0]
+    def growth(self, length):
+        return max(0, _pages_for(length) - len(self._pages)) * Page.nbytes
 
-    def verify(self, tokens, sampling, masks):
-        self.prefill(tokens)
-        ends = range(len(self.tokens) - len(masks) + 1, len(self.tokens) + 1)
-        choices = map(self._backend.choose, (self.tokens[:end] for end in ends), masks)
-        return [Choice(token, self._backend.script.logprob) for token in choices]
+    def reserve(self, length):
+        self._pages += [Page() for _ in range(len(self._pages), _pages_for(length))]
 
     def truncate(self, length):
         del self.tokens[length:]
+        del self._pages[_pages_for(self.length) :]
 
     def fork(self, length):
-        return ScriptedSequence(self._backend, self.tokens[:length])
+        whole = length // ScriptedBackend.limits.page_tokens
+        return ScriptedCache(self.tokens[:length], self._pages[:whole])
+
+    def release(self):
+        self.truncate(0)
+
+
+def _pages_for(length):
+    return -(-length // ScriptedBackend.limits.page_tokens)
+
+
+class Gate:
+    """As a script's `before_step`, it holds every step up until the test lets it through."""
+
+    def __init__(self):
+        self._permits = threading.Semaphore(0)
+        self._is_open = False
+        self.arrivals = 0
+
+    def __call__(self, rows):
+        self.arrivals += 1
+        assert self._is_open or self._permits.acquire(timeout=30), "the test never opened the gate"
+
+    def let(self, steps):
+        """Returns once they have run, and the next step is waiting."""
+        assert eventually(lambda: self.arrivals)
+        target = self.arrivals + steps
+        if steps:
+            self._permits.release(steps)
+        assert eventually(lambda: self.arrivals >= target)
+
+    def open(self):
+        self._is_open = True
+        self._permits.release()

@@ -7,8 +7,12 @@ from numpy.typing import NDArray
 PAGE_TOKENS: int
 MAX_THREADS: int
 
-# The temperature, top-k, top-p, and a uniform draw and a mask for each row of logits.
-Picking: TypeAlias = tuple[float, int, float, NDArray[np.float64], list[NDArray[np.bool_] | None]]
+# Its number of tokens, its pages, the positions already in them, `chatglm1_prompt`, and how many
+# of its last tokens give logits.
+Row: TypeAlias = tuple[int, list[mmap], int, tuple[int, int], int]
+# The temperature, top-k, top-p, a uniform draw, a mask, a token to score in place of choosing one
+# (or -1), and the number of alternatives.
+Pick: TypeAlias = tuple[float, int, float, float, NDArray[np.bool_] | None, int, int]
 
 def kernel_names() -> list[str]: ...
 def read_through(buffer: NDArray[np.uint8], threads: int) -> int: ...
@@ -25,12 +29,9 @@ class Decoder:
         self,
         tokens: NDArray[np.int32],
         hidden: NDArray[np.float32] | None,
-        pages: list[mmap],
-        offset: int,
-        chatglm1_prompt: tuple[int, int],
-        outputs: int,
+        rows: list[Row],
         logits: NDArray[np.float32],
-        picking: Picking | None,
+        picks: list[Pick | None],
         /,
-    ) -> list[tuple[int, float]]:
-        """Fills `logits` for the last `outputs` tokens, and picks a (token, logprob) from each."""
+    ) -> list[list[tuple[int, float]]]:
+        """Fills `logits`. For each pick, gives (token, logprob) and then its alternatives."""

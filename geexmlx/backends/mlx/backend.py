@@ -1,23 +1,32 @@
-"""Sequences on an MLX device. Everything here runs on the one thread that owns the model."""
+"""The MLX decoders as a backend. Everything here runs on the one thread that owns the model."""
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Self, cast
+from dataclasses import replace
+from typing import cast
 
 import mlx.core as mx
 import numpy as np
 
 from geexmlx.backends.devices import Device
-from geexmlx.backends.mlx.cache import KVCache
+from geexmlx.backends.mlx.attention import Span, joined
+from geexmlx.backends.mlx.cache import PAGE_TOKENS, Layout, MlxCache
 from geexmlx.backends.mlx.chatglm1 import ChatGlm1
 from geexmlx.backends.mlx.llama import Llama
-from geexmlx.backends.mlx.sampling import choose
+from geexmlx.backends.mlx.sampling import Queued, pick
 from geexmlx.backends.mlx.weights import Weights, read_embedding_rows
 from geexmlx.backends.plan import BUFFER_CACHE_BYTES, gpu_prefill_chunk
-from geexmlx.backends.protocol import Choice, Mask, Sampling, checked_choices
+from geexmlx.backends.protocol import (
+    Choose,
+    Limits,
+    Logits,
+    Result,
+    Row,
+    chatglm1_prompt,
+    checked_logits,
+)
 from geexmlx.errors import BackendError
 from geexmlx.store.config import EMBEDDING
 from geexmlx.store.folder import ModelFolder
@@ -37,7 +46,8 @@ class MlxBackend:
         """With `layers`, it holds that many and neither the embedding nor the head."""
         self.folder = folder
         self.layers = folder.config.num_hidden_layers if layers is None else layers
-        self.prefill_chunk = gpu_prefill_chunk(device)
+        chunk = gpu_prefill_chunk(device)
+        self.limits = Limits(chunk, chunk // 4, PAGE_TOKENS, folder.config.architecture.is_causal)
         self._device = device
         self._stream: mx.Stream | None = None
         try:
@@ -75,8 +85,30 @@ class MlxBackend:
                 f"{self._device.backend} failed: {cause}. Run `geex doctor`, or use --backend cpu."
             ) from None
 
-    def new_sequence(self) -> "MlxSequence":
-        return MlxSequence(self)
+    def new_cache(self) -> MlxCache:
+        config = self.folder.config
+        shape = self.layers, config.num_key_value_heads, config.head_dim
+        return MlxCache(Layout(*shape, self.dtype, self.running))
+
+    def run(self, rows: Sequence[Row]) -> list[Result]:
+        with self._stepping(rows):
+            heads = [_take_ahead(row) for row in rows]
+            rests = [
+                _after_first(row) if head else row for row, head in zip(rows, heads, strict=True)
+            ]
+            queued = iter(self._queue([row for row in rests if row.tokens]))
+            tails = [next(queued) if row.tokens else None for row in rests]
+            if all(map(_is_plain_decode, rows)):
+                lasts = [head or tail for head, tail in zip(heads, tails, strict=True)]
+                return self._read_behind_next_step(rows, cast(list[Queued], lasts))
+            return [_read(head, tail) for head, tail in zip(heads, tails, strict=True)]
+
+    def hidden(self, rows: Sequence[Row]) -> Floats:
+        """Runs `rows`, and returns the last layer's output for the CPU to go on from."""
+        tokens = [token for row in rows for token in row.tokens]
+        with self._stepping(rows):
+            x = read_embedding_rows(self.folder.matrices[EMBEDDING], tokens, self.dtype)
+            return np.array(self._append(x, rows)[0].astype(mx.float32))
 
     def close(self) -> None:
         with suppress(RuntimeError):  # a failed step has been reported already
@@ -86,124 +118,129 @@ class MlxBackend:
         mx.clear_cache()
         mx.clear_streams()  # without this, the thread's exit can abort the process
 
+    @contextmanager
+    def _stepping(self, rows: Sequence[Row]) -> Iterator[None]:
+        try:
+            with self.running():
+                for row in rows:
+                    row.cache.reserve(row.cache.length + len(row.tokens))
+                yield
+        except BaseException:
+            for row in rows:
+                _cache_of(row).slab.is_lost = True
+            raise
 
-@dataclass(frozen=True)
-class _Step:
-    """A pass that the device has been given, and the host has not yet read."""
+    def _queue(self, rows: Sequence[Row]) -> list[Queued | mx.array | None]:
+        """Gives the device a pass, and returns each row's choices or logits, not yet computed."""
+        if not rows:
+            return []
+        tokens = mx.array([[token for row in rows for token in row.tokens]])
+        hidden = self._append(self.embedding.rows(tokens), rows)
+        outputs = self._outputs(hidden, rows, unseen=0)
+        # A prefill's result is dropped, so alone it stops at the last layer's keys.
+        filled = [_cache_of(row).slab.arrays for row in rows if not row.want]
+        _start(outputs, filled)
+        if filled:
+            mx.eval(filled)  # or chunks would pile up on the device, out of a cancel's reach
+        return outputs
 
-    tokens: mx.array
-    results: mx.array
-    """[rows, 2] float32: each token and its log-probability, so that one read fetches both."""
+    def _read_behind_next_step(self, rows: Sequence[Row], lasts: list[Queued]) -> list[Result]:
+        """Queues the step after `lasts` first, so that the device never waits for the host."""
+        caches = [_cache_of(row) for row in rows]
+        for cache in caches:
+            if cache.growth(cache.length + 1):  # only the engine knows if there is memory for it
+                return [last.read() for last in lasts]
+            cache.reserve(cache.length + 1)
+        tokens = joined([last.tokens for last in lasts], axis=0)
+        spans = [Span(cache, index, 1) for index, cache in enumerate(caches)]
+        hidden = self.model(self.embedding.rows(tokens[None]), spans)
+        following = self._outputs(hidden, rows, unseen=1)
+        _start(following, [])
 
+        results = [last.read() for last in lasts]
+        for cache, result, queued in zip(caches, results, following, strict=True):
+            if isinstance(result, list) and isinstance(queued, Queued):
+                cache.ahead = (result[0].token, queued)
+        return results
 
-class MlxSequence:
-    def __init__(self, backend: MlxBackend) -> None:
-        self.tokens: list[int] = []
-        self._backend = backend
-        self.caches = self._empty_caches()
-        # The step after the last decode, with its input token and sampling. Its keys lie just past
-        # `tokens`, where any other step overwrites them.
-        self._ahead: tuple[int, Sampling, _Step] | None = None
+    def _append(self, x: mx.array, rows: Sequence[Row]) -> mx.array:
+        spans, first = [], 0
+        for row in rows:
+            cache = _cache_of(row)
+            if cache.length == 0 and not self.limits.is_causal:
+                cache.prompt = chatglm1_prompt(row.tokens, self.folder.traits.suffix_ids)
+            spans.append(Span(cache, first, len(row.tokens)))
+            cache.advance(len(row.tokens))
+            first += len(row.tokens)
+        return self.model(x, spans)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(cache.keys.nbytes + cache.values.nbytes for cache in self.caches)
+    def _outputs(
+        self, hidden: mx.array, rows: Sequence[Row], *, unseen: int
+    ) -> list[Queued | mx.array | None]:
+        """`unseen` is how many of each row's tokens its cache does not count yet."""
+        wanted: list[int] = []
+        end = 0
+        for row in rows:
+            end += len(row.tokens)
+            wanted += range(end - row.outputs, end)
+        if not wanted:
+            return [None] * len(rows)
+        if len(wanted) < end:
+            hidden = hidden[:, mx.array(wanted)]
+        logits = self.head(self.model.final_norm(hidden))[0]
 
-    def prefill(self, tokens: list[int]) -> None:
-        with self._backend.running():
-            self._append(tokens)  # its result is dropped, so the last layer stops at its keys
-            mx.eval(self._cache_arrays())
-
-    def decode(self, token: int, sampling: Sampling) -> Choice:
-        with self._backend.running():
-            step = self._take_ahead(token, sampling) or self._start([token], sampling, [None])
-            position = len(self.tokens)
-            hidden = self._layers(self._backend.embedding.rows(step.tokens[None]), position)
-            following = self._queue(hidden, sampling, [None], position + 1)
-            choice = _read(step)[0]  # the device is already on the next token
-        self._ahead = (choice.token, sampling, following)
-        return choice
-
-    def verify(
-        self, tokens: list[int], sampling: Sampling, masks: list[Mask | None]
-    ) -> list[Choice]:
-        with self._backend.running():
-            steps = []
-            unmasked_first = len(masks) == len(tokens) and masks[0] is None
-            if unmasked_first and (ahead := self._take_ahead(tokens[0], sampling)):
-                steps, tokens, masks = [ahead], tokens[1:], masks[1:]
-            if tokens:
-                steps.append(self._start(tokens, sampling, masks))
-            return [choice for step in steps for choice in _read(step)]
-
-    def logits(self, tokens: list[int]) -> Floats:
-        with self._backend.running():
-            return np.array(self._project(self._append(tokens)).astype(mx.float32))
-
-    def hidden(self, tokens: list[int]) -> Floats:
-        """Appends `tokens`, and returns the last layer's output for the CPU to go on from."""
-        backend, offset = self._backend, len(self.tokens)
-        with backend.running():
-            self.tokens += tokens
-            x = read_embedding_rows(backend.folder.matrices[EMBEDDING], tokens, backend.dtype)
-            return np.array(self._layers(x, offset)[0].astype(mx.float32))
-
-    def truncate(self, length: int) -> None:
-        if length < len(self.tokens):
-            del self.tokens[length:]
-            self._ahead = None
-        if length == 0:
-            self.caches = self._empty_caches()
-
-    def fork(self, length: int) -> Self:
-        twin = type(self)(self._backend)
-        twin.tokens = self.tokens[:length]
-        with self._backend.running():
-            for cache, original in zip(twin.caches, self.caches, strict=True):
-                cache.copy_from(original, length)
-            mx.eval(twin._cache_arrays())  # a lazy copy would pin the original's buffers
-        return twin
-
-    def _empty_caches(self) -> list[KVCache]:
-        backend, config = self._backend, self._backend.folder.config
-        with backend.running():
-            shape = config.num_key_value_heads, config.head_dim
-            return [KVCache(*shape, backend.dtype) for _ in range(backend.layers)]
-
-    def _cache_arrays(self) -> list[mx.array]:
-        return [array for cache in self.caches for array in (cache.keys, cache.values)]
-
-    def _take_ahead(self, token: int, sampling: Sampling) -> _Step | None:
-        ahead, self._ahead = self._ahead, None
-        if ahead is None or ahead[:2] != (token, sampling):
-            return None
-        self.tokens.append(token)
-        return ahead[2]
-
-    def _start(self, tokens: list[int], sampling: Sampling, masks: list[Mask | None]) -> _Step:
-        hidden = self._append(tokens)[:, -len(masks) :]
-        return self._queue(hidden, sampling, masks, len(self.tokens) - len(masks) + 1)
-
-    def _append(self, tokens: list[int]) -> mx.array:
-        offset, self._ahead = len(self.tokens), None
-        self.tokens += tokens
-        return self._layers(self._backend.embedding.rows(mx.array([tokens])), offset)
-
-    def _layers(self, x: mx.array, offset: int) -> mx.array:
-        return self._backend.model(x, self.caches, offset, self.tokens)
-
-    def _project(self, hidden: mx.array) -> mx.array:
-        return self._backend.head(self._backend.model.final_norm(hidden))[0]
-
-    def _queue(
-        self, hidden: mx.array, sampling: Sampling, masks: list[Mask | None], position: int
-    ) -> _Step:
-        tokens, logprobs = choose(self._project(hidden), sampling, masks, position)
-        step = _Step(tokens, mx.stack([tokens.astype(mx.float32), logprobs], axis=1))
-        mx.async_eval(step.tokens, step.results)  # type: ignore[no-untyped-call]
-        return step
+        outputs: list[Queued | mx.array | None] = []
+        start = 0
+        for row in rows:
+            own = logits if row.outputs == len(wanted) else logits[start : start + row.outputs]
+            start += row.outputs
+            if not row.want:
+                outputs.append(None)
+            elif isinstance(row.want, Logits):
+                outputs.append(own.astype(mx.float32))
+            else:
+                outputs.append(pick(own, row.want, row.cache.length + unseen - row.outputs + 1))
+        return outputs
 
 
-def _read(step: _Step) -> list[Choice]:
-    """The one place where generation waits for the device."""
-    return checked_choices(cast(list[tuple[float, float]], step.results.tolist()))
+def _cache_of(row: Row) -> MlxCache:
+    return cast(MlxCache, row.cache)
+
+
+def _is_plain_decode(row: Row) -> bool:
+    return len(row.tokens) == 1 and isinstance(row.want, Choose) and row.want.masks[0] is None
+
+
+def _take_ahead(row: Row) -> Queued | None:
+    """The choice after the row's first token, if that is what the device was given ahead."""
+    cache, want = _cache_of(row), row.want
+    if not cache.ahead or not isinstance(want, Choose) or len(want) != len(row.tokens):
+        return None
+    token, queued = cache.ahead
+    if row.tokens[0] != token or want.masks[0] is not None:
+        return None
+    if replace(want, masks=()) != replace(cast(Choose, queued.want), masks=()):
+        return None
+    cache.advance(1)
+    return queued
+
+
+def _after_first(row: Row) -> Row:
+    want = cast(Choose, row.want)
+    return Row(row.cache, row.tokens[1:], replace(want, masks=want.masks[1:]))
+
+
+def _start(outputs: list[Queued | mx.array | None], caches: list[list[mx.array]]) -> None:
+    arrays = [(out.tokens, out.picks) if isinstance(out, Queued) else out for out in outputs]
+    mx.async_eval(arrays, caches)  # type: ignore[no-untyped-call]
+
+
+def _read(head: Queued | None, tail: Queued | mx.array | None) -> Result:
+    if isinstance(tail, mx.array):
+        return checked_logits(np.array(tail))
+    choices = []
+    for result in (queued.read() for queued in (head, tail) if queued):
+        if not isinstance(result, list):
+            return result
+        choices += result
+    return choices

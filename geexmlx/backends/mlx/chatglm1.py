@@ -1,14 +1,12 @@
 """The decoder of the original ChatGLM-6B."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 
 import mlx.core as mx
 
-from geexmlx.backends.mlx.cache import KVCache
+from geexmlx.backends.mlx.attention import Span, attend
 from geexmlx.backends.mlx.weights import Weights
-from geexmlx.backends.protocol import chatglm1_prompt
 from geexmlx.store.config import ATTENTION, DOWN, FINAL_NORM, LAYER_NORMS, UP, in_layer
 
 RESIDUAL_SCALE = math.sqrt(2 * 28)  # whatever the number of layers
@@ -20,19 +18,26 @@ def gelu(x: mx.array) -> mx.array:
     return x * mx.sigmoid(1.595769122 * x * (1 + 0.044715 * x * x))
 
 
-@dataclass(frozen=True)
-class Positions:
-    offset: int
-    cos: mx.array
-    """[length, 2, head_dim / 4], like `sin`: a stream for each half of a head."""
-    sin: mx.array
-    mask: mx.array | None
+class TwoStreamPositions:
+    """Half of a head counts through the prompt, and the other half through the answer."""
 
-    def rotate(self, x: mx.array) -> mx.array:
-        halves = x.reshape(*x.shape[:-1], 2, 2, -1)
+    def __init__(self, span: Span, frequencies: mx.array) -> None:
+        prompt_length, mask_position = span.prompt
+        end = span.offset + span.count
+        index = mx.arange(span.offset, end)
+        answered = mx.maximum(index - prompt_length + 1, 0)
+        streams = mx.stack([mx.where(answered > 0, mask_position, index), answered], axis=1)
+        angles = streams[..., None] * frequencies
+        visible = mx.arange(end) < mx.maximum(index + 1, prompt_length)[:, None]
+        self.span = span
+        self.mask: mx.array | str | None = visible if span.count > 1 else None
+        self._cos, self._sin = angles.cos(), angles.sin()
+
+    def rotate(self, heads: mx.array) -> mx.array:
+        halves = heads.reshape(*heads.shape[:-1], 2, 2, -1)
         a, b = halves[..., 0, :], halves[..., 1, :]
-        turned = mx.stack([a * self.cos - b * self.sin, a * self.sin + b * self.cos], axis=-2)
-        return turned.reshape(x.shape).astype(x.dtype)
+        turned = mx.stack([a * self._cos - b * self._sin, a * self._sin + b * self._cos], axis=-2)
+        return turned.reshape(heads.shape).astype(heads.dtype)
 
 
 class LayerNorm:
@@ -46,7 +51,7 @@ class LayerNorm:
 
 class Block:
     def __init__(self, weights: Weights, index: int) -> None:
-        self.head_dim = weights.folder.config.head_dim
+        self.index, self.head_dim = index, weights.folder.config.head_dim
         self.input_layernorm, self.post_attention_layernorm = (
             LayerNorm(weights, in_layer(index, name)) for name in LAYER_NORMS
         )
@@ -54,22 +59,12 @@ class Block:
             weights.linear(in_layer(index, name)) for name in (*ATTENTION, UP, DOWN)
         )
 
-    def __call__(self, x: mx.array, cache: KVCache, positions: Positions) -> mx.array:
+    def __call__(self, x: mx.array, rows: list[TwoStreamPositions]) -> mx.array:
         x = self.input_layernorm(x)  # each residual is the normalised input
-        x = self.post_attention_layernorm(RESIDUAL_SCALE * x + self.attention(x, cache, positions))
+        projected = self.q_proj(x), self.k_proj(x), self.v_proj(x)
+        attended = self.o_proj(attend(self.index, rows, self.head_dim, projected))
+        x = self.post_attention_layernorm(RESIDUAL_SCALE * x + attended)
         return RESIDUAL_SCALE * x + self.down_proj(gelu(self.up_proj(x)))
-
-    def attention(self, x: mx.array, cache: KVCache, positions: Positions) -> mx.array:
-        length = x.shape[1]
-        queries, keys, values = (
-            project(x).reshape(1, length, -1, self.head_dim).transpose(0, 2, 1, 3)
-            for project in (self.q_proj, self.k_proj, self.v_proj)
-        )
-        keys, values = cache.update(positions.rotate(keys), values, positions.offset)
-        attended = mx.fast.scaled_dot_product_attention(
-            positions.rotate(queries), keys, values, scale=self.head_dim**-0.5, mask=positions.mask
-        )
-        return self.o_proj(attended.transpose(0, 2, 1, 3).reshape(1, length, -1))
 
 
 class ChatGlm1:
@@ -77,22 +72,10 @@ class ChatGlm1:
         self.blocks = [Block(weights, index) for index in range(layers)]
         self.final_norm = LayerNorm(weights, FINAL_NORM)
         self.frequencies = mx.array(weights.folder.config.rope.frequencies, mx.float32)
-        self.markers = weights.folder.traits.suffix_ids
 
-    def __call__(
-        self, x: mx.array, caches: list[KVCache], offset: int, known: list[int]
-    ) -> mx.array:
-        """`known` is the sequence's tokens so far, which say where the prompt ends."""
-        prompt_length, mask_position = chatglm1_prompt(known, self.markers)
-        end = offset + x.shape[1]
-        index = mx.arange(offset, end)
-        answered = mx.maximum(index - prompt_length + 1, 0)
-        streams = mx.stack([mx.where(answered > 0, mask_position, index), answered], axis=1)
-        angles = streams[..., None] * self.frequencies
-        visible = mx.arange(end) < mx.maximum(index + 1, prompt_length)[:, None]
-        positions = Positions(
-            offset, angles.cos(), angles.sin(), visible if len(index) > 1 else None
-        )
-        for block, cache in zip(self.blocks, caches, strict=True):
-            x = block(x, cache, positions)
+    def __call__(self, x: mx.array, spans: list[Span]) -> mx.array:
+        """Embeddings [1, tokens, hidden] through the layers."""
+        rows = [TwoStreamPositions(span, self.frequencies) for span in spans]
+        for block in self.blocks:
+            x = block(x, rows)
         return x

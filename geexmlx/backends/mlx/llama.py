@@ -5,7 +5,7 @@ from functools import partial
 
 import mlx.core as mx
 
-from geexmlx.backends.mlx.cache import KVCache
+from geexmlx.backends.mlx.attention import Span, attend
 from geexmlx.backends.mlx.weights import Weights
 from geexmlx.store.config import ATTENTION, FINAL_NORM, LAYER_NORMS, MLP, Rope, in_layer
 
@@ -21,10 +21,28 @@ def rope_periods(rope: Rope, head_dim: int) -> mx.array:
     return mx.array([1 / frequency for frequency in rope.frequencies] + still, mx.float32)
 
 
+class RopePositions:
+    def __init__(self, span: Span, periods: mx.array, rope: Rope) -> None:
+        self.span = span
+        self.mask: mx.array | str | None = "causal" if span.count > 1 else None
+        self._periods, self._traditional = periods, rope.traditional
+
+    def rotate(self, heads: mx.array) -> mx.array:
+        return mx.fast.rope(
+            heads,
+            heads.shape[-1],
+            traditional=self._traditional,
+            base=None,
+            scale=1.0,
+            offset=self.span.offset,
+            freqs=self._periods,
+        )
+
+
 class Block:
-    def __init__(self, weights: Weights, index: int, periods: mx.array) -> None:
+    def __init__(self, weights: Weights, index: int) -> None:
         self.config = weights.folder.config
-        self.periods = periods
+        self.index = index
         self.input_layernorm, self.post_attention_layernorm = (
             weights.vector(in_layer(index, f"{name}.weight")) for name in LAYER_NORMS
         )
@@ -35,54 +53,29 @@ class Block:
             weights.linear(in_layer(index, name)) for name in MLP
         )
 
-    def __call__(self, x: mx.array, cache: KVCache, offset: int) -> mx.array:
+    def __call__(self, x: mx.array, rows: list[RopePositions]) -> mx.array:
         eps = self.config.rms_norm_eps
-        x = x + self.attention(mx.fast.rms_norm(x, self.input_layernorm, eps), cache, offset)
+        normed = mx.fast.rms_norm(x, self.input_layernorm, eps)
+        projected = self.q_proj(normed), self.k_proj(normed), self.v_proj(normed)
+        x = x + self.o_proj(attend(self.index, rows, self.config.head_dim, projected))
         normed = mx.fast.rms_norm(x, self.post_attention_layernorm, eps)
         return x + self.down_proj(swiglu(self.gate_proj(normed), self.up_proj(normed)))
-
-    def attention(self, x: mx.array, cache: KVCache, offset: int) -> mx.array:
-        length, head_dim = x.shape[1], self.config.head_dim
-        queries, keys, values = (
-            project(x).reshape(1, length, -1, head_dim).transpose(0, 2, 1, 3)
-            for project in (self.q_proj, self.k_proj, self.v_proj)
-        )
-        keys, values = cache.update(self.rotate(keys, offset), values, offset)
-        attended = mx.fast.scaled_dot_product_attention(
-            self.rotate(queries, offset),
-            keys,
-            values,
-            scale=head_dim**-0.5,
-            mask="causal" if length > 1 else None,
-        )
-        return self.o_proj(attended.transpose(0, 2, 1, 3).reshape(1, length, -1))
-
-    def rotate(self, x: mx.array, offset: int) -> mx.array:
-        return mx.fast.rope(
-            x,
-            self.config.head_dim,
-            traditional=self.config.rope.traditional,
-            base=None,
-            scale=1.0,
-            offset=offset,
-            freqs=self.periods,
-        )
 
 
 class Llama:
     def __init__(self, weights: Weights, layers: int) -> None:
         config = weights.folder.config
-        periods = rope_periods(config.rope, config.head_dim)
-        self.blocks = [Block(weights, index, periods) for index in range(layers)]
+        self.rope = config.rope
+        self.periods = rope_periods(config.rope, config.head_dim)
+        self.blocks = [Block(weights, index) for index in range(layers)]
         self.norm = weights.vector(f"{FINAL_NORM}.weight")
         self.eps = config.rms_norm_eps
 
-    def __call__(
-        self, x: mx.array, caches: list[KVCache], offset: int, known: list[int]
-    ) -> mx.array:
-        """Embeddings [1, length, hidden] through the layers. Only ChatGLM-6B looks at `known`."""
-        for block, cache in zip(self.blocks, caches, strict=True):
-            x = block(x, cache, offset)
+    def __call__(self, x: mx.array, spans: list[Span]) -> mx.array:
+        """Embeddings [1, tokens, hidden] through the layers."""
+        rows = [RopePositions(span, self.periods, self.rope) for span in spans]
+        for block in self.blocks:
+            x = block(x, rows)
         return x
 
     def final_norm(self, x: mx.array) -> mx.array:

@@ -1,29 +1,57 @@
 """Choosing tokens inside the graph, so that the host need not wait for the logits."""
 
+from dataclasses import dataclass
 from typing import Any, cast
 
 import mlx.core as mx
 import numpy as np
 
-from geexmlx.backends.protocol import Mask, Sampling
+from geexmlx.backends.protocol import Choose, Result, Sampling, Score, checked_choices
 
 
-def choose(
-    logits: mx.array, sampling: Sampling, masks: list[Mask | None], position: int
-) -> tuple[mx.array, mx.array]:
-    """The tokens [rows] for positions from `position`, and their log-probabilities."""
+@dataclass(frozen=True)
+class Queued:
+    """A row's choices, which the device works on and the host has not yet read."""
+
+    want: Choose | Score
+    tokens: mx.array
+    """[outputs], so that the next step can be queued before they are read."""
+    picks: mx.array
+    """[outputs, 1 + alternatives, 2] float32: tokens and log-probabilities, for a single read."""
+
+    def read(self) -> Result:
+        """The one place where generation waits for the device."""
+        return checked_choices(cast(list[list[list[float]]], self.picks.tolist()))
+
+
+def pick(logits: mx.array, want: Choose | Score, position: int) -> Queued:
+    """`logits` is [outputs, vocabulary], for the tokens from `position` on."""
     logits = logits.astype(mx.float32)
-    if any(mask is not None for mask in masks):
-        allowed = [np.ones(logits.shape[1], bool) if mask is None else mask for mask in masks]
-        logits = mx.where(mx.array(cast(Any, np.stack(allowed))), logits, -mx.inf)
-
-    if sampling.temperature > 1e-6:
-        draws = mx.array([[sampling.draw(position + row)] for row in range(len(masks))])
-        tokens = _sample(logits, sampling, draws)
+    if isinstance(want, Score):
+        tokens = listed = mx.array([[target] for target in want.targets])
     else:
-        tokens = mx.argmax(logits, axis=-1, keepdims=True)
-    logprobs = mx.take_along_axis(logits, tokens, -1) - mx.logsumexp(logits, -1, keepdims=True)
-    return tokens.reshape(-1), logprobs.reshape(-1)
+        logits = _masked(logits, want)
+        tokens = listed = _choose(logits, want.sampling, position)
+        if want.alternatives:
+            best = mx.argsort(-logits, axis=-1)[:, : want.alternatives]
+            listed = mx.concatenate([tokens, best], axis=1)
+    logprobs = mx.take_along_axis(logits, listed, -1) - mx.logsumexp(logits, -1, keepdims=True)
+    picks = mx.stack([listed.astype(mx.float32), logprobs], axis=-1)
+    return Queued(want, tokens.reshape(-1), picks)
+
+
+def _masked(logits: mx.array, want: Choose) -> mx.array:
+    if all(mask is None for mask in want.masks):
+        return logits
+    allowed = [np.ones(logits.shape[1], bool) if mask is None else mask for mask in want.masks]
+    return mx.where(mx.array(cast(Any, np.stack(allowed))), logits, -mx.inf)
+
+
+def _choose(logits: mx.array, sampling: Sampling, position: int) -> mx.array:
+    if sampling.temperature <= 1e-6:
+        return mx.argmax(logits, axis=-1, keepdims=True)
+    draws = mx.array([[sampling.draw(position + row)] for row in range(logits.shape[0])])
+    return _sample(logits, sampling, draws)
 
 
 def _sample(logits: mx.array, sampling: Sampling, draws: mx.array) -> mx.array:

@@ -32,9 +32,10 @@ static void rotate_and_cache(void *job, int first, int last, int thread) {
     for (size_t token = first; token < (size_t)last; token++) {
         float *turns = s->turns + token * 2 * c->rotary;
         if (step->layer == 0) {
-            int position = batch->offset + (int)token,
-                answered = position - batch->prompt_length + 1;
-            set_turns(turns, step->d, answered > 0 ? batch->mask_position : position);
+            const Row *row = row_of(batch, (int)token);
+            int position = position_of(row, (int)token);
+            int answered = position - row->prompt_length + 1;
+            set_turns(turns, step->d, answered > 0 ? row->mask_position : position);
             set_turns(turns + c->rotary, step->d, max_int(answered, 0));
         }
         for (int half = 0; half < 2 * c->heads; half++) {
@@ -58,7 +59,8 @@ static void activate(void *job, int first, int last, int thread) {
 static void run_layer(Decoder *d, const Batch *batch, int index) {
     const Layer *layer = &d->weights.layers[index];
     const Scratch *s = &d->scratch;
-    const int count = batch->count;
+    const Config *c = &d->config;
+    int count = batch->count;
     Step step = {d, batch, index, &layer->attention_norm};
 
     run_parallel(d->pool, add_and_norm, &step, count, 1);
@@ -66,6 +68,11 @@ static void run_layer(Decoder *d, const Batch *batch, int index) {
             3, s->x, count);
     run_parallel(d->pool, rotate_and_cache, &step, count, 1);
     attend(d, batch, index);
+    if (index == c->layers - 1) { /* the other tokens were wanted only for their cache */
+        if (!(count = batch->outputs)) return;
+        keep_outputs(s->attended, (size_t)c->heads * c->head_dim, batch);
+        keep_outputs(s->x, c->hidden, batch);
+    }
     project_one(d, s->delta, &layer->o, s->attended, count);
 
     step.norm = &layer->mlp_norm;
@@ -88,7 +95,7 @@ void forward_chatglm1(Decoder *d, const Batch *batch) {
     }
     if (!batch->outputs) return;
 
-    int first = batch->count - batch->outputs;
-    add_and_norm(&(Step){d, batch, 0, &d->weights.norm}, first, batch->count, 0);
-    project_one(d, batch->logits, &d->weights.head, s->x + first * hidden, batch->outputs);
+    if (!d->config.layers) keep_outputs(s->delta, hidden, batch);
+    add_and_norm(&(Step){d, batch, 0, &d->weights.norm}, 0, batch->outputs, 0);
+    project_one(d, batch->logits, &d->weights.head, s->x, batch->outputs);
 }

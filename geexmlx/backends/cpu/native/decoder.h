@@ -6,6 +6,7 @@
 #include "pool.h"
 
 #define PAGE_TOKENS 128 /* the KV cache is a list of pages, each of this many positions */
+#define MAX_ROWS 64
 
 typedef struct {
     int layers, hidden, ffn, heads, kv_heads, head_dim, vocabulary;
@@ -20,6 +21,7 @@ typedef struct {
 typedef struct {
     Matrix matrix;
     const float *bias; /* [rows] or NULL */
+    bool is_mapped;    /* the matrix lies in a read-only map of a file */
 } Linear;
 
 typedef struct {
@@ -66,22 +68,41 @@ typedef struct {
     int threads;
 } Decoder;
 
-/* Tokens to run, and the cache that they extend. */
+/* Some consecutive tokens of a batch, and the cache that they extend. */
+typedef struct {
+    int first, count; /* its place in the batch */
+    int offset;       /* positions already in the cache */
+    uint16_t **pages;
+    int prompt_length; /* ChatGLM-6B: every token sees the positions below this */
+    int mask_position; /* ChatGLM-6B: where its first position stream stops */
+    int outputs;       /* its last tokens, for which logits are wanted */
+} Row;
+
+/* The rows of one step. They share each pass over the weights, and nothing else. */
 typedef struct {
     const int32_t *tokens; /* [count] */
     const float *hidden;   /* [count, hidden] from earlier layers run elsewhere, or NULL */
     int count;
-    int offset; /* positions already in the cache */
-    uint16_t *const *pages;
-    int prompt_length; /* ChatGLM-6B: every token sees the positions below this */
-    int mask_position; /* ChatGLM-6B: where its first position stream stops */
-    float *logits;     /* [outputs, vocabulary], for the last `outputs` tokens */
+    Row rows[MAX_ROWS];
+    int row_count;
+    float *logits; /* [outputs, vocabulary], row by row */
     int outputs;
 } Batch;
+
+static inline const Row *row_of(const Batch *batch, int token) {
+    const Row *row = batch->rows;
+    while (token >= row->first + row->count) row++;
+    return row;
+}
+
+static inline int position_of(const Row *row, int token) {
+    return row->offset + token - row->first;
+}
 
 /* scratch.c */
 bool reserve_scratch(Decoder *d, const Batch *batch);
 void free_scratch(Scratch *scratch);
+void keep_outputs(float *values, size_t width, const Batch *batch);
 
 /* linear.c: outs[i] = linears[i](x) for `n` <= 3 layers that share their input [count, cols]. */
 void project(Decoder *d, float *const *outs, const Linear *const *linears, int n, const float *x,

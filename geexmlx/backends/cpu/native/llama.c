@@ -25,7 +25,8 @@ static void rotate_and_cache(void *job, int first, int last, int thread) {
     const Scratch *s = &step->d->scratch;
     for (size_t token = first; token < (size_t)last; token++) {
         float *turns = s->turns + token * c->rotary;
-        if (step->layer == 0) set_turns(turns, step->d, step->batch->offset + (int)token);
+        if (step->layer == 0)
+            set_turns(turns, step->d, position_of(row_of(step->batch, (int)token), (int)token));
         for (int head = 0; head < c->heads; head++)
             rotate(s->q + (token * c->heads + head) * c->head_dim, turns, c->rotary,
                    c->interleaved);
@@ -47,15 +48,20 @@ static void activate(void *job, int first, int last, int thread) {
 static void run_layer(Decoder *d, const Batch *batch, int index) {
     const Layer *layer = &d->weights.layers[index];
     const Scratch *s = &d->scratch;
-    const int count = batch->count;
+    const Config *c = &d->config;
+    int count = batch->count;
     Step step = {d, batch, index, &layer->attention_norm};
 
     run_parallel(d->pool, add_and_norm, &step, count, TOKEN_GRAIN);
     project(d, (float *[]){s->q, s->k, s->v}, (const Linear *[]){&layer->q, &layer->k, &layer->v},
             3, s->normed, count);
     run_parallel(d->pool, rotate_and_cache, &step, count, TOKEN_GRAIN);
-    if (index == d->config.layers - 1 && !batch->outputs) return; /* prefill wants only the cache */
     attend(d, batch, index);
+    if (index == c->layers - 1) { /* the other tokens were wanted only for their cache */
+        if (!(count = batch->outputs)) return;
+        keep_outputs(s->attended, (size_t)c->heads * c->head_dim, batch);
+        keep_outputs(s->x, c->hidden, batch);
+    }
     project_one(d, s->delta, &layer->o, s->attended, count);
 
     step.norm = &layer->mlp_norm;
@@ -78,7 +84,7 @@ void forward_llama(Decoder *d, const Batch *batch) {
     }
     if (!batch->outputs) return;
 
-    int first = batch->count - batch->outputs;
-    add_and_norm(&(Step){d, batch, 0, &d->weights.norm}, first, batch->count, 0);
-    project_one(d, batch->logits, &d->weights.head, s->normed + first * hidden, batch->outputs);
+    if (!d->config.layers) keep_outputs(s->x, hidden, batch);
+    add_and_norm(&(Step){d, batch, 0, &d->weights.norm}, 0, batch->outputs, 0);
+    project_one(d, batch->logits, &d->weights.head, s->normed, batch->outputs);
 }

@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #define SPIN_NANOSECONDS 300000 /* spans the gap between two decode steps */
 
@@ -36,6 +37,7 @@ struct Pool {
     int count;
 
     int threads, started;
+    pid_t process;
     atomic_bool stopping;
     pthread_mutex_t lock;
     Gate has_work, is_done;
@@ -123,7 +125,7 @@ void run_parallel(Pool *pool, Work work, void *job, int count, int grain) {
 Pool *build_pool(int threads) {
     Pool *pool;
     if (posix_memalign((void **)&pool, _Alignof(Pool), sizeof *pool)) return NULL;
-    *pool = (Pool){.threads = threads};
+    *pool = (Pool){.threads = threads, .process = getpid()};
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work.changed, NULL);
     pthread_cond_init(&pool->is_done.changed, NULL);
@@ -144,7 +146,7 @@ Pool *build_pool(int threads) {
 }
 
 void free_pool(Pool *pool) {
-    if (!pool) return;
+    if (!pool || pool->process != getpid()) return; /* a forked child has none of the threads */
     pool->stopping = true;
     wake(pool, &pool->has_work);
     for (int i = 0; i < pool->started; i++) pthread_join(pool->workers[i].handle, NULL);

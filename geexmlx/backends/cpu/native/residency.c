@@ -11,8 +11,10 @@ static void advise(const uint8_t *start, size_t bytes, int advice) {
     madvise((void *)((uintptr_t)start - skew), bytes + skew, advice);
 }
 
-static void advise_matrix(const Matrix *m, int advice) {
-    if (!m->weight) return;
+/* Any other memory would come back as zeros, and so would its neighbours in the same pages. */
+static void advise_linear(const Linear *linear, int advice) {
+    if (!linear->is_mapped) return;
+    const Matrix *m = &linear->matrix;
     advise(m->weight, m->rows * row_bytes(m), advice);
     if (m->bits == 16) return;
     size_t halves = sizeof(uint16_t) * m->rows * (m->cols / m->group);
@@ -24,8 +26,7 @@ static void advise_layer(const Decoder *d, int layer, int advice) {
     if (layer < d->config.resident || layer >= d->config.layers) return;
     const Layer *l = &d->weights.layers[layer];
     const Linear *linears[] = {&l->q, &l->k, &l->v, &l->o, &l->gate, &l->up, &l->down};
-    for (size_t i = 0; i < sizeof linears / sizeof *linears; i++)
-        advise_matrix(&linears[i]->matrix, advice);
+    for (size_t i = 0; i < sizeof linears / sizeof *linears; i++) advise_linear(linears[i], advice);
 }
 
 /* The disk reads the next layer while this one is computed. */
@@ -42,5 +43,5 @@ void embed(Decoder *d, const Batch *batch) {
     }
     for (int i = 0; i < batch->count; i++)
         dequantize_row(d->scratch.x + i * hidden, &d->weights.embedding.matrix, batch->tokens[i]);
-    if (!d->config.tied) advise_matrix(&d->weights.embedding.matrix, MADV_DONTNEED);
+    if (!d->config.tied) advise_linear(&d->weights.embedding, MADV_DONTNEED);
 }

@@ -58,21 +58,42 @@ static int sample(const float *weights, int n, float total, Sampling sampling, d
         .token;
 }
 
-Choice choose(const Kernels *kernels, float *logits, int n, const uint8_t *allowed,
-              Sampling sampling, double draw, float *weights, Candidate *candidates) {
-    if (allowed)
-        for (int token = 0; token < n; token++)
-            logits[token] = allowed[token] ? logits[token] : -INFINITY;
-    Softmax plain = kernels->softmax(memcpy(weights, logits, n * sizeof(float)), n, 1);
-    if (!isfinite(plain.max) || !isfinite(plain.sum)) return (Choice){0, NAN};
+/* Fills `best` with up to `count` allowed tokens and their logits, the greatest first. */
+static int find_best(Scored *best, int count, const float *logits, int n) {
+    int found = 0;
+    for (int token = 0; count && token < n; token++) {
+        float bar = found < count ? -INFINITY : best[count - 1].logprob;
+        if (logits[token] <= bar) continue;
+        int at = found < count ? found++ : count - 1;
+        for (; at > 0 && best[at - 1].logprob < logits[token]; at--) best[at] = best[at - 1];
+        best[at] = (Scored){token, logits[token]};
+    }
+    return found;
+}
 
+Choice choose(const Kernels *kernels, float *logits, int n, const Pick *pick, float *weights,
+              Candidate *candidates) {
+    if (pick->allowed)
+        for (int token = 0; token < n; token++)
+            logits[token] = pick->allowed[token] ? logits[token] : -INFINITY;
+    Softmax plain = kernels->softmax(memcpy(weights, logits, n * sizeof(float)), n, 1);
+    if (!isfinite(plain.max) || !isfinite(plain.sum)) return (Choice){.chosen = {0, NAN}};
+
+    const Sampling sampling = pick->sampling;
     int token = 0;
-    if (sampling.temperature > 1e-6f) {
+    if (pick->target >= 0) {
+        token = pick->target;
+    } else if (sampling.temperature > 1e-6f) {
         memcpy(weights, logits, n * sizeof(float));
         Softmax tempered = kernels->softmax(weights, n, 1 / fminf(sampling.temperature, 1e6f));
-        token = sample(weights, n, tempered.sum, sampling, draw, candidates);
+        token = sample(weights, n, tempered.sum, sampling, pick->draw, candidates);
     } else {
         while (logits[token] != plain.max) token++;
     }
-    return (Choice){token, logits[token] - plain.max - logf(plain.sum)};
+
+    Choice choice = {.chosen = {token, logits[token] - plain.max - logf(plain.sum)}};
+    choice.alternative_count = find_best(choice.alternatives, pick->alternatives, logits, n);
+    for (Scored *s = choice.alternatives; s < choice.alternatives + choice.alternative_count; s++)
+        s->logprob = s->logprob - plain.max - logf(plain.sum);
+    return choice;
 }

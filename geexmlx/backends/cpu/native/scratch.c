@@ -1,4 +1,5 @@
 /* The working memory of a forward pass. */
+#include <string.h>
 #include <sys/mman.h>
 
 #include "decoder.h"
@@ -59,4 +60,15 @@ bool reserve_scratch(Decoder *d, const Batch *batch) {
 void free_scratch(Scratch *scratch) {
     if (scratch->memory) munmap(scratch->memory, scratch->size);
     *scratch = (Scratch){0};
+}
+
+/* Packs the tokens that give logits at the start of `values`, which is [count, width]. */
+void keep_outputs(float *values, size_t width, const Batch *batch) {
+    size_t kept = 0;
+    for (const Row *row = batch->rows; row < batch->rows + batch->row_count; row++) {
+        size_t first = row->first + row->count - row->outputs;
+        memmove(values + kept * width, values + first * width,
+                row->outputs * width * sizeof(float));
+        kept += row->outputs;
+    }
 }

@@ -1,7 +1,6 @@
-"""A response that waits its turn, runs the model off the event loop, and stops on a hang-up."""
+"""A response that the model writes: admitted first, made off the event loop, ended by a hang-up."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Literal
@@ -10,67 +9,75 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from geexmlx.api import requests
+from geexmlx.api.options import Options
+from geexmlx.api.service import Handle, Priority
 from geexmlx.errors import GeexError
-from geexmlx.server.admission import Turns
-from geexmlx.server.replies import HttpError, describe, error_response, event, to_json
+from geexmlx.server.replies import describe, error_response, event, to_json
+from geexmlx.server.state import client_of, state_of
 
 Chunks = Generator[str, None, None]
 Framing = Literal["application/json", "text/event-stream", "application/x-ndjson"]
 
 
-class Job(Response):
+class ModelResponse(Response):
     def __init__(
         self,
         request: Request,
-        prepare: Callable[[threading.Event], Chunks],
+        write: "Callable[[ModelResponse], Chunks]",
         framing: Framing,
-        *,
-        is_long: bool,
         user: str | None = None,
     ) -> None:
-        """`prepare` builds the prompt, which may fail at once. Its chunks are generated in turn."""
-        self._turns: Turns = request.app.state.turns
-        self._prepare, self._framing, self._is_long = prepare, framing, is_long
-        name = request.headers.get("x-geex-client") or user or request.headers.get("user-agent")
-        self._client = f"{request.client.host if request.client else ''} {name}"
-        self._cancel = threading.Event()
-        self._has_turn = self._has_started = False
+        """`write` runs in other threads. A failure before its first chunk gets an error status."""
+        self._state, self._client = state_of(request), client_of(request, user)
+        self._write, self._framing = write, framing
+        self._handles: list[Handle] = []
+        self._is_stopped = self._has_started = False
+
+    def submit(
+        self,
+        request: requests.Request,
+        options: Options,
+        priority: Priority | None = None,
+        replaces: Handle | None = None,
+    ) -> Handle:
+        """For `write`. The request lasts no longer than this response."""
+        handle = self._state.service.submit(
+            request, options, priority=priority, client=self._client, replaces=replaces
+        )
+        self._handles.append(handle)
+        if self._is_stopped:
+            handle.cancel()
+        return handle
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answering = asyncio.ensure_future(self._answer(scope, receive, send))
-        watching = asyncio.ensure_future(self._stop_on_hang_up(receive, answering))
+        watching = asyncio.ensure_future(self._stop_on_hang_up(receive))
         try:
             await asyncio.wait([answering])
         except asyncio.CancelledError:  # the time for draining is up
-            self._stop(answering)
+            self._stop()
             await asyncio.wait([answering])
         finally:
-            self._cancel.set()
+            self._stop()
             watching.cancel()
-        if not answering.cancelled():
-            answering.result()
-        elif not self._has_started:
-            ended = HttpError(503, "shutting_down", "The server is shutting down.")
-            await error_response(ended)(scope, receive, send)  # after a hang-up, to nobody
+        answering.result()
 
-    async def _stop_on_hang_up(self, receive: Receive, answering: asyncio.Future[None]) -> None:
+    async def _stop_on_hang_up(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self._stop(answering)
+        self._stop()
 
-    def _stop(self, answering: asyncio.Future[None]) -> None:
-        self._cancel.set()
-        if not self._has_turn:  # otherwise its thread stops by itself, within one step
-            answering.cancel()
+    def _stop(self) -> None:
+        self._is_stopped = True
+        for handle in self._handles:
+            handle.cancel()
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            chunks = await asyncio.to_thread(self._prepare, self._cancel)
-            async with self._turns.take(self._client, is_long=self._is_long):
-                self._has_turn = True
-                with closing(chunks):
-                    while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
-                        await self._send(send, chunk)
+            with self._state.admission.admit(self._client), closing(self._write(self)) as chunks:
+                while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
+                    await self._send(send, chunk)
         except GeexError as error:
             if not self._has_started:
                 return await error_response(error)(scope, receive, send)

@@ -1,0 +1,102 @@
+"""The one door to a model, wherever it runs. Every front end goes through a `Service`."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol
+
+from geexmlx.api.options import Options
+from geexmlx.api.requests import Raw, Request, Suggest
+from geexmlx.api.results import Completion, Stream
+
+_SHORT_TOKENS = 256
+
+
+class Priority(IntEnum):
+    """The lowest goes first."""
+
+    KEYSTROKE = 0
+    CHAT = 1
+    BACKGROUND = 2
+
+
+def usual_priority(request: Request, options: Options) -> Priority:
+    if options.max_tokens == 0:  # it only fills the cache
+        return Priority.BACKGROUND
+    is_short = options.max_tokens <= _SHORT_TOKENS or "\n" in options.stop
+    if isinstance(request, Suggest) or (isinstance(request, Raw) and is_short):
+        return Priority.KEYSTROKE
+    return Priority.CHAT
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    backend: str
+    context_length: int
+    prompt_tokens: int
+    """The most that a suggestion's prompt may have."""
+    infill: bool
+    chat: bool
+
+
+class Control(Protocol):
+    """A request under way. Any thread may call these, and none of them waits."""
+
+    def start(self) -> None: ...
+
+    def cancel(self) -> None: ...
+
+    def promote(self, priority: Priority) -> None: ...
+
+    def abandon(self) -> None:
+        """Like `cancel`, but nobody will read the result. The garbage collector may be calling."""
+
+
+class Handle(Stream):
+    """The stream of a submitted request, with the means to steer it."""
+
+    def __init__(self, pieces: Generator[str, None, Completion], control: Control) -> None:
+        super().__init__(pieces, control.abandon)
+        self.control = control
+
+    def start(self) -> None:
+        """Lets it run beside others before it is first read."""
+        self.control.start()
+
+    def cancel(self) -> None:
+        """Ends it with what it has, and `cancelled` as the reason."""
+        self.control.cancel()
+
+    def promote(self, priority: Priority) -> None:
+        self.control.promote(priority)
+
+    def __del__(self) -> None:
+        self.control.abandon()
+
+
+class Service(Protocol):
+    def describe(self) -> ModelInfo: ...
+
+    def prompt(self, request: Request, options: Options) -> str:
+        """The text that the model would see."""
+
+    def submit(
+        self,
+        request: Request,
+        options: Options,
+        *,
+        priority: Priority | None = None,
+        client: str = "",
+        replaces: Handle | None = None,
+    ) -> Handle:
+        """A request that cannot be served raises here, before anything is generated.
+
+        `priority` defaults to `usual_priority`. Requests are shared fairly among `client`s. The
+        request that it `replaces` is cancelled first, so that its cache passes to this one.
+        """
+
+    def running(self) -> int:
+        """How many requests have a share of the model now."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,73 @@
+"""The C decoder's KV cache: a list of pages, which forks share until one of them writes."""
+
+import mmap
+from typing import Self
+
+from geexmlx.backends.cpu import _native
+
+PAGE_TOKENS = _native.PAGE_TOKENS
+
+
+class Page:
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.owners = 1
+        try:
+            # Mapped, so that it goes straight back to the system when dropped.
+            self.memory = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE)
+        except OSError:
+            raise MemoryError from None
+
+
+class CpuCache:
+    def __init__(self, page_bytes: int) -> None:
+        self.length = 0
+        self.prompt = (0, 0)
+        """ChatGLM-6B's `chatglm1_prompt`, fixed by the first row."""
+        self._page_bytes = page_bytes
+        self._pages: list[Page] = []
+
+    def allocations(self) -> list[Page]:
+        return self._pages
+
+    def buffers(self, length: int) -> list[mmap.mmap]:
+        return [page.memory for page in self._pages[: _pages_for(length)]]
+
+    def growth(self, length: int) -> int:
+        missing = max(0, _pages_for(length) - len(self._pages))
+        return (missing + self._writes_to_shared_page(length)) * self._page_bytes
+
+    def reserve(self, length: int) -> None:
+        if self._writes_to_shared_page(length):
+            shared, copy = self._pages[self.length // PAGE_TOKENS], Page(self._page_bytes)
+            copy.memory.write(shared.memory)
+            shared.owners -= 1
+            self._pages[self.length // PAGE_TOKENS] = copy
+        while len(self._pages) < _pages_for(length):
+            self._pages.append(Page(self._page_bytes))
+
+    def truncate(self, length: int) -> None:
+        self.length = min(self.length, length)
+        while len(self._pages) > _pages_for(self.length):
+            self._pages.pop().owners -= 1
+
+    def fork(self, length: int) -> Self:
+        twin = type(self)(self._page_bytes)
+        twin.length, twin.prompt = length, self.prompt
+        twin._pages = self._pages[: _pages_for(length)]
+        for page in twin._pages:
+            page.owners += 1
+        return twin
+
+    def release(self) -> None:
+        self.truncate(0)
+
+    def _writes_to_shared_page(self, length: int) -> bool:
+        """Only a last page that is partly filled can be both shared and written."""
+        if length <= self.length or self.length % PAGE_TOKENS == 0:
+            return False
+        return self._pages[self.length // PAGE_TOKENS].owners > 1
+
+
+def _pages_for(length: int) -> int:
+    return -(-length // PAGE_TOKENS)

@@ -1,0 +1,68 @@
+"""The scheduler's policy: who has the first claim on memory, and who gets into the next step."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from geexmlx.api.service import Priority
+from geexmlx.backends.protocol import Cache, Limits, Row
+from geexmlx.engine.ticket import Ticket
+
+OVERDUE_STEPS = 64
+"""A job that has been left out of this many steps gets into the next, so none starves."""
+
+_FAIR_SHARE = 4  # a client's further jobs go after everybody else's
+_SHORT_PROMPT_STEPS = 2
+
+Step = dict[Ticket[Any], Row]
+
+
+def by_seniority(tickets: Iterable[Ticket[Any]]) -> list[Ticket[Any]]:
+    ahead: Counter[str] = Counter()
+    ranks = {}
+    for ticket in sorted(tickets, key=lambda ticket: (ticket.priority, ticket.arrival)):
+        backlog = max(0, ahead[ticket.client] - _FAIR_SHARE + 1)
+        ranks[ticket] = (ticket.priority, backlog, ticket.arrival)
+        ahead[ticket.client] += 1
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def fill_step(caches: Mapping[Ticket[Any], Cache], limits: Limits) -> Step:
+    """Rows for some of the tickets in `caches`, which come by seniority: decoders, then prompts."""
+    unseen = {ticket: len(ticket.job.tokens) - cache.length for ticket, cache in caches.items()}
+    priorities = {ticket: ticket.priority for ticket in caches}  # another thread may promote one
+    top = min(priorities.values())
+    step: Step = {}
+
+    def add(ticket: Ticket[Any], room: int, *, is_alone: bool = False) -> None:
+        if caches[ticket].length == 0 and not limits.is_causal:
+            room = max(room, unseen[ticket])
+        step[ticket] = ticket.job.row(caches[ticket], room, is_alone=is_alone)
+
+    decoding = [ticket for ticket in caches if unseen[ticket] == 1]
+    urgent = [ticket for ticket in decoding if priorities[ticket] == top]
+    for ticket in urgent:
+        add(ticket, max(1, limits.tokens // len(decoding)), is_alone=len(urgent) == 1)
+    for ticket in decoding:
+        rides_along = priorities[ticket] is Priority.CHAT and len(step) < limits.cheap_tokens // 2
+        if ticket not in step and (rides_along or _is_overdue(ticket)):
+            add(ticket, 1)
+
+    reading = [ticket for ticket in caches if unseen[ticket] > 1]
+    for ticket in sorted(reading, key=lambda t: (not _is_overdue(t), priorities[t], unseen[t])):
+        used = sum(len(row.tokens) for row in step.values())
+        if used >= limits.tokens or (priorities[ticket] > top and not _is_overdue(ticket)):
+            break
+        holds_someone_up = any(row.want and priorities[t] == top for t, row in step.items())
+        is_long = unseen[ticket] > _SHORT_PROMPT_STEPS * limits.tokens
+        if holds_someone_up and is_long and not _is_overdue(ticket):
+            if limits.is_causal:
+                share = max(limits.cheap_tokens - used, limits.cheap_tokens // 2)
+                add(ticket, min(share, limits.tokens - used))
+            break
+        add(ticket, limits.tokens - used)
+    return step
+
+
+def _is_overdue(ticket: Ticket[Any]) -> bool:
+    return ticket.steps_missed >= OVERDUE_STEPS

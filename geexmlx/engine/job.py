@@ -1,0 +1,82 @@
+"""Work for the model, as the scheduler sees it: something that gives rows and takes results."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar, cast
+
+from geexmlx.backends.protocol import Cache, Choice, Logits, Result, Row, Score, Want
+from geexmlx.store.tensors import Floats
+
+Output = TypeVar("Output")
+
+
+class Job(ABC, Generic[Output]):
+    """Once it is started, only the model's thread may change it."""
+
+    def __init__(self, tokens: list[int], prompt_length: int) -> None:
+        self.tokens = tokens
+        self.prompt_length = prompt_length
+        self.cached_tokens = 0
+        """How many of `tokens` other jobs had computed."""
+        self.is_done = False
+
+    @property
+    @abstractmethod
+    def settled(self) -> int:
+        """The tokens before this give no more output, so any cache that holds them will do."""
+
+    @property
+    def reach(self) -> int:
+        """The length that its cache may have once it has read `tokens`."""
+        return len(self.tokens)
+
+    @abstractmethod
+    def row(self, cache: Cache, room: int, *, is_alone: bool) -> Row:
+        """Its part in the next step, of at most `room` tokens. `is_alone` is among decoders."""
+
+    @abstractmethod
+    def accept(self, row: Row, result: Result, seconds: float | None) -> Output:
+        """For a row that wanted something. `seconds` is the step's time, if it had no other row."""
+
+
+class _Reading(Job[Output]):
+    """Reads given tokens, and reports on each from `first` on, a chunk at a time."""
+
+    def __init__(self, tokens: list[int], prompt_length: int, first: int) -> None:
+        super().__init__(tokens, prompt_length)
+        self._reported = first
+
+    @property
+    def settled(self) -> int:
+        return self._reported
+
+    def row(self, cache: Cache, room: int, *, is_alone: bool) -> Row:
+        end = min(cache.length + room, len(self.tokens))
+        want = self._want(end) if end > self._reported else None
+        return Row(cache, self.tokens[cache.length : end], want)
+
+    def accept(self, row: Row, result: Result, seconds: float | None) -> Output:
+        self._reported += row.outputs
+        self.is_done = self._reported == len(self.tokens)
+        return cast(Output, result)
+
+    @abstractmethod
+    def _want(self, end: int) -> Want: ...
+
+
+class AllLogits(_Reading[Floats]):
+    def __init__(self, tokens: list[int]) -> None:
+        super().__init__(tokens, len(tokens), first=0)
+
+    def _want(self, end: int) -> Logits:
+        return Logits(end - self.settled)
+
+
+class Scoring(_Reading[list[Choice]]):
+    """How likely the model finds each token of `continuation` after `prompt`."""
+
+    def __init__(self, prompt: list[int], continuation: list[int]) -> None:
+        self._whole = prompt + continuation
+        super().__init__(self._whole[:-1], len(prompt), first=len(prompt) - 1)
+
+    def _want(self, end: int) -> Score:
+        return Score(self._whole[self.settled + 1 : end + 1])

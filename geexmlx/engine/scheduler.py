@@ -1,0 +1,148 @@
+"""The one loop that runs a model: admit jobs, fill a step, run it, hand out the results.
+
+It steps only while some reader is waiting, so a lone request computes nothing that nobody asked
+for. Every other job that has started rides along.
+"""
+
+import itertools
+import os
+import time
+from queue import SimpleQueue
+from typing import Any
+
+from geexmlx.api.service import Priority
+from geexmlx.backends.protocol import Backend, Cache
+from geexmlx.engine.batching import Step, by_seniority, fill_step
+from geexmlx.engine.job import Job, Output
+from geexmlx.engine.model_thread import explained
+from geexmlx.engine.prefix_cache import PrefixCache
+from geexmlx.engine.ticket import Ticket
+from geexmlx.errors import GeexError
+
+_CLOSED = "The model is closed. Load it again."
+
+
+class Scheduler:
+    def __init__(self, backend: Backend, cache_bytes: int) -> None:
+        self.caches = PrefixCache(backend, cache_bytes)
+        self._backend = backend
+        self._inbox: SimpleQueue[Ticket[Any] | None] = SimpleQueue()
+        self._arrivals = itertools.count()
+        self._tickets: set[Ticket[Any]] = set()
+        self._admitted: dict[Ticket[Any], Cache] = {}
+        self._is_stopped = False
+        self._process = os.getpid()
+
+    # For any thread.
+
+    def ticket(
+        self, job: Job[Output], priority: Priority, client: str = "", arrival: int | None = None
+    ) -> Ticket[Output]:
+        """The job runs once the ticket is read or started. `arrival` keeps a place in line."""
+        self.require_running()
+        arrival = next(self._arrivals) if arrival is None else arrival
+        return Ticket(job, priority, client, arrival, self._notify)
+
+    def require_running(self) -> None:
+        if self._is_stopped:
+            raise GeexError(_CLOSED)
+        if os.getpid() != self._process:
+            raise GeexError(
+                "The model was loaded before this process was forked, and its threads stayed "
+                "behind. Load it in the child, or start children with the `spawn` method."
+            )
+
+    @property
+    def running(self) -> int:
+        return len(self._admitted)
+
+    def stop(self) -> None:
+        """`run` returns after the step in hand."""
+        self._is_stopped = True
+        self._inbox.put(None)
+
+    def _notify(self, ticket: Ticket[Any]) -> None:
+        self._inbox.put(ticket)
+        self.require_running()  # after the put, so that either `run` sees it or this raises
+
+    # For the model's thread.
+
+    def run(self) -> None:
+        while not self._is_stopped:
+            is_wanted = any(ticket.is_wanted for ticket in self._tickets)
+            self._read_inbox(wait=not is_wanted)
+            if not self._is_stopped and any(ticket.is_wanted for ticket in self._tickets):
+                self._step()
+        self._read_inbox(wait=False)
+        for ticket in list(self._tickets):
+            self._retire(ticket, GeexError(_CLOSED))
+        self.caches.clear()
+
+    def _read_inbox(self, *, wait: bool) -> None:
+        while wait or not self._inbox.empty():
+            ticket, wait = self._inbox.get(), False
+            if ticket is None or ticket.is_finished:
+                continue
+            self._tickets.add(ticket)
+            if ticket.is_cancelled:
+                self._retire(ticket)
+
+    def _step(self) -> None:
+        step: Step = {}
+        try:
+            self._admit()
+            if self._admitted:
+                suspects = [item for item in self._admitted.items() if item[0].must_run_alone]
+                step = fill_step(dict(suspects[:1]) or self._admitted, self._backend.limits)
+                self._run(step)
+        except Exception as error:
+            if len(step) > 1 and not any(ticket.must_run_alone for ticket in step):
+                for ticket in step:  # to learn whose fault it was
+                    ticket.must_run_alone = True
+                return
+            for ticket in list(step or self._admitted or self._tickets):
+                self._retire(ticket, error)
+
+    def _admit(self) -> None:
+        """Chooses the jobs that have memory to run in. The most senior always has."""
+        stalled = [ticket for ticket in self._tickets if ticket.is_stalled]
+        line = by_seniority(self._tickets.difference(stalled))
+        admitted: dict[Ticket[Any], Cache] = {}
+        for index, ticket in enumerate(line):
+            if len(admitted) == self._backend.limits.rows:
+                break
+            if any(self.caches.will_gain_from(ticket.job, leader.job) for leader in admitted):
+                continue
+            yielding = [other.job for other in (*stalled, *reversed(line[index + 1 :]))]
+            try:
+                if not self.caches.prepare(ticket.job, yielding, must_run=not admitted):
+                    break
+            except (MemoryError, GeexError) as error:
+                self._retire(ticket, error)
+            else:
+                admitted[ticket] = self.caches.cache_of(ticket.job)
+        self._admitted = admitted
+
+    def _run(self, step: Step) -> None:
+        began = time.perf_counter()
+        results = self._backend.run(list(step.values()))
+        seconds = time.perf_counter() - began if len(step) == 1 else None
+        for ticket in self._admitted:
+            ticket.steps_missed = 0 if ticket in step else ticket.steps_missed + 1
+        for (ticket, row), result in zip(step.items(), results, strict=True):
+            ticket.must_run_alone = False
+            if isinstance(result, Exception):
+                self._retire(ticket, result)
+            elif row.want:
+                ticket.publish(ticket.job.accept(row, result, seconds))
+                if ticket.job.is_done:
+                    self._retire(ticket)
+
+    def _retire(self, ticket: Ticket[Any], error: Exception | None = None) -> None:
+        if error:
+            self.caches.drop(ticket.job)
+        else:
+            self.caches.keep(ticket.job)
+        self._tickets.discard(ticket)
+        self._admitted.pop(ticket, None)
+        ticket.finish(error and explained(error))
