@@ -6,7 +6,8 @@ from geexmlx.api.options import Options
 from geexmlx.api.requests import Suggest
 from geexmlx.convert.families.recognise import recognise_family
 from geexmlx.library import install, locations
-from geexmlx.prompts.cursor.formats import INFILL_CONTROLS, document_prompt
+from geexmlx.prompts.cursor.formats import document_prompt
+from geexmlx.prompts.cursor.infill import INFILL_CONTROLS
 from geexmlx.service.documents import cursor_of
 from geexmlx.service.prompt_builder import PromptBuilder, prompt_budget
 from geexmlx.settings.values import Settings

@@ -15,7 +15,8 @@ from geexmlx.prompts.chat.formats import ChatFormat, base_model_error
 from geexmlx.prompts.chat.messages import read_messages
 from geexmlx.prompts.chat.styles import CHAT_STYLES, ChatStyle
 from geexmlx.prompts.chat.tools import Reply
-from geexmlx.prompts.cursor.formats import document_prompt, infill_format
+from geexmlx.prompts.cursor.formats import document_prompt
+from geexmlx.prompts.cursor.infill import infill_format
 from geexmlx.prompts.cursor.pipeline import suggestion_output
 from geexmlx.prompts.output.echo import Echo, NextFile, later_echoes
 from geexmlx.prompts.output.repetition import Loops

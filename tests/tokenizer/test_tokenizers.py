@@ -12,7 +12,7 @@ from geexmlx.library.install import open_model
 from geexmlx.prompts.chat.formats import ChatFormat
 from geexmlx.prompts.chat.messages import read_messages
 from geexmlx.prompts.chat.styles import CHAT_STYLES
-from geexmlx.prompts.cursor.formats import PromptContent, infill_format
+from geexmlx.prompts.cursor.infill import PromptContent, infill_format
 from geexmlx.prompts.language.lookup import language_named
 from geexmlx.prompts.parts import Control
 from geexmlx.store.families import FAMILIES
