@@ -32,6 +32,14 @@ class Timings:
 
 
 @dataclass(frozen=True)
+class TokenLogprob:
+    text: str
+    logprob: float
+    top: tuple[tuple[str, float], ...]
+    """The likeliest tokens in its place, the best first."""
+
+
+@dataclass(frozen=True)
 class Completion:
     text: str
     """Only what is new: prefix + text + suffix is the finished document."""
@@ -45,6 +53,10 @@ class Completion:
     """Why `text` is empty, if it is."""
     tool_calls: tuple[ToolCall, ...]
     timings: Timings = field(compare=False)
+    alternatives: tuple[str, ...] = ()
+    """The other suggestions that were tried, the best first."""
+    logprobs: tuple[TokenLogprob, ...] = ()
+    """With the `logprobs` option, the generated tokens from which `text` was made."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -55,6 +67,11 @@ class Completion:
             "usage": Usage(**content["usage"]),
             "timings": Timings(**content["timings"]),
             "tool_calls": tuple(ToolCall(**call) for call in content["tool_calls"]),
+            "alternatives": tuple(content["alternatives"]),
+            "logprobs": tuple(
+                TokenLogprob(each["text"], each["logprob"], tuple(map(tuple, each["top"])))
+                for each in content["logprobs"]
+            ),
         }
         return cls(**{name: content[name] for name in cls.__dataclass_fields__} | nested)
 

@@ -10,7 +10,7 @@ from geexmlx.backends.cpu import _native
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import Device, find_device, gpu_in_sight
 from geexmlx.backends.plan import Plan, make_plan
-from geexmlx.backends.protocol import Backend, Choose, Row, Sampling
+from geexmlx.backends.protocol import UNSTEERED, Backend, Choose, Row, Sampling
 from geexmlx.errors import BackendError, RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
@@ -127,6 +127,6 @@ def warm_up(backend: Backend) -> None:
     cache = backend.new_cache()
     for count in (16, 32, 64):  # each has a matmul kernel of its own
         backend.run([Row(cache, [0] * count)])
-    backend.run([Row(cache, [0, 0], Choose(Sampling(temperature=1.0, top_p=0.9), [None, None]))])
+    backend.run([Row(cache, [0, 0], Choose(Sampling(temperature=1.0, top_p=0.9), [UNSTEERED] * 2))])
     backend.run([Row(cache, [0], Choose(Sampling()))])
     cache.release()

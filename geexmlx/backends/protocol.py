@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ class Sampling:
     top_k: int = 0
     top_p: float = 1.0
     seed: int = 0
+    min_p: float = 0.0
 
     def draw(self, position: int) -> float:
         """The random number, in (0, 1), for the token at `position`.
@@ -38,21 +39,49 @@ class Sampling:
 class Choice(NamedTuple):
     token: int
     logprob: float
-    """Among the allowed tokens, at temperature 1."""
+    """After steering, at temperature 1."""
     alternatives: tuple[tuple[int, float], ...] = ()
     """The likeliest allowed tokens with their log-probabilities, the best first."""
 
 
+class Nudge(NamedTuple):
+    """Changes to one token's chance, made in this order."""
+
+    penalty: float = 1.0
+    """Divides a positive logit, and multiplies a negative one."""
+    bias: float = 0.0
+    """Is added to the logit."""
+    boost: float = 0.0
+    """Is added to the probability, before all of them are scaled to sum to 1 again."""
+
+
+@dataclass(frozen=True)
+class Steer:
+    """What bears on one choice besides the model."""
+
+    mask: Mask | None = None
+    nudges: Mapping[int, Nudge] = field(default_factory=dict)
+
+    def nudge_table(self) -> Floats | None:
+        """[nudges, 4]: each token, followed by its nudge."""
+        if not self.nudges:
+            return None
+        return np.array([(token, *nudge) for token, nudge in self.nudges.items()], np.float32)
+
+
+UNSTEERED = Steer()
+
+
 @dataclass(frozen=True)
 class Choose:
-    """Picks what follows each of a row's last `len(masks)` tokens."""
+    """Picks what follows each of a row's last `len(steers)` tokens."""
 
     sampling: Sampling
-    masks: Sequence[Mask | None] = (None,)
+    steers: Sequence[Steer] = (UNSTEERED,)
     alternatives: int = 0
 
     def __len__(self) -> int:
-        return len(self.masks)
+        return len(self.steers)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ from typing import cast
 
 import numpy as np
 
-from geexmlx.backends.protocol import Cache, Choice, Choose, Mask, Result, Row, Sampling
+from geexmlx.backends.protocol import Cache, Choice, Choose, Mask, Result, Row, Sampling, Steer
 from geexmlx.engine.drafting import MAX_DRAFT, Drafter, Guess, look_up
 from geexmlx.engine.healing import Healer
 from geexmlx.engine.job import Job
+from geexmlx.engine.steering import Grammar, Guide, combined_nudges
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Brief:
     stop_ids: Collection[int]
     heals: bool = False
     alternatives: int = 0
+    guides: tuple[Guide, ...] = ()
+    grammar: Grammar | None = None
     kept: tuple[int, ...] = ()
     """Tokens of an earlier attempt, to go on from."""
     bans: tuple[tuple[int, int], ...] = ()
@@ -67,14 +70,22 @@ class Generation(Job[list[Choice]]):
         room -= len(unseen)
         self._is_decoding = len(unseen) == 1 and not self._untyped and not self._bans()
         masks: list[Mask | None]
-        if self._untyped:
+        if self.brief.grammar:
+            self._is_decoding = False
+            draft, masks = list[int](), [self.brief.grammar.allowed()]
+        elif self._untyped:
             draft, masks = self._healing(room)
         elif self._is_decoding:
             draft = self._draft(min(room, self._tokens_left - 1), is_alone)
             masks = [None] * (len(draft) + 1)
         else:
             draft, masks = [], [self._without_banned(None)]
-        want = Choose(self.brief.sampling, masks, self.brief.alternatives)
+        written = self.tokens[self.prompt_length :] if self.brief.guides else []
+        steers = [
+            Steer(mask, combined_nudges(self.brief.guides, written + draft[:count]))
+            for count, mask in enumerate(masks)
+        ]
+        want = Choose(self.brief.sampling, steers, self.brief.alternatives)
         return Row(cache, unseen + draft, want)
 
     def accept(self, row: Row, result: Result, seconds: float | None) -> list[Choice]:
@@ -99,6 +110,8 @@ class Generation(Job[list[Choice]]):
             self._tokens_left -= 1
         self._untyped = self._untyped[len(spelling) :]
         self.tokens.append(token)
+        if self.brief.grammar and token not in self.brief.stop_ids:
+            self.brief.grammar.advance(token)
         self._history += chr(token)
 
     def _draft(self, limit: int, is_alone: bool) -> list[int]:

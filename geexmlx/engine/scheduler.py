@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from geexmlx.api.service import Priority
-from geexmlx.backends.protocol import Backend, Cache
+from geexmlx.backends.protocol import Backend, Cache, Result, Row
 from geexmlx.engine.batching import Step, by_seniority, fill_step
 from geexmlx.engine.job import Job, Output
 from geexmlx.engine.model_thread import explained
@@ -134,9 +134,17 @@ class Scheduler:
             if isinstance(result, Exception):
                 self._retire(ticket, result)
             elif row.want:
-                ticket.publish(ticket.job.accept(row, result, seconds))
-                if ticket.job.is_done:
-                    self._retire(ticket)
+                self._hand_over(ticket, row, result, seconds)
+
+    def _hand_over(
+        self, ticket: Ticket[Any], row: Row, result: Result, seconds: float | None
+    ) -> None:
+        try:
+            ticket.publish(ticket.job.accept(row, result, seconds))
+        except Exception as error:  # the rows after this one must still get their results
+            self._retire(ticket, error)
+        if ticket.job.is_done and not ticket.is_finished:
+            self._retire(ticket)
 
     def _retire(self, ticket: Ticket[Any], error: Exception | None = None) -> None:
         if error:

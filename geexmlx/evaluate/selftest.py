@@ -8,7 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from geexmlx.backends.cpu.backend import CpuBackend
-from geexmlx.backends.protocol import Backend, Choice, Choose, Logits, Result, Row, Sampling
+from geexmlx.backends.protocol import (
+    UNSTEERED,
+    Backend,
+    Choice,
+    Choose,
+    Logits,
+    Result,
+    Row,
+    Sampling,
+)
 from geexmlx.convert import convert
 from geexmlx.convert.synthetic import write_byte_tokenizer, write_random_checkpoint
 from geexmlx.store.folder import ModelFolder, open_folder
@@ -64,7 +73,7 @@ def error_of(open_backend: Callable[[], Backend], expected: Floats) -> float:
         backend.run([Row(cache, _TOKENS[:20])])
         twin = cache.fork(10)
         cache.truncate(16)
-        choosing = Row(cache, _TOKENS[16:20], Choose(Sampling(), [None] * 4))
+        choosing = Row(cache, _TOKENS[16:20], Choose(Sampling(), [UNSTEERED] * 4))
         first, *chosen = backend.run([Row(twin, _TOKENS[10:40], Logits(30)), choosing])
         logits = [first]
         for start, end in ((40, 44), (44, 46), (46, 47)):

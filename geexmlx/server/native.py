@@ -4,14 +4,20 @@ A reply is lines of JSON: `{"text": …}` as the text becomes certain, then `{"c
 """
 
 from dataclasses import asdict, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
 from geexmlx import __version__
-from geexmlx.api.options import PROGRAM_TOKENS, SUGGESTION_TOKENS, Options, read_options
+from geexmlx.api.options import (
+    PROGRAM_TOKENS,
+    SUGGESTION_TOKENS,
+    OptionKeywords,
+    Options,
+    read_options,
+)
 from geexmlx.api.requests import Raw, Write, request_from_json
 from geexmlx.api.results import Stream
 from geexmlx.api.service import Priority
@@ -45,6 +51,12 @@ class _RequestBody(_Body):
     id: str | None = None
     priority: _PriorityName | None = None
     replaces: str | None = None
+
+    def all_options(self) -> Options:
+        given = {name: value for name, value in self if name in OptionKeywords.__annotations__}
+        given.pop("cancel", None)
+        self.check_stops()
+        return read_options(cast(OptionKeywords, given), None)
 
 
 class _ControlBody(BaseModel):

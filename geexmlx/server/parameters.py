@@ -45,15 +45,18 @@ class Parameters(BaseModel):
     def stops(self) -> list[str]:
         return [self.stop] if isinstance(self.stop, str) else self.stop or []
 
+    def check_stops(self) -> None:
+        if len(self.stops) > _MAX_STOPS or any(len(stop) > _MAX_STOP_LENGTH for stop in self.stops):
+            raise RequestError(
+                f"stop may have {_MAX_STOPS} strings, each of up to {_MAX_STOP_LENGTH} characters."
+            )
+
     def options(self, max_tokens: int | None, choice: int = 0) -> Options:
         for name, value in (self.model_extra or {}).items():
             is_off = value is None or value is False
             if name in _NEUTRAL_VALUES and not is_off and value not in _NEUTRAL_VALUES[name]:
                 raise RequestError(f"geexmlx cannot honour `{name}`. Leave it out.")
-        if len(self.stops) > _MAX_STOPS or any(len(stop) > _MAX_STOP_LENGTH for stop in self.stops):
-            raise RequestError(
-                f"stop may have {_MAX_STOPS} strings, each of up to {_MAX_STOP_LENGTH} characters."
-            )
+        self.check_stops()
         keywords = OptionKeywords(
             temperature=self.temperature or 0.0,
             top_p=self.top_p,

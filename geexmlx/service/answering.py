@@ -127,6 +127,7 @@ class Answering:
             text, note = "", f"its confidence, {confidence:.2f}, is below the floor"
         calls, ended = self._task.tool_calls(), time.perf_counter()
         first_token_at = self._first_token_at or ended
+        listed = self._options.logprobs
         return Completion(
             text=text,
             finish_reason=finish_reason,
@@ -136,6 +137,7 @@ class Answering:
             empty_reason=None if text or calls else _why_empty(finish_reason, note),
             tool_calls=calls,
             timings=Timings(first_token_at - self._options.asked_at, ended - first_token_at),
+            logprobs=() if listed is None else self._text.logprobs(listed),
         )
 
 

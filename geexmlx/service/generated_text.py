@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from geexmlx.api.results import TokenLogprob
 from geexmlx.backends.protocol import Choice
 from geexmlx.service.prompt_builder import Task
 from geexmlx.tokenizer import TextStream, Tokenizer
@@ -72,8 +73,26 @@ class GeneratedText:
     def _is_new_word(self, entry: _Entry) -> bool:
         return entry.is_new and not self._tokenizer.spell(entry.choice.token).isspace()
 
-    def confidence(self) -> float:
-        """Over the tokens that the finished text is made of."""
+    def _kept(self) -> list[Choice]:
+        """The tokens that the finished text is made of."""
         length = len(self.output.text)
-        logprobs = [e.choice.logprob for e in self._entries if e.is_new and e.start < length]
+        return [entry.choice for entry in self._entries if entry.is_new and entry.start < length]
+
+    def logprobs(self, alternatives: int) -> tuple[TokenLogprob, ...]:
+        def spelled(token: int) -> str:
+            return self._tokenizer.spell(token).decode(errors="replace")
+
+        return tuple(
+            TokenLogprob(
+                spelled(choice.token),
+                choice.logprob,
+                tuple(
+                    (spelled(token), score) for token, score in choice.alternatives[:alternatives]
+                ),
+            )
+            for choice in self._kept()
+        )
+
+    def confidence(self) -> float:
+        logprobs = [choice.logprob for choice in self._kept()]
         return math.exp(min(0.0, sum(logprobs) / len(logprobs))) if logprobs else 0.0

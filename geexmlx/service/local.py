@@ -3,6 +3,8 @@
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from geexmlx.engine.healing import Healer
 from geexmlx.engine.job import AllLogits, Job, Output
 from geexmlx.engine.model_thread import ModelThread
 from geexmlx.engine.scheduler import Scheduler
+from geexmlx.engine.steering import Guide, Penalties
+from geexmlx.errors import RequestError
 from geexmlx.library.install import obtain
 from geexmlx.library.locations import locate
 from geexmlx.service.answering import Answering, Tokens
@@ -27,6 +31,9 @@ from geexmlx.service.prompt_builder import PromptBuilder
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
 from geexmlx.store.tensors import Floats
+
+if TYPE_CHECKING:
+    from geexmlx.service.json_grammar import JsonGrammars
 
 OpenBackend = Callable[[ModelFolder, Device | None, Resources], tuple[Backend, Plan]]
 
@@ -97,6 +104,8 @@ class LocalService:
         if replaces:
             replaces.cancel()
         task = self._builder.task(request, options)
+        if options.json_schema is not None and (task.heals or task.escapes_loops):
+            raise RequestError("json_schema is for chat and raw prompts. Leave it out.")
         priority = usual_priority(request, options) if priority is None else priority
         generation = self._generation(self._brief(task.ids, options, heals=task.heals))
         ticket = self.scheduler.ticket(generation, priority, client)
@@ -139,9 +148,40 @@ class LocalService:
             ticket.cancel()
 
     def _brief(self, ids: list[int], options: Options, *, heals: bool = False) -> Brief:
-        sampling = Sampling(options.temperature, options.top_k, options.top_p, options.seed)
-        limit = int(min(options.max_tokens, self.plan.context - len(ids)))
-        return Brief(ids, sampling, limit, self.folder.traits.stop_ids, heals)
+        return Brief(
+            ids,
+            Sampling(
+                options.temperature, options.top_k, options.top_p, options.seed, options.min_p
+            ),
+            int(min(options.max_tokens, self.plan.context - len(ids))),
+            self.folder.traits.stop_ids,
+            heals,
+            alternatives=options.logprobs or 0,
+            guides=self._penalties(ids, options),
+            grammar=None
+            if options.json_schema is None
+            else self._grammars.grammar(options.json_schema),
+        )
+
+    def _penalties(self, ids: list[int], options: Options) -> tuple[Guide, ...]:
+        vocabulary = self.folder.config.vocab_size
+        if max(options.logit_bias, default=0) >= vocabulary:
+            raise RequestError(f"logit_bias must have token ids from 0 to {vocabulary - 1}.")
+        strengths = (
+            options.presence_penalty,
+            options.frequency_penalty,
+            options.repetition_penalty,
+        )
+        if strengths == (0, 0, 1) and not options.logit_bias:
+            return ()
+        return (Penalties(ids, *strengths, options.logit_bias),)
+
+    @cached_property
+    def _grammars(self) -> "JsonGrammars":
+        from geexmlx.service.json_grammar import JsonGrammars
+
+        config, traits = self.folder.config, self.folder.traits
+        return JsonGrammars(self.tokenizer, config.vocab_size, traits.stop_ids)
 
     def _generation(self, brief: Brief) -> Generation:
         return Generation(brief, self._healer, self._drafter)

@@ -11,7 +11,7 @@ from support.steps import GREEDY, decode, filled, fresh_logits, logits_after, ru
 from geexmlx.backends.choose import warm_up
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import find_device
-from geexmlx.backends.protocol import Choose, Row, Sampling, memory_of
+from geexmlx.backends.protocol import Choose, Nudge, Row, Sampling, Steer, memory_of
 from geexmlx.convert import convert
 from geexmlx.engine.model_thread import ModelThread
 from geexmlx.library.install import open_model
@@ -46,8 +46,9 @@ def run(mlx_backend):
 
 
 @pytest.mark.parametrize("sampling", [Sampling(), Sampling(0.8, 40, 0.9)])
+@pytest.mark.parametrize("steer", [Steer(), Steer(nudges={7: Nudge(1.2, 1, 0.1)})])
 def test_each_token_is_one_host_read_after_the_next_step_is_queued(
-    converted, run, monkeypatch, sampling
+    converted, run, monkeypatch, sampling, steer
 ):
     events = []
 
@@ -60,10 +61,10 @@ def test_each_token_is_one_host_read_after_the_next_step_is_queued(
         for name in ("tolist", "item", "__bool__", "__int__", "__float__"):
             spy(mx.array, name, "read")
         spy(mx, "eval", "wait")
-        decode(backend, backend.new_cache(), 10, sampling)
+        decode(backend, backend.new_cache(), 10, sampling, steer=steer)
 
     run(converted("codegeex2"), steps)
-    assert events == ["queue"] + ["queue", "read"] * 10
+    assert events == ["queue", "queue", "read"] * 10  # the choice, and then the next step
 
 
 @pytest.mark.parametrize(
@@ -126,7 +127,7 @@ def test_a_step_queued_ahead_never_leaks_into_the_next_call(converted, run):
         plain = filled(backend, [5, *first[:-1]])
         for tokens in ([first[-1], 7, 8], [6], [9, 10], [6], [6]):  # the queued token, then others
             plain.ahead = None
-            want = Choose(GREEDY, [None] * len(tokens))
+            want = Choose(GREEDY, [Steer()] * len(tokens))
             yield [run_one(backend, cache, tokens, want) for cache in (ahead, plain)]
         assert ahead.length == plain.length
 

@@ -11,7 +11,7 @@ from support.steps import GREEDY, decode, filled, fresh_logits, logits_after, ru
 
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import find_device
-from geexmlx.backends.protocol import Choose, Logits, Row, Sampling, Score, memory_of
+from geexmlx.backends.protocol import Choose, Logits, Row, Sampling, Score, Steer, memory_of
 from geexmlx.engine.model_thread import ModelThread
 from geexmlx.library.install import open_model
 from geexmlx.tokenizer import load_tokenizer
@@ -91,7 +91,11 @@ def test_choices_scores_and_alternatives_agree_with_the_logits(subject):
         expected = log_softmax(fresh_logits(backend, ids[:12]))
         mask = np.arange(expected.shape[1]) % 2 == expected[-1].argmax() % 2
         rows = [
-            Row(backend.new_cache(), ids[:12], Choose(GREEDY, [None, mask], alternatives=3)),
+            Row(
+                backend.new_cache(),
+                ids[:12],
+                Choose(GREEDY, [Steer(), Steer(mask)], alternatives=3),
+            ),
             Row(backend.new_cache(), ids[:12], Score([7, ids[11], 9])),
         ]
         (free, masked), scores = backend.run(rows)
@@ -114,7 +118,7 @@ def test_a_mask_is_obeyed_at_any_temperature(subject):
         mask = np.zeros(fresh_logits(backend, ids[:1]).shape[1], bool)
         mask[[300, 411]] = True
         for seed in range(6):
-            want = Choose(Sampling(seed, seed=seed), [mask], alternatives=5)
+            want = Choose(Sampling(seed, seed=seed), [Steer(mask)], alternatives=5)
             (choice,) = run_one(backend, backend.new_cache(), ids[:5], want)
             assert mask[choice.token] and {token for token, _ in choice.alternatives} == {300, 411}
 

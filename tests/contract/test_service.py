@@ -92,6 +92,8 @@ def test_options_are_honoured(connect):
         return done.text, done.finish_reason
 
     assert ask(stop=" 3") == ("0 1 2", "stop")
+    assert len(service.submit(Raw("go:"), options(3, logprobs=2)).result().logprobs[2].top) == 2
+    assert ask(json_schema={"const": "a"}, logit_bias={5: 1}) == ('"a"', "stop")
     assert ask(max_tokens=0) == ("", "length")
     assert ask(max_tokens=4, min_confidence=0.99) == ("", "length")
     assert ask(max_tokens=None, timeout=0.05)[1] == "time"

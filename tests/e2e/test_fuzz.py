@@ -144,7 +144,12 @@ def test_every_size_that_reaches_c(converted, monkeypatch, rounds, family):
     arguments, ran = weights.build_decoder(folder, range(2), 2, _native.kernel_names()[0], 2), 0
     page = mmap.mmap(-1, build(*arguments).page_bytes())
     rows = [(3, [page], 4, (2, 1), 2), (1, [mmap.mmap(-1, len(page))], 9, (2, 1), 1)]
-    picks = [(0.8, 5, 0.9, 0.5, np.ones(900, bool), -1, 3), (0.0, 0, 1.0, 0.0, None, 7, 0), None]
+    nudges = np.array([[3, 1.2, 0.5, 0.1], [899, 1, 0, 0]], np.float32)
+    picks = [
+        ((0.8, 5, 0.9, 0.1), 0.5, np.ones(900, bool), nudges, -1, 3),
+        ((0.0, 0, 1.0, 0.0), 0.0, None, None, 7, 0),
+        None,
+    ]
     call = (np.array([1, 2, 3, 4], np.int32), None, rows, np.empty((3, 900), np.float32), picks)
     for chance in rounds(2000):
         is_built_wrong = chance.random() < 0.5

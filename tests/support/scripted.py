@@ -77,7 +77,11 @@ class ScriptedBackend:
         cache.reserve(cache.length + len(row.tokens))
         cache.tokens += row.tokens
         ends = range(cache.length - row.outputs + 1, cache.length + 1)
-        masks = want.masks if isinstance(want, Choose) else [None] * row.outputs
+        masks = (
+            [steer.mask for steer in want.steers]
+            if isinstance(want, Choose)
+            else [None] * row.outputs
+        )
         best = [
             self.choose(cache.tokens[:end], mask) for end, mask in zip(ends, masks, strict=True)
         ]

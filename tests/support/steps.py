@@ -1,6 +1,6 @@
 """Single rows on a backend, for tests that have no need of a scheduler."""
 
-from geexmlx.backends.protocol import Choose, Logits, Row, Sampling
+from geexmlx.backends.protocol import UNSTEERED, Choose, Logits, Row, Sampling
 
 GREEDY = Sampling()
 
@@ -25,11 +25,11 @@ def fresh_logits(backend, tokens):
     return logits_after(backend, backend.new_cache(), tokens)
 
 
-def decode(backend, cache, count, sampling=GREEDY, token=5):
+def decode(backend, cache, count, sampling=GREEDY, token=5, steer=UNSTEERED):
     """Feeds `token`, and then each choice. Like the engine, it makes room ahead of a step."""
     tokens = []
     for _ in range(count):
         cache.reserve(cache.length + 2)
-        token = run_one(backend, cache, [token], Choose(sampling))[0].token
+        token = run_one(backend, cache, [token], Choose(sampling, [steer]))[0].token
         tokens.append(token)
     return tokens

@@ -10,9 +10,16 @@ MAX_THREADS: int
 # Its number of tokens, its pages, the positions already in them, `chatglm1_prompt`, and how many
 # of its last tokens give logits.
 Row: TypeAlias = tuple[int, list[mmap], int, tuple[int, int], int]
-# The temperature, top-k, top-p, a uniform draw, a mask, a token to score in place of choosing one
-# (or -1), and the number of alternatives.
-Pick: TypeAlias = tuple[float, int, float, float, NDArray[np.bool_] | None, int, int]
+# (temperature, top-k, top-p, min-p), a uniform draw, a mask, a `nudge_table`, a token to score in
+# place of choosing one (or -1), and the number of alternatives.
+Pick: TypeAlias = tuple[
+    tuple[float, int, float, float],
+    float,
+    NDArray[np.bool_] | None,
+    NDArray[np.float32] | None,
+    int,
+    int,
+]
 
 def kernel_names() -> list[str]: ...
 def read_through(buffer: NDArray[np.uint8], threads: int) -> int: ...

@@ -92,12 +92,13 @@ class CpuBackend:
 def _picks(row: Row) -> "list[_native.Pick | None]":
     want = row.want
     if isinstance(want, Score):
-        return [(0.0, 0, 1.0, 0.0, None, target, 0) for target in want.targets]
-    if isinstance(want, Choose):
-        how = want.sampling
-        first = row.cache.length + len(row.tokens) - row.outputs + 1
-        return [
-            (how.temperature, how.top_k, how.top_p, how.draw(position), mask, -1, want.alternatives)
-            for position, mask in enumerate(want.masks, first)
-        ]
-    return [None] * row.outputs
+        return [((0.0, 0, 1.0, 0.0), 0.0, None, None, target, 0) for target in want.targets]
+    if not isinstance(want, Choose):
+        return [None] * row.outputs
+    how = want.sampling
+    sampling = (how.temperature, how.top_k, how.top_p, how.min_p)
+    first = row.cache.length + len(row.tokens) - row.outputs + 1
+    return [
+        (sampling, how.draw(position), steer.mask, steer.nudge_table(), -1, want.alternatives)
+        for position, steer in enumerate(want.steers, first)
+    ]

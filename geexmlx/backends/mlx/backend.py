@@ -136,7 +136,7 @@ class MlxBackend:
             return []
         tokens = mx.array([[token for row in rows for token in row.tokens]])
         hidden = self._append(self.embedding.rows(tokens), rows)
-        outputs = self._outputs(hidden, rows, unseen=0)
+        outputs = self._outputs(hidden, rows)
         # A prefill's result is dropped, so alone it stops at the last layer's keys.
         filled = [_cache_of(row).slab.arrays for row in rows if not row.want]
         _start(outputs, filled)
@@ -145,7 +145,10 @@ class MlxBackend:
         return outputs
 
     def _read_behind_next_step(self, rows: Sequence[Row], lasts: list[Queued]) -> list[Result]:
-        """Queues the step after `lasts` first, so that the device never waits for the host."""
+        """Queues the step after `lasts` first, so that the device never waits for the host.
+
+        That step ends at its logits, since how to steer its choice depends on the token before.
+        """
         caches = [_cache_of(row) for row in rows]
         for cache in caches:
             if cache.growth(cache.length + 1):  # only the engine knows if there is memory for it
@@ -154,13 +157,13 @@ class MlxBackend:
         tokens = joined([last.tokens for last in lasts], axis=0)
         spans = [Span(cache, index, 1) for index, cache in enumerate(caches)]
         hidden = self.model(self.embedding.rows(tokens[None]), spans)
-        following = self._outputs(hidden, rows, unseen=1)
-        _start(following, [])
+        logits = self.head(self.model.final_norm(hidden))
+        mx.async_eval(logits)  # type: ignore[no-untyped-call]
 
         results = [last.read() for last in lasts]
-        for cache, result, queued in zip(caches, results, following, strict=True):
-            if isinstance(result, list) and isinstance(queued, Queued):
-                cache.ahead = (result[0].token, queued)
+        for index, (cache, result) in enumerate(zip(caches, results, strict=True)):
+            if isinstance(result, list):
+                cache.ahead = (result[0].token, logits[:, index])
         return results
 
     def _append(self, x: mx.array, rows: Sequence[Row]) -> mx.array:
@@ -174,10 +177,7 @@ class MlxBackend:
             first += len(row.tokens)
         return self.model(x, spans)
 
-    def _outputs(
-        self, hidden: mx.array, rows: Sequence[Row], *, unseen: int
-    ) -> list[Queued | mx.array | None]:
-        """`unseen` is how many of each row's tokens its cache does not count yet."""
+    def _outputs(self, hidden: mx.array, rows: Sequence[Row]) -> list[Queued | mx.array | None]:
         wanted: list[int] = []
         end = 0
         for row in rows:
@@ -199,7 +199,7 @@ class MlxBackend:
             elif isinstance(row.want, Logits):
                 outputs.append(own.astype(mx.float32))
             else:
-                outputs.append(pick(own, row.want, row.cache.length + unseen - row.outputs + 1))
+                outputs.append(pick(own, row.want, row.cache.length - row.outputs + 1))
         return outputs
 
 
@@ -208,7 +208,7 @@ def _cache_of(row: Row) -> MlxCache:
 
 
 def _is_plain_decode(row: Row) -> bool:
-    return len(row.tokens) == 1 and isinstance(row.want, Choose) and row.want.masks[0] is None
+    return len(row.tokens) == 1 and isinstance(row.want, Choose)
 
 
 def _take_ahead(row: Row) -> Queued | None:
@@ -216,18 +216,18 @@ def _take_ahead(row: Row) -> Queued | None:
     cache, want = _cache_of(row), row.want
     if not cache.ahead or not isinstance(want, Choose) or len(want) != len(row.tokens):
         return None
-    token, queued = cache.ahead
-    if row.tokens[0] != token or want.masks[0] is not None:
-        return None
-    if replace(want, masks=()) != replace(cast(Choose, queued.want), masks=()):
+    token, logits = cache.ahead
+    if row.tokens[0] != token:
         return None
     cache.advance(1)
+    queued = pick(logits, replace(want, steers=want.steers[:1]), cache.length)
+    _start([queued], [])  # on its own, so that reading it does not wait for what is queued next
     return queued
 
 
 def _after_first(row: Row) -> Row:
     want = cast(Choose, row.want)
-    return Row(row.cache, row.tokens[1:], replace(want, masks=want.masks[1:]))
+    return Row(row.cache, row.tokens[1:], replace(want, steers=want.steers[1:]))
 
 
 def _start(outputs: list[Queued | mx.array | None], caches: list[list[mx.array]]) -> None:

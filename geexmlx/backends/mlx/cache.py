@@ -12,8 +12,6 @@ from typing import Self
 
 import mlx.core as mx
 
-from geexmlx.backends.mlx.sampling import Queued
-
 PAGE_TOKENS = 64
 _SLAB_STEP = 4  # pages
 _MAX_OWN_PAGES = 8  # in a shared slab
@@ -77,8 +75,8 @@ class MlxCache:
         self.slab = Slab(layout, [], 0)
         self.prompt = (0, 0)
         """ChatGLM-6B's `chatglm1_prompt`, fixed by the first row."""
-        self.ahead: tuple[int, Queued] | None = None
-        """The token last chosen, and the choice after it that the device has already been given.
+        self.ahead: tuple[int, mx.array] | None = None
+        """The token last chosen, and the logits after it, which the device is already computing.
 
         That token's keys lie just past `length`, where any other row overwrites them.
         """

@@ -6,14 +6,13 @@ from typing import Any, cast
 import mlx.core as mx
 import numpy as np
 
-from geexmlx.backends.protocol import Choose, Result, Sampling, Score, checked_choices
+from geexmlx.backends.protocol import Choose, Result, Sampling, Score, Steer, checked_choices
 
 
 @dataclass(frozen=True)
 class Queued:
     """A row's choices, which the device works on and the host has not yet read."""
 
-    want: Choose | Score
     tokens: mx.array
     """[outputs], so that the next step can be queued before they are read."""
     picks: mx.array
@@ -30,21 +29,36 @@ def pick(logits: mx.array, want: Choose | Score, position: int) -> Queued:
     if isinstance(want, Score):
         tokens = listed = mx.array([[target] for target in want.targets])
     else:
-        logits = _masked(logits, want)
+        logits = _steered(logits, want)
         tokens = listed = _choose(logits, want.sampling, position)
         if want.alternatives:
             best = mx.argsort(-logits, axis=-1)[:, : want.alternatives]
             listed = mx.concatenate([tokens, best], axis=1)
     logprobs = mx.take_along_axis(logits, listed, -1) - mx.logsumexp(logits, -1, keepdims=True)
     picks = mx.stack([listed.astype(mx.float32), logprobs], axis=-1)
-    return Queued(want, tokens.reshape(-1), picks)
+    return Queued(tokens.reshape(-1), picks)
 
 
-def _masked(logits: mx.array, want: Choose) -> mx.array:
-    if all(mask is None for mask in want.masks):
+def _steered(logits: mx.array, want: Choose) -> mx.array:
+    if all(steer.mask is None and not steer.nudges for steer in want.steers):
         return logits
-    allowed = [np.ones(logits.shape[1], bool) if mask is None else mask for mask in want.masks]
-    return mx.where(mx.array(cast(Any, np.stack(allowed))), logits, -mx.inf)
+    return mx.stack([_steered_row(logits[at], steer) for at, steer in enumerate(want.steers)])
+
+
+def _steered_row(logits: mx.array, steer: Steer) -> mx.array:
+    if steer.mask is not None:
+        logits = mx.where(mx.array(cast(Any, steer.mask)), logits, -mx.inf)
+    if (table := steer.nudge_table()) is None:
+        return logits
+    tokens = mx.array(cast(Any, table[:, 0].astype(np.int32)))
+    penalties, biases, boosts = (mx.array(cast(Any, table[:, n].copy())) for n in (1, 2, 3))
+    nudged = logits[tokens]
+    nudged = mx.where(nudged > 0, nudged / penalties, nudged * penalties) + biases
+    logits = mx.put_along_axis(logits, tokens, nudged, axis=0)
+    if not table[:, 3].any():
+        return logits
+    boosted = mx.logaddexp(nudged, mx.log(boosts) + mx.logsumexp(logits))
+    return mx.put_along_axis(logits, tokens, mx.where(nudged > -mx.inf, boosted, nudged), axis=0)
 
 
 def _choose(logits: mx.array, sampling: Sampling, position: int) -> mx.array:
@@ -63,6 +77,8 @@ def _sample(logits: mx.array, sampling: Sampling, draws: mx.array) -> mx.array:
     weights = mx.softmax(logits / sampling.temperature, axis=-1)
     if sampling.top_p < 1:
         weights = mx.where(mx.cumsum(weights, -1, inclusive=False) < sampling.top_p, weights, 0)
+    if sampling.min_p:
+        weights = mx.where(weights < sampling.min_p * weights.max(-1, keepdims=True), 0, weights)
 
     # A parallel sum is not quite monotonic, so a token of no weight is ruled out explicitly.
     reached = mx.where(weights > 0, mx.cumsum(weights, -1), 0)

@@ -63,7 +63,7 @@ static bool read_arrays(Call *call, PyObject *tokens, PyObject *hidden, PyObject
                         const Config *c) {
     Batch *b = &call->batch;
     Loans *loans = &call->arrays;
-    if (!begin_loans(loans, 3 + b->outputs) ||
+    if (!begin_loans(loans, 3 + 2 * b->outputs) ||
         !borrow(loans, &b->tokens, tokens, b->count, sizeof(int32_t), PyBUF_SIMPLE) ||
         !borrow_optional(loans, &b->hidden, hidden, (size_t)b->count * c->hidden, sizeof(float)) ||
         (b->outputs && !borrow(loans, &b->logits, logits, (size_t)b->outputs * c->vocabulary,
@@ -75,15 +75,30 @@ static bool read_arrays(Call *call, PyObject *tokens, PyObject *hidden, PyObject
     return true;
 }
 
+static bool read_nudges(Loans *loans, Pick *pick, PyObject *nudges, int vocabulary) {
+    if (nudges == Py_None) return true;
+    const Py_ssize_t count = PyObject_Length(nudges);
+    if (count < 0 || !require(count <= vocabulary, "too many nudges") ||
+        !borrow(loans, &pick->nudges, nudges, 4 * count, sizeof(float), PyBUF_SIMPLE))
+        return false;
+    pick->nudge_count = (int)count;
+    for (int i = 0; i < count; i++) {
+        const float token = pick->nudges[i].token;
+        if (!require(token >= 0 && token < vocabulary, "a nudge is out of range")) return false;
+    }
+    return true;
+}
+
 static bool read_pick(Loans *loans, Pick *pick, PyObject *fields, int vocabulary) {
-    PyObject *mask;
+    PyObject *mask, *nudges;
     Sampling *s = &pick->sampling;
     return is_tuple(fields) &&
-           PyArg_ParseTuple(fields, "fifdOii", &s->temperature, &s->top_k, &s->top_p, &pick->draw,
-                            &mask, &pick->target, &pick->alternatives) &&
+           PyArg_ParseTuple(fields, "(fiff)dOOii", &s->temperature, &s->top_k, &s->top_p, &s->min_p,
+                            &pick->draw, &mask, &nudges, &pick->target, &pick->alternatives) &&
            require(within(pick->target, -1, vocabulary - 1), "a target is out of range") &&
            require(within(pick->alternatives, 0, MAX_ALTERNATIVES), "too many alternatives") &&
-           borrow_optional(loans, &pick->allowed, mask, vocabulary, 1);
+           borrow_optional(loans, &pick->allowed, mask, vocabulary, 1) &&
+           read_nudges(loans, pick, nudges, vocabulary);
 }
 
 static bool read_picks(Call *call, PyObject *picks, int vocabulary) {

@@ -40,6 +40,16 @@ static double mass_of(const Candidate *candidates, int n) {
     return mass;
 }
 
+/* Drops the candidates that weigh less than `min_p` of the likeliest. */
+static int keep_at_least(Candidate *candidates, int n, float min_p) {
+    float most = 0;
+    for (int i = 0; i < n; i++) most = fmaxf(most, candidates[i].weight);
+    int kept = 0;
+    for (int i = 0; i < n; i++)
+        if (!(candidates[i].weight < fminf(min_p, 1) * most)) candidates[kept++] = candidates[i];
+    return kept;
+}
+
 static int sample(const float *weights, int n, float total, Sampling sampling, double draw,
                   Candidate *candidates) {
     int count = 0;
@@ -54,6 +64,7 @@ static int sample(const float *weights, int n, float total, Sampling sampling, d
         for (int token = 0; token < n; token++)
             if (weights[token] > 1e-20f) candidates[count++] = (Candidate){weights[token], token};
     }
+    count = keep_at_least(candidates, count, sampling.min_p);
     return candidates[count_reaching(candidates, count, draw * mass_of(candidates, count)) - 1]
         .token;
 }
@@ -71,12 +82,34 @@ static int find_best(Scored *best, int count, const float *logits, int n) {
     return found;
 }
 
-Choice choose(const Kernels *kernels, float *logits, int n, const Pick *pick, float *weights,
-              Candidate *candidates) {
+/* Applies the mask and the nudges, and returns the softmax of the result. */
+static Softmax steer(const Kernels *kernels, float *logits, int n, const Pick *pick,
+                     float *weights) {
+    const Nudge *nudges = pick->nudges;
+    bool has_boosts = false;
+    for (int i = 0; i < pick->nudge_count; i++) {
+        float *logit = &logits[(int)nudges[i].token];
+        *logit = *logit > 0 ? *logit / nudges[i].penalty : *logit * nudges[i].penalty;
+        *logit += nudges[i].bias;
+        has_boosts |= nudges[i].boost > 0;
+    }
     if (pick->allowed)
         for (int token = 0; token < n; token++)
             logits[token] = pick->allowed[token] ? logits[token] : -INFINITY;
     Softmax plain = kernels->softmax(memcpy(weights, logits, n * sizeof(float)), n, 1);
+    if (!has_boosts) return plain;
+
+    for (int i = 0; i < pick->nudge_count; i++) {
+        const int token = (int)nudges[i].token;
+        if (nudges[i].boost > 0 && logits[token] > -INFINITY)
+            logits[token] = plain.max + logf(weights[token] + nudges[i].boost * plain.sum);
+    }
+    return kernels->softmax(memcpy(weights, logits, n * sizeof(float)), n, 1);
+}
+
+Choice choose(const Kernels *kernels, float *logits, int n, const Pick *pick, float *weights,
+              Candidate *candidates) {
+    Softmax plain = steer(kernels, logits, n, pick, weights);
     if (!isfinite(plain.max) || !isfinite(plain.sum)) return (Choice){.chosen = {0, NAN}};
 
     const Sampling sampling = pick->sampling;

@@ -10,7 +10,13 @@ typedef struct {
     float temperature; /* 0 is greedy */
     int top_k;         /* 0 is off */
     float top_p;       /* 1 is off; it applies to what top_k leaves */
+    float min_p; /* 0 is off; a share of the likeliest token's weight, like top_p after top_k */
 } Sampling;
+
+/* See `Nudge` in protocol.py. Token ids are exact as floats. */
+typedef struct {
+    float token, penalty, bias, boost;
+} Nudge;
 
 /* What is wanted from one row of logits. */
 typedef struct {
@@ -19,6 +25,8 @@ typedef struct {
     const uint8_t *allowed; /* [vocabulary] or NULL */
     int target;             /* the token to score in place of choosing one, or -1 */
     int alternatives;
+    const Nudge *nudges; /* each for another token */
+    int nudge_count;
 } Pick;
 
 typedef struct {
@@ -37,7 +45,7 @@ typedef struct {
     int token;
 } Candidate;
 
-/* `weights` and `candidates` are [n] of scratch. Forbidden tokens' logits are overwritten. */
+/* `weights` and `candidates` are [n] of scratch. The mask and nudges are applied to `logits`. */
 Choice choose(const Kernels *kernels, float *logits, int n, const Pick *pick, float *weights,
               Candidate *candidates);
 

@@ -1,0 +1,54 @@
+"""What can bear on a generation's choices besides the model."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from geexmlx.backends.protocol import Mask, Nudge
+
+_REPETITION_REACH = 64  # tokens, as in llama.cpp
+
+
+class Guide(Protocol):
+    def nudges(self, written: list[int]) -> Mapping[int, Nudge]:
+        """For the token after `written`, which is all that has been generated."""
+
+
+class Grammar(Protocol):
+    """It follows one generation, token by token."""
+
+    def allowed(self) -> Mask: ...
+
+    def advance(self, token: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Penalties:
+    prompt: Sequence[int]
+    presence: float
+    frequency: float
+    repetition: float
+    """Unlike the other two, this one looks at the end of the prompt as well."""
+    biases: Mapping[int, float]
+
+    def nudges(self, written: list[int]) -> dict[int, Nudge]:
+        biases = dict(self.biases)
+        if self.presence or self.frequency:
+            for token, count in Counter(written).items():
+                biases[token] = biases.get(token, 0) - self.presence - count * self.frequency
+        nudges = {token: Nudge(bias=bias) for token, bias in biases.items()}
+        if self.repetition != 1:
+            for token in [*self.prompt[-_REPETITION_REACH:], *written][-_REPETITION_REACH:]:
+                nudges[token] = Nudge(self.repetition, biases.get(token, 0))
+        return nudges
+
+
+def combined_nudges(guides: Iterable[Guide], written: list[int]) -> dict[int, Nudge]:
+    nudges: dict[int, Nudge] = {}
+    for guide in guides:
+        for token, new in guide.nudges(written).items():
+            if old := nudges.get(token):
+                new = Nudge(old.penalty * new.penalty, old.bias + new.bias, old.boost + new.boost)
+            nudges[token] = new
+    return nudges
