@@ -18,7 +18,7 @@ from geexmlx.api.results import Completion
 from geexmlx.api.service import Service
 from geexmlx.errors import RequestError
 from geexmlx.prompts.language.lexer import LineReader, State
-from geexmlx.prompts.language.syntax import count_errors, has_grammar
+from geexmlx.prompts.language.syntax import Parser, TooSlowError, has_grammar
 from geexmlx.prompts.language.table import Language
 from geexmlx.service.documents import DocumentReader
 from geexmlx.workspace.walking import SourceFile, source_files
@@ -26,6 +26,7 @@ from geexmlx.workspace.walking import SourceFile, source_files
 CONFIDENCE_FLOOR = 0.6
 _CURSORS_A_FILE = 4
 _LONGEST_LINE = 160
+_PARSE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -136,9 +137,12 @@ def _scores(attempts: list[Attempt]) -> dict[str, Any]:
 
 
 def parses(text: str, language: Language) -> bool:
-    """Python is judged by its own parser, which is stricter than the one that we steer by."""
+    """The whole file, where fitting sees only an outline. Python is judged by its own parser."""
     if language.name != "Python":
-        return has_grammar(language) and count_errors(text, language) == 0
+        try:
+            return has_grammar(language) and Parser(language, _PARSE_SECONDS).accepts(text)
+        except TooSlowError:
+            return False
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(text)

@@ -1,6 +1,7 @@
 """The way from a model's raw text to the suggestion that the user sees."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from geexmlx.errors import RequestError
@@ -13,6 +14,8 @@ from geexmlx.prompts.output.rules import Output, StopStrings
 from geexmlx.text.textfile import with_lf
 
 _SHORT_PROMPT = 2000  # characters; a model types only a short document again
+_PIECE = re.compile(r".{1,1000}\n?|\n")
+_LONGEST_OUTPUT = 16_000  # characters; this stands in for the token limit
 
 
 def suggestion_output(
@@ -20,14 +23,22 @@ def suggestion_output(
 ) -> Output:
     """Takes the text that a model writes after `prompt`. `newline` is the file's line end."""
     may_echo = not saw_suffix and len(prompt) < _SHORT_PROMPT and "\n" in cursor.prefix.strip()
+    suggestion = Suggestion(cursor, saw_suffix=saw_suffix)
+    indentation = suggestion.indentation
+    is_prose = cursor.language is not None and cursor.language.kind == "prose"
+    may_have_fence = is_prose or cursor.state.inside or "```" in cursor.prefix[-4000:]
     rules = (
         StopStrings([with_lf(text) for text in stop]),
         StopStrings(later_echoes(prompt) if may_echo else [], retry=True),
-        NextFile(fences=not cursor.state.inside and "```" not in cursor.prefix[-4000:]),
+        NextFile(fences=not may_have_fence, line_before=cursor.line_before),
         Loops(),
-        Suggestion(cursor, saw_suffix=saw_suffix),
+        suggestion,
     )
-    return Output(rules, lambda text: cursor.restyle(text).replace("\n", newline))
+
+    def present(text: str) -> str:
+        return indentation.restyle(text).replace("\n", newline)
+
+    return Output(rules, present, indentation.find_start)
 
 
 def line_end(prefix: str, suffix: str) -> str:
@@ -52,5 +63,10 @@ def fit_suggestion(
     cursor = Cursor(prefix, suffix, language_of_document(prefix, language, path))
     tag = f"{cursor.language.tag}\n" if cursor.language else ""
     fitted = suggestion_output(cursor, tag + cursor.prefix, newline, (), saw_suffix=False)
-    fitted.add(with_lf(output))
+    for piece in _PIECE.finditer(with_lf(output)):
+        fitted.add(piece[0])
+        if fitted.ending:
+            break
+        if piece.end() > _LONGEST_OUTPUT:
+            return fitted.finish("length")[0]
     return fitted.finish("stop")[0]

@@ -1,16 +1,19 @@
-"""Strings, comments and brackets, for every language, from its comment markers alone."""
+"""Strings, comments and brackets, for every language, from what the table says of it.
+
+Pygments would know more, but it is some twenty times slower, and cannot resume in mid-file.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from geexmlx.prompts.language import literals
+from geexmlx.prompts.language.literals import Literal
 from geexmlx.prompts.language.table import Language
 
 CLOSER_OF = {"(": ")", "[": "]", "{": "}"}
-_CHARACTER = r"'(?:\\.[^'\n]{0,8}|[^\\'\n])'"
-_REGEX_LITERAL = r"(?:(?<=[(,=!])|(?<=[(,=:!&|?] ))/(?![*/ >])(?:\\.|[^\\/\n]){1,200}/"
-_NOT_NEWLINE = re.compile(r"[^\n]")
+_BRACKET = re.compile(r"[][(){}]")
 _PEEK = 200
 
 
@@ -18,9 +21,10 @@ _PEEK = 200
 class State:
     brackets: str = ""
     """Those still open, innermost last."""
-    inside: str = ""
-    """The marker that opened the string or comment that has not ended."""
-    in_comment: bool = False
+    inside: Literal | None = None
+    """The string or comment that has not ended."""
+    name: str = ""
+    """What that literal's closing must repeat, such as a heredoc's `EOF`."""
     strays: int = 0
     """Closers that matched nothing, and strings that a line's end cut off."""
 
@@ -33,92 +37,116 @@ class State:
 class Scan:
     state: State
     code: str
-    """The text with its comments blanked, and its strings' contents replaced by `_`."""
+    """The text with its comments blanked, and its strings' contents replaced by `_`.
+
+    A string's line ends are replaced too, so that a string of several lines is one line here.
+    """
     exits: tuple[int, ...]
-    """Where it closes a bracket or a string that was open before it."""
-
-
-@dataclass(frozen=True)
-class _Grammar:
-    opening: re.Pattern[str]
-    endings: dict[str, re.Pattern[str]]
-    """By opening marker: the rest of the string or comment, with its closing marker as group 1."""
-    comments: frozenset[str]
+    """Where it closes a bracket, a string or a comment that was open before it."""
 
 
 @cache
-def _grammar(language: Language | None) -> _Grammar:
-    endings = {}
-    for quote in language.quotes.split() if language else ['"']:
-        escape = "" if language and quote in language.raw_quotes.split() else r"\\.|"
-        spans_lines = len(quote) > 1 or quote == "`"
-        inner = f"(?!{quote})." if spans_lines else rf"[^{quote}\n]"
-        endings[quote] = rf"(?:{escape}{inner})*+({quote})?"
-    comments = dict(language.comments) if language else {}
-    for opening, closing in comments.items():
-        end = re.escape(closing)
-        endings[opening] = rf"(?:(?!{end}).)*+({end})?" if closing else r"[^\n]*+((?=\n))?"
+def _openings(language: Language | None) -> tuple[re.Pattern[str], dict[int, Literal]]:
+    """One pattern for all, and each literal by the number of an empty group after its opening."""
+    kinds = list(language.strings if language else literals.UNKNOWN_STRINGS)
+    if language and language.has_comments:
+        after_space = language.kind in ("shell", "data")
+        by_length = sorted(language.comments, key=lambda markers: -len(markers[0]))
+        kinds[:0] = [literals.comment(*markers, after_space=after_space) for markers in by_length]
+    by_group, group = {}, 0
+    for kind in kinds:
+        group += re.compile(kind.opening).groups + 1
+        by_group[group] = kind
+    return re.compile("|".join(f"{kind.opening}()" for kind in kinds) or "(?!)"), by_group
 
-    def pattern(marker: str) -> str:  # `$#` in a shell and `a * b` in ABAP start no comment
-        return {"#": r"(?<![$\\{])#", "*": r"(?<![^\n])\*"}.get(marker) or re.escape(marker)
 
-    markers = "|".join(map(pattern, sorted(endings, key=len, reverse=True)))
-    literals = _REGEX_LITERAL if language and language.has_regex_literals else _CHARACTER
-    return _Grammar(
-        re.compile(rf"{markers}|[][(){{}}]|{literals}"),
-        {marker: re.compile(rest, re.DOTALL) for marker, rest in endings.items()},
-        frozenset(comments),
-    )
+@cache
+def _closings(literal: Literal) -> re.Pattern[str]:
+    choices = [literal.escape, f"(?P<closing>{literal.closing})"]
+    if not literal.spans_lines:
+        choices.append(r"(?P<cut>(?=\n))")
+    return re.compile("|".join(filter(None, choices)), re.MULTILINE)
+
+
+def _find_end(text: str, position: int, literal: Literal, name: str) -> re.Match[str] | None:
+    for found in _closings(literal).finditer(text, position):
+        if found.lastgroup and found.groupdict("").get("name", "") == name:
+            return found
+    return None
+
+
+def _blank(comment: str) -> str:
+    return "\n".join(" " * len(line) for line in comment.split("\n"))
+
+
+def mask(text: str, language: Language | None, state: State) -> Scan:
+    """Like `scan`, but it leaves brackets alone, which saves about half of the time."""
+    openings, by_group = _openings(language)
+    inside, name, strays = state.inside, state.name, state.strays
+    code: list[str] = []
+    exits: list[int] = []
+    position = 0
+    while True:
+        if inside:
+            found = _find_end(text, position, inside, name)
+            end, after = found.span() if found else (len(text), len(text))
+            if inside.is_comment:
+                code.append(_blank(text[position:after]))
+            else:
+                code.append("_" * (end - position) + _BRACKET.sub("_", text[end:after]))
+            if not found:
+                position = after
+                break
+            if position == 0 and after > end:
+                exits.append(after - len(found[0].lstrip()))
+            inside, name, position = None, "", after
+            strays += found.lastgroup == "cut"
+
+        found = openings.search(text, position)
+        if not found or not found.lastindex:
+            break
+        kind, opening = by_group[found.lastindex], found[0]
+        if kind.is_comment:
+            opening = _blank(opening)
+        elif not kind.closing:
+            opening = "_" * len(opening)
+        elif not opening.startswith("<<"):  # the rest of a heredoc's first line is code
+            opening = _BRACKET.sub("_", opening)
+        code += text[position : found.start()], opening
+        position = found.end()
+        if kind.closing:
+            inside = kind
+            name = found[found.lastindex - 1] if "<name>" in kind.closing else ""
+    code.append(text[position:])
+    return Scan(State(state.brackets, inside, name, strays), "".join(code), tuple(exits))
 
 
 def scan(text: str, language: Language | None, state: State) -> Scan:
-    grammar = _grammar(language)
-    brackets, inside, strays = list(state.brackets), state.inside, state.strays
-    outer, position = len(brackets), 0
-    code: list[str] = []
-    exits: list[int] = []
-    while True:
-        if inside:
-            rest = grammar.endings[inside].match(text, position)
-            assert rest  # every ending can match nothing
-            end = rest.end() if rest[1] is None else rest.start(1)
-            if inside in grammar.comments:
-                code.append(_NOT_NEWLINE.sub(" ", rest[0]))
-            else:
-                code.append("_" * (end - position) + (rest[1] or ""))
-                exits += [end] * (position == 0 and rest[1] is not None)
-            position = rest.end()
-            if rest[1] is None and not text.startswith("\n", position):
-                break
-            inside, strays = "", strays + (rest[1] is None)
-
-        if not (found := grammar.opening.search(text, position)):
-            break
+    masked = mask(text, language, state)
+    brackets, strays, exits = list(state.brackets), masked.state.strays, list(masked.exits)
+    outer = len(brackets)
+    for found in _BRACKET.finditer(masked.code):
         token = found[0]
-        code.append(text[position : found.start()])
-        position = found.end()
-        if token in grammar.endings:
-            inside = token
-            token = " " * len(token) if token in grammar.comments else token
-        elif token in CLOSER_OF:
+        if token in CLOSER_OF:
             brackets.append(token)
-        elif len(token) > 1:
-            token = "_" * len(token)
         elif brackets and CLOSER_OF[brackets[-1]] == token:
             brackets.pop()
             if len(brackets) < outer:
                 outer = len(brackets)
                 exits.append(found.start())
-        else:
+        elif not (token == ")" and language and language.has_case_patterns):
             strays += 1
             exits.append(found.start())
-        code.append(token)
-    after = State("".join(brackets), inside, inside in grammar.comments, strays)
-    return Scan(after, "".join(code) + text[position:], tuple(exits))
+    after = State("".join(brackets), masked.state.inside, masked.state.name, strays)
+    return Scan(after, masked.code, tuple(sorted(exits)))
 
 
 def indent_of(line: str) -> int:
-    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+    return len(margin_of(line).expandtabs(4))
+
+
+def margin_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
 
 
 @dataclass(frozen=True)
@@ -130,6 +158,8 @@ class Line:
     before: State
     after: State
     is_whole: bool
+    exits: tuple[int, ...]
+    """As in `Scan`, from the line's start."""
 
     @property
     def end(self) -> int:
@@ -161,4 +191,4 @@ class LineReader:
         result = scan(text, self._language, self._state)
         bare = text.removesuffix("\n")
         code = result.code[: len(bare)].strip()
-        return Line(self._start, bare, code, self._state, result.state, bare != text)
+        return Line(self._start, bare, code, self._state, result.state, bare != text, result.exits)

@@ -1,11 +1,29 @@
-"""Counts syntax errors, with tree-sitter for the languages whose grammars we install."""
+"""Parses with tree-sitter, within a limit of time, in the languages whose grammars we install."""
 
+import ast
 import importlib
+import re
+import time
+import warnings
 from functools import cache
 
 import tree_sitter
 
 from geexmlx.prompts.language.table import Language
+
+_CHUNK = 4096
+_POSITION = re.compile(r"process version.* row:(\d+), col:(\d+)")
+# Python 3.12 and later, which the running Python may not know.
+_NEWER_PYTHON = re.compile(
+    r"""^\s*(?:(?:async )?def|class|type) \w+\[|^\s*type \w+ =|\bt["']|^\s*except [\w.]+,"""
+    r"""|\b[fF]r?(["'])[^\n]{0,200}?\{[^{}\n]{0,200}?(?:\1|\\)""",
+    re.MULTILINE,
+)
+_SOURCE_NAME = "<geexmlx>"
+
+
+class TooSlowError(Exception):
+    """Recovering from errors takes quadratic time and memory on some texts."""
 
 
 def has_grammar(language: Language | None) -> bool:
@@ -21,21 +39,103 @@ def _dialects(grammar: str) -> list[tree_sitter.Language]:
     ]
 
 
-def count_errors(text: str, language: Language) -> int:
-    source = (text + "\n").encode(errors="replace")
-    counts = []
-    for dialect in _dialects(language.grammar):
-        counts.append(_errors_under(tree_sitter.Parser(dialect).parse(source).root_node))
-        if counts[-1] == 0:
-            break
-    return min(counts)
+def grammar_of(language: Language) -> tree_sitter.Language:
+    """For queries. A tree from `Parser.parse` says which dialect it is in, as `tree.language`."""
+    return _dialects(language.grammar)[0]
 
 
-def _errors_under(root: tree_sitter.Node) -> int:
-    count, suspects = 0, [root] * root.has_error
-    while suspects:
-        node = suspects.pop()
-        inner = [] if node.is_error else [child for child in node.children if child.has_error]
-        suspects += inner
-        count += not inner
-    return count
+class Parser:
+    """All its parses together take about `seconds` of CPU time, and then raise `TooSlowError`."""
+
+    def __init__(self, language: Language, seconds: float) -> None:
+        self._language = language
+        self._dialects = _dialects(language.grammar)
+        self._seconds_left = seconds
+
+    def parse(self, text: str) -> tree_sitter.Tree:
+        """In a dialect that accepts it, or else in the likeliest one."""
+        source, trees = _encode(text + "\n"), []
+        for dialect in self._likeliest_first(text):
+            trees.append(self._parse(tree_sitter.Parser(dialect), source))
+            if not trees[-1].root_node.has_error:
+                return trees[-1]
+        return trees[0]
+
+    def accepts(self, text: str) -> bool:
+        """By the grammar alone, which takes a Python block without a body, for one."""
+        return not self.parse(text).root_node.has_error
+
+    def is_valid(self, text: str) -> bool:
+        if self._language.blocks == "indentation" and not _NEWER_PYTHON.search(text):
+            return self._python_complaint(text) is None
+        return self.accepts(text)
+
+    def can_go_on(self, text: str) -> bool:
+        """Whether `text` can be the start of a valid file."""
+        source = _encode(text.rstrip())
+        for dialect in self._likeliest_first(text):
+            if not self._parse(tree_sitter.Parser(dialect), source).root_node.has_error:
+                if self._language.blocks != "indentation" or _NEWER_PYTHON.search(text):
+                    return True
+                complaint = self._python_complaint(text)
+                return complaint is None or complaint.startswith("expected")
+            if not self._meets_error(dialect, source):
+                return True
+        return False
+
+    def _meets_error(self, dialect: tree_sitter.Language, source: bytes) -> bool:
+        """A tree does not say whether the parser got stuck before the text's end. Its log does."""
+        log: list[str] = []
+        parser = tree_sitter.Parser(dialect, logger=lambda _, message: log.append(message))
+        self._parse(parser, source)
+        end = (source.count(b"\n"), len(source.rpartition(b"\n")[2]))
+        reached = (0, 0)
+        for message in log:
+            if position := _POSITION.match(message):
+                reached = max(reached, (int(position[1]), int(position[2])))
+            elif message.startswith("resume version"):
+                return reached < end
+        return False
+
+    def _likeliest_first(self, text: str) -> list[tree_sitter.Language]:
+        """A second dialect is the one with tags, as TSX is to TypeScript."""
+        return self._dialects[::-1] if "</" in text or "/>" in text else self._dialects
+
+    def _parse(self, parser: tree_sitter.Parser, source: bytes) -> tree_sitter.Tree:
+        deadline = time.thread_time() + self._seconds_left
+
+        def is_late(*_: object) -> bool:
+            return time.thread_time() > deadline
+
+        def read(offset: int, _: object) -> bytes:
+            return b"" if is_late() else source[offset : offset + _CHUNK]
+
+        try:
+            tree = parser.parse(read, progress_callback=is_late)
+        except ValueError:  # which is how the parser says that it was halted
+            raise TooSlowError from None
+        finally:
+            self._seconds_left = deadline - time.thread_time()
+        if self._seconds_left < 0:
+            raise TooSlowError
+        return tree
+
+    def _python_complaint(self, text: str) -> str | None:
+        """Python's own parser also checks indentation and the order of arguments."""
+        began = time.thread_time()
+        warnings.filterwarnings("ignore", module=_SOURCE_NAME)
+        try:
+            ast.parse(_encode(text + "\n").decode(), _SOURCE_NAME)
+        except SyntaxError as error:
+            return error.msg
+        except ValueError as error:  # a null character
+            return str(error)
+        except (RecursionError, MemoryError):
+            raise TooSlowError from None
+        finally:
+            self._seconds_left -= time.thread_time() - began
+        return None
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="replace")

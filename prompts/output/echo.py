@@ -7,7 +7,16 @@ from geexmlx.prompts.output.rules import Ending, Verdict
 
 _MIN_ECHO = 12  # anything shorter may well occur again by right
 _MIN_OPENING_ECHO = 6
-_MAY_BECOME_TAG = re.compile(r"[#/;%*!'<>({.-]{1,4} ?(?P<rest>.*)", re.DOTALL)
+_LONGEST_HEADER = 300
+# At the start of a line, any mark opens a comment in some language. `- language: c` is YAML, though.
+_COMMENT_START = re.compile(
+    r"(?:(?<![^\n])(?!- )[#/;%*!'\"<>({.:-]{1,4}|(?<!\w)(?:#+|//+|/\*+|<!?-{0,2}|--|;+|%+|\(\*)) ?"
+)
+_HEADER = re.compile(
+    _COMMENT_START.pattern
+    + r"(?:(?i:language) ?[:：] ?(?P<name>[\w+#. -]*?)|Path: (?P<path>[^\s\"'`]+))"
+    + r""" *(?:-->|--%>|\*/|\*\)|\}|(?<= )")? *$"""
+)
 _COMMENT = re.compile(r"\s*(#\s|//|--|;|%|/\*|<!--|\(\*)")
 
 
@@ -82,30 +91,43 @@ def later_echoes(prompt: str) -> list[str]:
 
 
 class NextFile:
-    """Ends the text at a language tag or a code fence: what follows is not this file."""
+    """Ends the text at a code fence, or at a comment of the kind that we put before a file."""
 
-    def __init__(self, *, fences: bool) -> None:
+    def __init__(self, *, fences: bool, line_before: str = "") -> None:
+        """`line_before` is what was typed of the text's first line."""
         self._fences = fences
+        self._line_before = line_before[-_LONGEST_HEADER:]
         self._line_start = 0
 
     def check(self, text: str) -> Verdict:
         while (end := text.find("\n", self._line_start)) >= 0:
-            if self._starts_file(text[self._line_start : end]):
-                return Verdict(self._line_start, "stop", note="the model started another file")
+            if verdict := self._ending_in(text, self._line_start, end):
+                return verdict
             self._line_start = end + 1
-        line = text[self._line_start : self._line_start + 16]
-        marked = _MAY_BECOME_TAG.match(line)
-        may_be_tag = marked and "language".startswith(marked["rest"][:8].lower())
-        return Verdict(self._line_start if may_be_tag or line.startswith("`") else len(text))
+        if text.startswith("`", self._line_start):
+            return Verdict(self._line_start)
+        floor = max(self._line_start, len(text) - _LONGEST_HEADER)
+        for found in _COMMENT_START.finditer(text, floor):
+            start = text[found.end() : found.end() + len("language")].lower()
+            if "language".startswith(start) or "path:".startswith(start[:5]):
+                return Verdict(len(text[: found.start()].rstrip(" \t")))
+        return Verdict(len(text))
 
     def finish(self, text: str, reason: Ending) -> Verdict:
         start = text.rfind("\n") + 1
-        tag = read_tag(text[start:])
-        if self._starts_file(text[start:]) or (tag and tag[0] and reason == "length"):
-            return Verdict(start, "stop", note="the model started another file")
-        return Verdict(len(text))
+        verdict = self._ending_in(text, start, len(text), is_whole=reason != "length")
+        return verdict or Verdict(len(text))
 
-    def _starts_file(self, line: str) -> bool:
-        marker, name = read_tag(line) or ("", "")
-        is_tag = bool(marker and not line[0].isspace() and language_named(name))
-        return is_tag or (self._fences and line.startswith("```"))
+    def _ending_in(
+        self, text: str, start: int, end: int, *, is_whole: bool = True
+    ) -> Verdict | None:
+        typed = "" if start else self._line_before
+        line = typed + text[start:end]
+        if self._fences and line.startswith("```"):
+            return Verdict(start, "stop", note="the model started another file")
+        for found in _HEADER.finditer(line, max(0, len(line) - _LONGEST_HEADER)):
+            if found["path"] or language_named(found["name"]) or not is_whole:
+                before = text[start : start + max(0, found.start() - len(typed))]
+                kept = start + len(before.rstrip())
+                return Verdict(kept, "stop", note="the model started another file")
+        return None

@@ -1,5 +1,6 @@
 """A model's text on its way out. Rules say how much of it is certain, and where it ends."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -75,6 +76,7 @@ class Output:
         self._find_start = find_start
         self._opening: str | None = ""
         self._shown = 0, ""
+        self._offers: deque[int] = deque()
         self.text = ""
         self.certain = 0
         self.ending: Verdict | None = None
@@ -87,8 +89,12 @@ class Output:
         verdicts = [rule.check(self.text) for rule in self._rules]
         if endings := [verdict for verdict in verdicts if verdict.reason]:
             self.ending = min(endings, key=lambda verdict: (verdict.keep, verdict.retry))
-        else:
-            self.certain = max(self.certain, min(v.keep for v in verdicts))
+            return
+        # The last rule shapes the text, so only a length that it has offered is shown.
+        self._offers.append(verdicts[-1].keep)
+        allowed = min(verdict.keep for verdict in verdicts)
+        while self._offers and self._offers[0] <= allowed:
+            self.certain = max(self.certain, self._offers.popleft())
 
     def shown(self) -> str:
         if self._shown[0] != self.certain:

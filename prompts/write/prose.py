@@ -2,9 +2,7 @@
 
 import re
 
-from geexmlx.prompts.language.syntax import has_grammar
 from geexmlx.prompts.language.table import Language
-from geexmlx.prompts.language.unfinished import may_start_code
 from geexmlx.prompts.write.keywords import (
     CLAUSE_WORDS,
     KEYWORDS,
@@ -14,6 +12,7 @@ from geexmlx.prompts.write.keywords import (
     SQL_WORDS,
     UPPER_CASE_STATEMENTS,
 )
+from geexmlx.prompts.write.openings import may_start_code
 
 _DIRECTIVE = re.compile(
     r"""\#(?: [!\[]
@@ -83,7 +82,7 @@ def is_prose(line: str, language: Language | None = None) -> bool:
     if words[0] in KEYWORDS or (is_declaration and words[0] not in REQUEST_VERBS):
         if words[0] in CLAUSE_WORDS or (len(words) < 3 and words[0] in KEYWORDS):
             return False
-        if language and has_grammar(language):
+        if language and language.blocks:
             return not may_start_code(bare.strip(), language)
         return words[0] not in KEYWORDS or _has_run(bare, 2, KEYWORDS)
     return any(map(str.isalpha, bare))

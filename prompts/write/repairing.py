@@ -135,6 +135,8 @@ def _language_mentioned(body: str) -> Language | None:
     )
     found, written_in = set(), set()
     for language in LANGUAGES:
+        if not language.is_trained:  # `parse a JSON file` does not ask for JSON
+            continue
         for name in (language.name, *language.aliases):
             if name.lower() not in request.lower():
                 continue

@@ -21,10 +21,9 @@ from geexmlx.library.install import open_model
 from geexmlx.prompts.chat.messages import read_messages
 from geexmlx.prompts.chat.styles import CHAT_STYLES
 from geexmlx.prompts.chat.tools import parse_arguments
-from geexmlx.prompts.cursor.suggestion import Suggestion
+from geexmlx.prompts.cursor.pipeline import suggestion_output
 from geexmlx.prompts.cursor.surroundings import Cursor
 from geexmlx.prompts.language.lookup import language_named
-from geexmlx.prompts.output.rules import Output
 
 ODD_VALUES = [
     None,
@@ -209,7 +208,7 @@ CODE = st.lists(
 )
 def test_whatever_is_shown_is_never_retracted(prefix, suffix, text, language, reason):
     cursor = Cursor(prefix, suffix, language_named(language))
-    output, shown = Output([Suggestion(cursor, saw_suffix=False)], cursor.restyle), ""
+    output, shown = suggestion_output(cursor, prefix, "\n", (), saw_suffix=False), ""
     for character in text:
         if not output.ending:
             output.add(character)

@@ -92,7 +92,9 @@ def test_a_suggestion_fits_its_place(scripted, family, language, document, conti
 @pytest.mark.parametrize(
     ("document", "continuation", "reason"),
     [
-        ("x = 1‸\n", MORE, "nothing to add"),
+        ("x = 1‸\n", "", "nothing to add"),
+        ("x = 1‸\n", MORE, "went on to the next"),
+        ("x = 1\n‸", "\n" * 9, "only blank lines"),
         ("a = 1\n‸\nb = 2\n", "b = 2" + MORE, "next line"),
         ("total = 1\n‸", "total = 1" + MORE, "line above"),
         ("x = ‸\ny = 2\n", "= = 3" + MORE, "break the code"),

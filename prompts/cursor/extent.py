@@ -1,0 +1,196 @@
+"""Step one of fitting: how far a suggestion may go.
+
+It is one statement, with all that the statement opens. In a block with nothing below the cursor,
+it is the rest of the block. Brackets and indentation tell where these end, in any language.
+"""
+
+import re
+from collections.abc import Callable
+
+from geexmlx.prompts.cursor.surroundings import Cursor
+from geexmlx.prompts.language.elements import count_unpaired
+from geexmlx.prompts.language.layout import awaits_more, closes, goes_on, is_label, may_open
+from geexmlx.prompts.language.lexer import Line, LineReader, indent_of
+
+_MOST_LINES = 200
+_MOST_BLANK_LINES = 3  # before anything else
+_WHOLE_WORD = re.compile(r"\w\W")
+
+
+class Extent:
+    """Reads the model's lines as they come, until one is no part of the suggestion."""
+
+    def __init__(self, cursor: Cursor, fits: Callable[[str], bool]) -> None:
+        """`fits` says whether the document is no worse with a text."""
+        self._cursor, self._fits = cursor, fits
+        self._reader = LineReader(cursor.inner_language, cursor.state)
+        self._is_on_new_line = not cursor.line_before.strip()
+        self._depth = min(len(cursor.state.brackets), len(cursor.state_above.brackets))
+        self._indent = indent_of(cursor.line_before)
+        """That of the statement."""
+        self._below = cursor.line_below
+        if self._is_on_new_line and cursor.rest:
+            self._below = (cursor.line_before + cursor.line_after).rstrip()
+
+        self.lines: list[Line] = []
+        """Those with any text."""
+        self.statement_ends: list[int] = []
+        """Where one statement of a block ends and another follows."""
+        self.next_line: Line | None = None
+        """The first one that was left out."""
+        self.is_done = False
+        self.is_too_long = False
+
+    @property
+    def end(self) -> int:
+        return self.lines[-1].end if self.lines else 0
+
+    def read(self, text: str) -> None:
+        for line in self._reader.read(text):
+            if self.is_done:
+                return
+            if not line.text.strip():
+                self.is_done = not self.lines and text.count("\n", 0, line.end) > _MOST_BLANK_LINES
+            elif self._can_tell(line) and self._ends_before(line):
+                self.next_line, self.is_done = line, True
+            elif line.is_whole:
+                self._add(line)
+                self.is_too_long = len(self.lines) >= _MOST_LINES
+                self.is_done = self.is_too_long or self._ends_after(line, text)
+
+    def _can_tell(self, line: Line) -> bool:
+        return line.is_whole or _WHOLE_WORD.search(line.text) is not None
+
+    def _whole(self, line: Line) -> str:
+        """The line as it would stand in the document."""
+        return line.text if line.start else self._cursor.line_before + line.text
+
+    def _add(self, line: Line) -> None:
+        if not self.lines and self._is_on_new_line:
+            self._indent = indent_of(self._whole(line))
+        if self.lines and self._starts_statement(line):
+            self.statement_ends.append(self.end)
+        self.lines.append(line)
+
+    def _starts_statement(self, line: Line) -> bool:
+        """Whether it starts one beside the suggestion's first."""
+        first, last = self.lines[0], self.lines[-1]
+        if line.before.inside or len(line.before.brackets) > len(first.before.brackets):
+            return False
+        if indent_of(line.text) != indent_of(self._whole(first)) or goes_on(line.code):
+            return False
+        return not last.is_comment and not awaits_more(last.code) and not self._has_open_tag()
+
+    def _ends_before(self, line: Line) -> bool:
+        cursor = self._cursor
+        if not self.lines and (self._is_on_new_line or line.start == 0):
+            return False
+        if line.is_whole and line.text.rstrip() == self._below and not self._is_own_literal(line):
+            return True
+        if not self.lines and not self._may_start_on_next_line(line):
+            return True
+        if line.before.inside:
+            return False
+
+        indent, opened = indent_of(line.text), self._opened(line.before.brackets)
+        if indent > self._indent or opened.endswith(("(", "[")):
+            return False
+        if opened:  # a block whose lines are not indented may never close
+            return not (goes_on(line.code) or is_label(line.code) or line.is_comment)
+        if indent < self._indent:
+            return not (self._fills_block and self._closes_block(line))
+        if not self.lines:
+            return not (may_open(cursor.code_before) or line.code.startswith("{"))
+        if self._fills_block or goes_on(line.code) or self._has_open_tag():
+            return False
+        return not (self._is_on_new_line and awaits_more(self.lines[-1].code))
+
+    def _may_start_on_next_line(self, line: Line) -> bool:
+        cursor = self._cursor
+        if cursor.rest:
+            return cursor.is_in_pair
+        if line.before.inside:  # one that the cursor's line opens, and that nothing closes
+            return not cursor.state_above.inside and not self._fits("")
+        return not self._has_body_below
+
+    def _ends_after(self, line: Line, text: str) -> bool:
+        cursor, so_far = self._cursor, text[: line.end]
+        if cursor.rest and self._leaves_pair(line):
+            return True
+        if line.after.inside:
+            is_around_cursor = cursor.state.inside and not any(n.exits for n in self.lines)
+            return bool(is_around_cursor) and not cursor.rest and self._is_first(line)
+        opened = self._opened(line.after.brackets)
+        if self._has_body_below and not cursor.rest:
+            return not opened or self._fits(so_far)
+        if line.start and not line.before.inside and indent_of(line.text) < self._indent:
+            return closes(line.code) and not opened and not line.code.endswith("{")
+        if not self._is_first(line) or opened or self._fills_block:
+            return False
+        # Most suggestions are one line, and can end without waiting for the start of the next.
+        if may_open(line.code or cursor.code_before):
+            return False
+        if self._is_on_new_line and not line.code.endswith((";", ",")) and not line.is_comment:
+            return False
+        return not may_lack_comma(cursor, line.code) and self._fits(so_far)
+
+    def _is_first(self, line: Line) -> bool:
+        return len(self.lines) == 1 and (line.start == 0 or self._is_on_new_line)
+
+    def _is_own_literal(self, line: Line) -> bool:
+        """Whether it is in a string or a comment that the document does not go on with."""
+        return line.before.inside is not None and not self._fits(
+            self.lines[0].text if self.lines else ""
+        )
+
+    def _opened(self, brackets: str) -> str:
+        """Those from the cursor's line onwards. In prose they need not close, so there are none."""
+        language = self._cursor.inner_language
+        if language and (language.pairs_brackets or language.kind == "data"):
+            return brackets[self._depth :]
+        return ""
+
+    def _leaves_pair(self, line: Line) -> bool:
+        """Whether it closes something that was open at the cursor."""
+        state = self._cursor.state
+        if state.inside:
+            return bool(line.exits) or not line.after.inside
+        closed = sum(line.text[at] in ")]}" for at in line.exits)
+        return len(line.before.brackets) - closed < len(state.brackets)
+
+    def _has_open_tag(self) -> bool:
+        language = self._cursor.inner_language
+        if not language or language.kind != "markup":
+            return False
+        code = self._cursor.code_before + "\n".join(line.code for line in self.lines)
+        return count_unpaired(code)[1] > 0
+
+    @property
+    def _has_body_below(self) -> bool:
+        return indent_of(self._below) > self._indent
+
+    @property
+    def _fills_block(self) -> bool:
+        cursor = self._cursor
+        if not self._is_on_new_line or cursor.state.inside:
+            return False
+        if cursor.rest:
+            return cursor.is_in_pair
+        return not cursor.is_in_list and indent_of(self._below) < self._indent
+
+    def _closes_block(self, line: Line) -> bool:
+        """Whether it closes the cursor's block in a way that the document does not."""
+        if not closes(line.code):
+            return not line.is_whole and line.code.startswith("end")
+        if not self._below or indent_of(self._below) < indent_of(line.text) or self._cursor.rest:
+            return True
+        return self._below.strip() == "}" and (not line.is_whole or line.code.endswith("{"))
+
+
+def may_lack_comma(cursor: Cursor, code: str) -> bool:
+    """Whether a line that ends in `code` stands before another member of a list, with no comma."""
+    if cursor.rest or not cursor.state_above.brackets or code.endswith((",", ";")):
+        return False
+    is_beside = indent_of(cursor.line_below) == indent_of(cursor.line_before)
+    has_commas = cursor.line_above.endswith(",") or cursor.line_below.endswith(",")
+    return is_beside and has_commas and not goes_on(cursor.line_below.strip())

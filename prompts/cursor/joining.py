@@ -1,0 +1,120 @@
+"""Step two of fitting: the ways in which a suggestion can meet the text after the cursor.
+
+Unless it does infill, the model has not seen that text, so it often writes some of it again.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from geexmlx.prompts.cursor.judging import Fit
+from geexmlx.prompts.cursor.surroundings import Cursor
+from geexmlx.prompts.language.lexer import Line, Scan, scan
+
+_FIRST_TOKEN = re.compile(r"\w+|</|\S")
+_STARTS_OPERAND = re.compile(r"""[\w$@"'`]""")
+_ENDS_OPERAND = re.compile(r"""[\w)\]"'`]""")
+_MOST_PLACES = 4
+
+
+@dataclass(frozen=True)
+class Join:
+    kept: str
+    """A start of the model's text."""
+    tail: str = ""
+    needs: Fit = Fit.NO_WORSE
+    """The least that must be said for it. A bolder change needs more."""
+
+
+def joins(text: str, last: Line, cursor: Cursor, *, wants_comma: bool) -> Iterator[Join]:
+    """For `text`, which ends with the line `last`. The likeliest comes first."""
+    scanned = scan(last.text, cursor.inner_language, last.before)
+    if cursor.rest:
+        yield from _joins_within_line(text, last, scanned, cursor)
+    else:
+        yield from _joins_at_end_of_line(text, last, scanned, cursor, wants_comma)
+
+
+def _joins_within_line(text: str, last: Line, scanned: Scan, cursor: Cursor) -> Iterator[Join]:
+    rest, line = cursor.rest, last.text.rstrip()
+    is_spaced = cursor.line_after[0].isspace()
+
+    def up_to(place: int) -> Join:
+        kept = text[: last.start + place]
+        return Join(kept.rstrip(" \t") if is_spaced else kept)
+
+    if line.endswith(rest) and _is_token_at(last, len(line) - len(rest), rest):
+        yield up_to(len(line) - len(rest))
+    for needle in dict.fromkeys((rest, _first_token(rest))):
+        yield from map(up_to, _places_of(needle, last, cursor))
+
+    if not cursor.line_before.strip():
+        yield Join(text.rstrip(), f"\n{cursor.line_before}")  # a new line above this one
+    exits = [place for place in scanned.exits if _is_outside(last, place, cursor)]
+    kept = up_to(exits[0]).kept if exits else text.rstrip()
+    inside = scanned.state.inside
+    if not exits and inside and inside.is_comment and not cursor.state.inside:
+        kept = text[: last.start + len(scanned.code.rstrip())]  # it would swallow the rest
+    if not _would_fuse(kept, cursor):
+        yield Join(kept)
+
+
+def _joins_at_end_of_line(
+    text: str, last: Line, scanned: Scan, cursor: Cursor, wants_comma: bool
+) -> Iterator[Join]:
+    below, whole = cursor.line_below.strip(), text.rstrip()
+    code = text[: last.start + len(scanned.code.rstrip())]
+
+    def up_to(place: int, needs: Fit = Fit.NO_WORSE) -> Join:
+        return Join(text[: last.start + place].rstrip(), needs=needs)
+
+    # The model may write on one line what the document has on two.
+    before = code[last.start :].removesuffix(f" {below}")
+    if re.search(r"\w", below) and before.strip() and before != code[last.start :]:
+        yield up_to(len(before), Fit.BALANCED)
+    if wants_comma:
+        yield Join(code, ",")
+    yield Join(whole)
+
+    if cursor.state.brackets and last.code:
+        yield Join(code[:-1], needs=Fit.VALID) if code.endswith(",") else Join(code, ",", Fit.VALID)
+    for place in reversed(scanned.exits[-_MOST_PLACES:]):
+        yield up_to(place, Fit.BALANCED)
+    if below:
+        for place in _places_of(_first_token(below), last, cursor):
+            if last.text[:place].strip():
+                yield up_to(place, Fit.VALID)
+
+
+def _first_token(text: str) -> str:
+    found = _FIRST_TOKEN.search(text)
+    return found[0] if found else ""
+
+
+def _places_of(needle: str, line: Line, cursor: Cursor) -> list[int]:
+    """Where `needle` stands in `line`, outside what the suggestion opens."""
+    places: list[int] = []
+    for count, found in enumerate(re.finditer(re.escape(needle), line.text[:1000])):
+        if len(places) == _MOST_PLACES or count > 5 * _MOST_PLACES:
+            break
+        if _is_token_at(line, found.start(), needle) and _is_outside(line, found.start(), cursor):
+            places.append(found.start())
+    return places
+
+
+def _is_token_at(line: Line, place: int, needle: str) -> bool:
+    """Whether `needle` ends where a word ends. It may start in one, as the cursor may be in one."""
+    return re.match(r"\w\w", line.text[place + len(needle) - 1 :]) is None
+
+
+def _is_outside(line: Line, place: int, cursor: Cursor) -> bool:
+    state = scan(line.text[:place], cursor.inner_language, line.before).state
+    is_in_new_literal = state.inside is not None and state.inside != cursor.state.inside
+    return len(state.brackets) <= len(cursor.state.brackets) and not is_in_new_literal
+
+
+def _would_fuse(kept: str, cursor: Cursor) -> bool:
+    """As `10` does with the `3` of `area(|3, 4)`. A grammar would not notice."""
+    if cursor.state.inside:
+        return re.fullmatch(r"\w\w", kept[-1:] + cursor.line_after[0]) is not None
+    return bool(_ENDS_OPERAND.match(kept[-1:]) and _STARTS_OPERAND.match(cursor.line_after))
