@@ -61,13 +61,13 @@ class Extent:
     def _can_tell(self, line: Line) -> bool:
         return line.is_whole or _WHOLE_WORD.search(line.text) is not None
 
-    def _whole(self, line: Line) -> str:
+    def whole(self, line: Line) -> str:
         """The line as it would stand in the document."""
         return line.text if line.start else self._cursor.line_before + line.text
 
     def _add(self, line: Line) -> None:
         if not self.lines and self._is_on_new_line:
-            self._indent = indent_of(self._whole(line))
+            self._indent = indent_of(self.whole(line))
         if self.lines and self._starts_statement(line):
             self.statement_ends.append(self.end)
         self.lines.append(line)
@@ -77,7 +77,7 @@ class Extent:
         first, last = self.lines[0], self.lines[-1]
         if line.before.inside or len(line.before.brackets) > len(first.before.brackets):
             return False
-        if indent_of(line.text) != indent_of(self._whole(first)) or goes_on(line.code):
+        if indent_of(line.text) != indent_of(self.whole(first)) or goes_on(line.code):
             return False
         return not last.is_comment and not awaits_more(last.code) and not self._has_open_tag()
 
@@ -128,7 +128,9 @@ class Extent:
         if not self._is_first(line) or opened or self._fills_block:
             return False
         # Most suggestions are one line, and can end without waiting for the start of the next.
-        if may_open(line.code or cursor.code_before):
+        if may_open(line.code or cursor.code_before) or self._has_open_tag():
+            return False
+        if self.whole(line).rstrip() == self._below:  # what follows it may be new
             return False
         if self._is_on_new_line and not line.code.endswith((";", ",")) and not line.is_comment:
             return False
@@ -146,7 +148,7 @@ class Extent:
     def _opened(self, brackets: str) -> str:
         """Those from the cursor's line onwards. In prose they need not close, so there are none."""
         language = self._cursor.inner_language
-        if language and (language.pairs_brackets or language.kind == "data"):
+        if language and language.pairs_brackets:
             return brackets[self._depth :]
         return ""
 

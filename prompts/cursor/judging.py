@@ -9,7 +9,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from geexmlx.prompts.cursor.surroundings import Cursor
-from geexmlx.prompts.language.faults import Imbalance, imbalance_of
+from geexmlx.prompts.language.faults import Imbalance, imbalance_of, is_valid
 from geexmlx.prompts.language.layout import goes_on
 from geexmlx.prompts.language.lexer import LineReader, State, indent_of, margin_of, mask, scan
 from geexmlx.prompts.language.outline import starts_statement, text_of
@@ -60,18 +60,25 @@ class Judge:
             self._seconds_left -= time.thread_time() - began
         return self._fits[text]
 
+    def is_sound_in_full(self, text: str) -> bool:
+        """A second opinion, since the outline of an oddly indented file may not be true to it."""
+        document, language = self._cursor.filled_with(text), self._language
+        if self._cursor.is_partial or language is None or self._seconds_left < 0:
+            return False
+        if self._parser is None:
+            return not has_grammar(language) and not imbalance_of(document, language)
+        try:
+            return is_valid(document, language, self._parser)
+        except TooSlowError:
+            return False
+
     def _judge(self, text: str) -> Fit:
         cursor, language, parser = self._cursor, self._language, self._parser
         lines = cursor.line_before + text + cursor.line_after
         document = self._document(lines)
-        # The grammars of HTML and Markdown take an element or a fence that is left open.
-        is_lenient = language is not None and language.kind in ("markup", "prose")
-        if parser and not is_lenient and parser.is_valid(document):
+        if parser and language and is_valid(document, language, parser):
             return Fit.VALID
         imbalance = imbalance_of(document, language)
-        if parser and is_lenient and not imbalance and parser.is_valid(document):
-            return Fit.VALID
-
         is_worse = bool(imbalance) and imbalance.exceeds(self._imbalance_as_it_is)
         if parser and language and language.trusts_grammar(lines):
             if self._cannot_follow(parser, lines):
@@ -93,7 +100,8 @@ class Judge:
         return self._closed(f"{cursor.above}{lines}\n{comment}{text_of(below)}")
 
     def _closed(self, document: str) -> str:
-        if not self._cursor.closes_out_of_reach:
+        language = self._language
+        if not (self._cursor.is_partial and language and language.pairs_brackets):
             return document
         return document + scan(document, self._language, State()).state.closers
 

@@ -94,25 +94,31 @@ class Suggestion:
             if extent.is_done or reason == "repetition":
                 return "the model wrote only blank lines"
             return "the model had nothing to add"
-        first = extent.lines[0]
-        line = (first.text if first.start else cursor.line_before + first.text).rstrip()
-        if cursor.rest or not re.search(r"\w{3}|\w.*=", line) or cursor.repeats_already(line):
+        end = extent.statement_ends[0] if extent.statement_ends else extent.end
+        lines = [extent.whole(line).rstrip() for line in extent.lines if line.end <= end]
+        if cursor.rest or closes(lines[0].strip()) or not re.search(r"\w", lines[0]):
             return None
-        if line == cursor.line_below and not closes(line.strip()):
+        if cursor.is_followed_by(lines) and not cursor.repeats_already(lines[0]):
             return "the next line says that already"
-        if line == cursor.line_above and len(extent.lines) == 1 and not closes(line.strip()):
+        is_echo = len(extent.lines) == 1 and lines[0] == cursor.line_above
+        if is_echo and not cursor.repeats_already(lines[0]):
             return "it would repeat the line above"
         return None
 
     def _best(self, choices: Iterator[Join]) -> Join | None:
         """The one that does the document most good, and the earliest of equals."""
-        best, best_fit = None, Fit.BROKEN
+        likeliest, best, best_fit = None, None, Fit.BROKEN
         for join in choices:
+            likeliest = likeliest or join
             fit = self._fit(join.kept + join.tail)
             if fit >= join.needs and fit > best_fit:
                 best, best_fit = join, fit
             if best_fit >= self._judge.best:
                 break
+        if likeliest and (best_fit < Fit.NO_WORSE or (best and not best.kept.strip())):
+            text = self.indentation.restyle(likeliest.kept + likeliest.tail)
+            if self._judge.is_sound_in_full(text):
+                return likeliest
         return best
 
     def _joins(self, text: str, extent: Extent, *, is_cut_short: bool) -> Iterator[Join]:

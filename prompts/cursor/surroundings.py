@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import islice
 
 from geexmlx.prompts.language.embedded import part_at_cursor
 from geexmlx.prompts.language.layout import closes, may_open
@@ -26,7 +27,8 @@ class Cursor:
         before, after, self.inner_language = part_at_cursor(self.prefix, self.suffix, language)
         """That of the text at the cursor, which in a page's script is not the document's."""
         self._is_start_cut = len(before) == FITTING_REACH
-        self._is_end_cut = len(after) == FITTING_REACH
+        self.is_partial = self._is_start_cut or len(after) == FITTING_REACH
+        """If so, what is open at the outline's end may close beyond it."""
         if len(before) > _LONGEST_LINE and "\n" not in before[-_LONGEST_LINE:]:
             before = before[-_LONGEST_LINE:]
         if len(after) > _LONGEST_LINE and "\n" not in after[:_LONGEST_LINE]:
@@ -60,18 +62,13 @@ class Cursor:
         state = State(inside=state.inside, name=state.name)
         if state not in self._outlines_below:
             self._outlines_below[state] = outline_below(
-                self._shortened_below[0], self.inner_language, state
+                self._shortened_below, self.inner_language, state
             )
         return self._outlines_below[state]
 
     @cached_property
-    def _shortened_below(self) -> tuple[str, bool]:
-        return shorten_below(self._below)
-
-    @property
-    def closes_out_of_reach(self) -> bool:
-        """Whether brackets that are open at the outline's end may close beyond it."""
-        return self._is_end_cut and not self._shortened_below[1]
+    def _shortened_below(self) -> str:
+        return shorten_below(self._below, is_cut=self.is_partial)
 
     @cached_property
     def state_above(self) -> State:
@@ -107,6 +104,15 @@ class Cursor:
             return closes(self.rest)
         exits = scan(self.rest, self.inner_language, self.state).exits
         return exits[:1] == (0,)
+
+    def filled_with(self, text: str) -> str:
+        """All that is within reach, with `text` at the cursor."""
+        return f"{self._above}{self.line_before}{text}{self.line_after}\n{self._below}"
+
+    def is_followed_by(self, lines: list[str]) -> bool:
+        """Whether these are the next lines below, blank ones aside."""
+        below = islice(_NEXT_LINE.finditer(self._below), len(lines))
+        return [line[0].rstrip() for line in below] == lines
 
     def repeats_already(self, line: str) -> bool:
         """Whether `line` stands twice beside the cursor, so that a third may well be meant."""

@@ -10,6 +10,15 @@ _VOID = frozenset({
 _READ_AS_STRINGS = ("script", "style")
 
 
+def tag_balance(code: str) -> int:
+    """The elements that a line of masked code opens, less those that it closes."""
+    balance = 0
+    for slash, name, attributes, _ in _TAG.findall(code):
+        if not (attributes.endswith("/") or name in _VOID or name in _READ_AS_STRINGS):
+            balance += -1 if slash else 1
+    return balance
+
+
 def count_unpaired(code: str) -> tuple[int, int]:
     """In masked code: the closing tags that match nothing, and the tags that are left open."""
     opened: list[str] = []

@@ -29,12 +29,12 @@ class Language:
     has_case_patterns: bool = False
     """As in a shell's `up) start ;;`, where a bracket closes nothing."""
     has_free_text: bool = False
-    """Brackets and quotes need not pair up, though it is not prose, markup or data."""
+    """Brackets and quotes need not pair up, though it is neither prose nor markup."""
     needs_tabs: bool = False
     """A tab at the start of a line means something that spaces do not."""
 
     grammar: str = ""
-    """A tree-sitter package without its prefix, then the functions that give its dialects."""
+    """Its dialects. Each is a tree-sitter package without its prefix, and perhaps `:function`."""
     grammar_gaps: str = ""
     """A pattern for valid code that the grammar may reject. It is not trusted on such code."""
 
@@ -52,7 +52,7 @@ class Language:
     @property
     def pairs_brackets(self) -> bool:
         """Whether a bracket or a quote without its partner is a fault."""
-        return not self.has_free_text and self.kind not in ("prose", "markup", "data")
+        return not self.has_free_text and self.kind not in ("prose", "markup")
 
     def trusts_grammar(self, code: str) -> bool:
         """Whether `code` is wrong if the grammar rejects it."""

@@ -1,5 +1,6 @@
 """What is wrong with a text, and whether one text is worse than another."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from geexmlx.prompts.language.elements import count_unpaired
@@ -37,21 +38,27 @@ def imbalance_of(text: str, language: Language | None) -> Imbalance:
     return Imbalance(0, unclosed)
 
 
+def is_valid(text: str, language: Language, parser: Parser) -> bool:
+    """The grammars of HTML and Markdown take an element or a fence that is left open."""
+    if language.kind in ("markup", "prose") and imbalance_of(text, language):
+        return False
+    return parser.is_valid(text)
+
+
 def is_worse(after: str, before: str, language: Language | None, seconds: float = 0.1) -> bool:
     """Whether there is evidence that `after` has a fault that `before` does not have.
 
     The grammar decides if it accepts either text. Otherwise, or if it needs more than `seconds`,
     what is left unpaired is counted.
     """
-    if language and has_grammar(language) and language.kind not in ("markup", "prose"):
+    if language and has_grammar(language):
         parser = Parser(language, seconds)
-        try:
-            if parser.is_valid(after):
+        with suppress(TooSlowError):
+            if is_valid(after, language, parser):
                 return False
-            if language.trusts_grammar(_changed_lines(after, before)) and parser.is_valid(before):
+            is_trusted = language.trusts_grammar(_changed_lines(after, before))
+            if is_trusted and is_valid(before, language, parser):
                 return True
-        except TooSlowError:
-            pass
     return imbalance_of(after, language).exceeds(imbalance_of(before, language))
 
 

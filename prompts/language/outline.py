@@ -4,9 +4,11 @@ Of each block, only the last statement is kept. What remains is as valid as the 
 is a few hundred characters long however long the file is.
 """
 
+import math
 import re
 from dataclasses import dataclass
 
+from geexmlx.prompts.language.elements import tag_balance
 from geexmlx.prompts.language.layout import awaits_more, goes_on
 from geexmlx.prompts.language.lexer import State, indent_of, mask
 from geexmlx.prompts.language.table import Language
@@ -26,13 +28,13 @@ class CodeLine:
     """Stripped and masked."""
     indent: int
     balance: int
-    """The brackets that it opens, less those that it closes."""
+    """The brackets or tags that it opens, less those that it closes."""
 
 
 def outline_above(text: str, language: Language | None) -> tuple[list[CodeLine], str]:
     """The outline of whole lines that lead to the cursor, and the comment that they leave open."""
     masked = mask(text, language, State())
-    lines = _code_lines(text, masked.code)
+    lines = _code_lines(text, masked.code, language)
     inside = masked.state.inside
     comment = text[len(masked.code.rstrip()) :] if inside and inside.is_comment else ""
     return _last_statements(lines[:-_NEAR_LINES]) + lines[-_NEAR_LINES:], comment
@@ -41,7 +43,7 @@ def outline_above(text: str, language: Language | None) -> tuple[list[CodeLine],
 def outline_below(text: str, language: Language | None, state: State) -> tuple[str, list[CodeLine]]:
     """The rest of the comment in which `text` starts, and the outline of what follows that."""
     code = mask(text, language, state).code
-    lines = _code_lines(text, code)
+    lines = _code_lines(text, code, language)
     comment = ""
     if state.inside and state.inside.is_comment:
         comment = text[: len(code) - len(code.lstrip())] + "\n"
@@ -59,15 +61,15 @@ def starts_statement(code: str, code_above: str) -> bool:
     return not goes_on(code) and not awaits_more(code_above)
 
 
-def _code_lines(text: str, masked: str) -> list[CodeLine]:
+def _code_lines(text: str, masked: str, language: Language | None) -> list[CodeLine]:
     """All but the preprocessor's conditions."""
     lines = []
+    has_tags = language is not None and language.kind == "markup"
     for found in _CODE_LINE.finditer(masked):
         margin, code = found.groups()
         if code[0] == "#" and _CONDITIONAL.match(code):
             continue
-        count = code.count
-        balance = count("(") + count("[") + count("{") - count(")") - count("]") - count("}")
+        balance = tag_balance(code) if has_tags else _bracket_balance(code)
         indent = indent_of(margin) if "\t" in margin else len(margin)
         if code.startswith("- "):  # YAML need not indent a list under its key
             indent += 1
@@ -75,11 +77,18 @@ def _code_lines(text: str, masked: str) -> list[CodeLine]:
     return lines
 
 
+def _bracket_balance(code: str) -> int:
+    count = code.count
+    return count("(") + count("[") + count("{") - count(")") - count("]") - count("}")
+
+
 @dataclass(slots=True)
 class _Block:
     indent: int
     is_expression: bool
     """Its lines are parts of one expression, unless commas divide them."""
+    floor: float = -math.inf
+    """If its lines are not indented, the balance of brackets below which it has ended."""
     start: int | None = None
     """The place among the kept lines of its latest statement."""
     depth: int = 0
@@ -92,10 +101,12 @@ def _last_statements(lines: list[CodeLine]) -> list[CodeLine]:
     blocks: list[_Block] = []
     above, depth = CodeLine("", "", 0, 0), 0
     for line in lines:
-        while blocks and blocks[-1].indent > line.indent:
+        while blocks and (blocks[-1].indent > line.indent or depth < blocks[-1].floor):
             blocks.pop()
         if not blocks or blocks[-1].indent < line.indent:
             blocks.append(_Block(line.indent, _opens_expression(above)))
+        elif above.code.endswith("{") and above.indent == line.indent:
+            blocks.append(_Block(line.indent, is_expression=False, floor=depth))
         block = blocks[-1]
         is_divided = not block.is_expression or above.code[-1] in ",[("
         if is_divided and starts_statement(line.code, above.code):
@@ -109,4 +120,4 @@ def _last_statements(lines: list[CodeLine]) -> list[CodeLine]:
 
 
 def _opens_expression(line: CodeLine) -> bool:
-    return line.balance > 0 and not line.code.endswith(("{", "->", "|"))
+    return line.balance > 0 and not line.code.endswith(("{", ">", "|"))

@@ -5,6 +5,7 @@ import importlib
 import re
 import time
 import warnings
+from collections.abc import Iterator
 from functools import cache
 
 import tree_sitter
@@ -31,17 +32,15 @@ def has_grammar(language: Language | None) -> bool:
 
 
 @cache
-def _dialects(grammar: str) -> list[tree_sitter.Language]:
-    package, *functions = grammar.split()
+def _load(dialect: str) -> tree_sitter.Language:
+    package, _, function = dialect.partition(":")
     module = importlib.import_module(f"tree_sitter_{package}")
-    return [
-        tree_sitter.Language(getattr(module, function)()) for function in functions or ["language"]
-    ]
+    return tree_sitter.Language(getattr(module, function or "language")())
 
 
 def grammar_of(language: Language) -> tree_sitter.Language:
     """For queries. A tree from `Parser.parse` says which dialect it is in, as `tree.language`."""
-    return _dialects(language.grammar)[0]
+    return _load(language.grammar.split()[0])
 
 
 class Parser:
@@ -49,7 +48,6 @@ class Parser:
 
     def __init__(self, language: Language, seconds: float) -> None:
         self._language = language
-        self._dialects = _dialects(language.grammar)
         self._seconds_left = seconds
 
     def parse(self, text: str) -> tree_sitter.Tree:
@@ -97,9 +95,11 @@ class Parser:
                 return reached < end
         return False
 
-    def _likeliest_first(self, text: str) -> list[tree_sitter.Language]:
-        """A second dialect is the one with tags, as TSX is to TypeScript."""
-        return self._dialects[::-1] if "</" in text or "/>" in text else self._dialects
+    def _likeliest_first(self, text: str) -> Iterator[tree_sitter.Language]:
+        dialects = self._language.grammar.split()
+        if dialects[-1].endswith("tsx") and ("</" in text or "/>" in text):
+            dialects.reverse()
+        return map(_load, dialects)
 
     def _parse(self, parser: tree_sitter.Parser, source: bytes) -> tree_sitter.Tree:
         deadline = time.thread_time() + self._seconds_left

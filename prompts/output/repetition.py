@@ -1,4 +1,4 @@
-"""Finds loops: a stretch of text that goes on repeating itself exactly.
+"""Finds loops: a stretch of text that goes on repeating itself, exactly or as a `Series`.
 
 Code repeats honestly too, so how many copies make a loop depends on what is repeated. Lines of
 words need few. Rows of numbers, closing braces and rulers need very many.
@@ -7,12 +7,14 @@ words need few. Rows of numbers, closing braces and rulers need very many.
 import re
 
 from geexmlx.prompts.output.rules import Ending, Verdict
+from geexmlx.prompts.output.series import Series
 
 _LONGEST_UNIT = 2000
 _ANCHOR = 24
 """Every loop is at least this much longer than its unit."""
 _CHECK_EVERY = 8
 _CHAT_PATIENCE = 5  # times as many copies
+_DOTTED_NUMBER = re.compile(r"(?=.*\d)(?=.*\W)[^\s,\\]+")
 _WORD = re.compile(
     r"(?<![\w\\])(?!(?:None|null|NULL|nil|[Tt]rue|[Ff]alse|end)\b)[^\W\d_]|[^\W\d_\x00-\x7f]"
 )
@@ -20,7 +22,7 @@ _WORD = re.compile(
 
 def find_repetition(text: str) -> int | None:
     """The offset at which to cut a loop so that one copy is left, or None if there is no loop."""
-    return _Search().advance(text) or _loop_ending_at(text, len(text))
+    return Loops().find(text) or _loop_ending_at(text, len(text))
 
 
 def _length_of_a_loop(unit: str) -> int:
@@ -28,12 +30,16 @@ def _length_of_a_loop(unit: str) -> int:
     lines = sum(bool(line.strip()) for line in _whole_lines(unit).split("\n"))
     word = _WORD.search(unit * (3 + 8 // len(unit)), len(unit))  # the unit may start mid-word
     if not word or word.start() >= 2 * len(unit) or len(set(unit)) == 1:
+        if _DOTTED_NUMBER.fullmatch(unit):  # as in `1.1.1.1`, which is no table and no ruler
+            return max(32, 12 * len(unit))
         return max(600 if "\n" in unit else 320, 20 * len(unit))
     if "\n" not in unit:
         return max(4 * len(unit), 64 if unit.isascii() else 36)
     if lines == 1:
-        return max(4 * len(unit), 48)
-    return 2 * len(unit) if lines >= 4 and len(unit) >= 240 else max(3 * len(unit), 48)
+        return max(7 * len(unit), 48)
+    if lines >= 4 and len(unit) >= 240:
+        return 2 * len(unit)
+    return max(3 * len(unit), min(5 * len(unit), 240), 48)
 
 
 def _whole_lines(unit: str) -> str:
@@ -60,8 +66,9 @@ def _loop_ending_at(
         needed = _length_of_a_loop(unit)
         if patience > 1:
             needed = min(patience * needed, needed + _LONGEST_UNIT)
-        elif cut_short and "\n" in unit and needed <= 4 * period:
-            needed = 2 * period
+        elif cut_short:
+            is_lines_of_words = "\n" in unit and needed <= 7 * period
+            needed = 2 * period if is_lines_of_words else min(needed, max(96, 12 * period))
         if end - start >= needed:
             return _start_of_copy(text, start, period) + period
         if end - start > 4 * period:  # the longer periods in this run are only its multiples
@@ -112,20 +119,29 @@ class Loops:
         """A chat is `patient`: it may be asked to repeat things, and is not given another try."""
         self._patience = _CHAT_PATIENCE if patient else 1
         self._search = _Search(self._patience)
+        self._series = [] if patient else [Series(of_words=False), Series(of_words=True)]
         self._certain = 0
 
+    def find(self, text: str) -> int | None:
+        cuts = [search.advance(text) for search in (self._search, *self._series)]
+        return min(filter(None, cuts), default=None)
+
     def check(self, text: str) -> Verdict:
-        if cut := self._search.advance(text):
+        if cut := self.find(text):
             return Verdict(cut, "repetition", retry=True)
         while self._certain < len(text):
             floor = max(0, self._certain - _LONGEST_UNIT)
             if text.find(text[self._certain :], floor, len(text) - 1) >= 0:
                 break
             self._certain += 1
-        return Verdict(self._certain)
+        return Verdict(min([self._certain, *(series.certain(text) for series in self._series)]))
 
     def finish(self, text: str, reason: Ending) -> Verdict:
         is_cut_short = reason == "length"
         patience = min(self._patience, 2) if is_cut_short else self._patience
-        cut = _loop_ending_at(text, len(text), patience, cut_short=is_cut_short)
-        return Verdict(cut, "repetition") if cut else Verdict(len(text))
+        if cut := _loop_ending_at(text, len(text), patience, cut_short=is_cut_short):
+            return Verdict(cut, "repetition")
+        if is_cut_short:  # a series that the token limit ended might have gone on for ever
+            cuts = filter(None, (series.loop_start(share=0.5) for series in self._series))
+            return Verdict(min(cuts, default=len(text)))
+        return Verdict(len(text))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from geexmlx.prompts import fit_suggestion
 
-_CLOSER = re.compile(r"[]})]|/?>|</|\{$|(?:end|fi|done|esac|else|elif|elsif|except|finally)\b")
+_CLOSER = re.compile(r"[]})]|/?>|</|(?:end|fi|done|esac|else|elif|elsif|except|finally)\b")
 _PAIR = re.compile(r"""\((?:[^()"'\n]|\([^()"'\n]*\)|"[^()"\n]*"|'[^()'\n]*')++\)""")
 _LONGEST_LINE = 200
 
@@ -69,7 +69,8 @@ def rest_of_statement(name, text, shuffler):
     cursor, start, end = place
     indent, has_body = _indent(text[start:end]), False
     for line in re.compile(r"(?<=\n).*\S").finditer(text, end):
-        is_closer = _CLOSER.match(line[0].lstrip()) and (has_body or line[0].strip() == "{")
+        is_brace = line[0].strip() == "{" and not has_body and text[end - 1] not in ",;"
+        is_closer = is_brace or (has_body and _CLOSER.match(line[0].lstrip()))
         if _indent(line[0]) < indent or (_indent(line[0]) == indent and not is_closer):
             break
         has_body, end = _indent(line[0]) > indent, line.end()
