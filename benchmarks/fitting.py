@@ -1,7 +1,7 @@
 """How often fitting loses a right suggestion, and how long it takes. No model is needed.
 
 Holes are cut in the files under the folders that you name, and the "model" writes each file's true
-remainder. A suggestion is wrong if it lacks the author's line, or runs into the text after the hole.
+remainder. A suggestion is wrong if it lacks the author's line, or runs into the text that is left.
 """
 
 import argparse
@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support.holes import CUTS
 
 KINDS = (
-    ".c .cc .clj .cmake .cs .css .ex .go .h .html .java .js .json .kt .lua .md .php .ps1 .py .rb .rs "
-    ".rst .sh .sql .swift .toml .ts .tsx .vue .xml .yml Dockerfile Makefile"
+    ".c .cc .clj .cmake .cs .css .ex .go .h .html .java .js .json .kt .lua .md .php .ps1 .py .rb "
+    ".rs .rst .sh .sql .swift .toml .ts .tsx .vue .xml .yml Dockerfile Makefile"
 )
 LARGEST_FILE = 300_000
 FEWEST_FILES = 3

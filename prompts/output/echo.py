@@ -8,7 +8,7 @@ from geexmlx.prompts.output.rules import Ending, Verdict
 _MIN_ECHO = 12  # anything shorter may well occur again by right
 _MIN_OPENING_ECHO = 6
 _LONGEST_HEADER = 300
-# At the start of a line, any mark opens a comment in some language. `- language: c` is YAML, though.
+# At the start of a line, any mark opens a comment in some language. But `- language: c` is YAML.
 _COMMENT_START = re.compile(
     r"(?:(?<![^\n])(?!- )[#/;%*!'\"<>({.:-]{1,4}|(?<!\w)(?:#+|//+|/\*+|<!?-{0,2}|--|;+|%+|\(\*)) ?"
 )

@@ -123,7 +123,7 @@ class Loops:
         self._certain = 0
 
     def find(self, text: str) -> int | None:
-        cuts = [search.advance(text) for search in (self._search, *self._series)]
+        cuts = [self._search.advance(text), *(series.advance(text) for series in self._series)]
         return min(filter(None, cuts), default=None)
 
     def check(self, text: str) -> Verdict:
