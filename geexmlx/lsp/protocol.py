@@ -1,11 +1,24 @@
-"""pygls's protocol, with its document store bypassed and every request answered."""
+"""pygls's protocol, with its document store bypassed and every request answered as LSP says."""
 
+import json
 from typing import Any
 
+from cattrs import Converter
 from lsprotocol import types as lsp
-from pygls.exceptions import JsonRpcException, JsonRpcInvalidRequest
+from pygls.exceptions import (
+    JsonRpcException,
+    JsonRpcInvalidRequest,
+    JsonRpcParseError,
+    JsonRpcServerNotInitialized,
+)
+from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 
+STATE_CAPABILITY = "geexState"
+"""Under `experimental`, it asks for `geex/state` notifications."""
+
+# Version 0.1 of our VS Code extension needs those notifications, and is known only by these.
+_FIRST_EXTENSIONS_OPTIONS = {"enabled": False}
 _DOCUMENT_EVENTS = (
     lsp.TEXT_DOCUMENT_DID_OPEN,
     lsp.TEXT_DOCUMENT_DID_CHANGE,
@@ -14,12 +27,18 @@ _DOCUMENT_EVENTS = (
 
 
 class Protocol(LanguageServerProtocol):
+    def __init__(self, server: LanguageServer, converter: Converter) -> None:
+        super().__init__(server, converter)
+        self._is_initialized = False
+
     def _register_builtin_features(self) -> None:
         super()._register_builtin_features()  # type: ignore[no-untyped-call]
         for method in _DOCUMENT_EVENTS:
             del self.fm.builtin_features[method]
 
     def structure_message(self, data: dict[str, Any]) -> Any:
+        if "jsonrpc" in data and data.get("method") == lsp.INITIALIZE:
+            self._mend_capabilities(data.get("params"))
         try:
             return super().structure_message(data)
         except JsonRpcException as error:
@@ -28,8 +47,46 @@ class Protocol(LanguageServerProtocol):
             raise
 
     def handle_message(self, message: Any) -> None:
-        if self._shutdown and hasattr(message, "method") and hasattr(message, "id"):
-            refusal = JsonRpcInvalidRequest("The server is shutting down.")
-            self._send_response(message.id, error=refusal.to_response_error())
-        else:
+        if not hasattr(message, "jsonrpc"):
+            return self._refuse(None, JsonRpcInvalidRequest("This is not a JSON-RPC message."))
+        method = getattr(message, "method", None)
+        is_request = method is not None and hasattr(message, "id")
+        if method == lsp.INITIALIZE:
+            self._is_initialized = True
+        if is_request and self._shutdown:
+            self._refuse(message.id, JsonRpcInvalidRequest("The server is shutting down."))
+        elif self._is_initialized or method == lsp.EXIT:
             super().handle_message(message)
+        elif is_request:  # an early notification is dropped
+            self._refuse(message.id, JsonRpcServerNotInitialized("Send `initialize` first."))
+        return None
+
+    def report_unreadable(self, error: Exception, source: object) -> None:
+        if isinstance(error, json.JSONDecodeError | UnicodeDecodeError | RecursionError):
+            self._refuse(None, JsonRpcParseError("The message is not valid JSON."))
+
+    def _refuse(self, request_id: int | str | None, error: JsonRpcException) -> None:
+        # pygls's own error response leaves a null id out.
+        reason = {"code": error.code, "message": error.message}
+        self._send_data({"jsonrpc": "2.0", "id": request_id, "error": reason})
+
+    def _mend_capabilities(self, params: Any) -> None:
+        capabilities = params.get("capabilities") if isinstance(params, dict) else None
+        if not isinstance(capabilities, dict):
+            return
+        self._drop_unreadable(capabilities)
+        documents = capabilities.get("textDocument")
+        if isinstance(documents, dict) and documents.get("inlineCompletion", {}) is None:
+            documents["inlineCompletion"] = {}  # Emacs writes an empty object as null
+        if params.get("initializationOptions") == _FIRST_EXTENSIONS_OPTIONS:
+            capabilities["experimental"] = {STATE_CAPABILITY: True}
+
+    def _drop_unreadable(self, capabilities: dict[str, Any]) -> None:
+        """A client may be newer than our types. What we cannot read of it, we do not use."""
+        for section, features in capabilities.items():
+            for name in list(features) if isinstance(features, dict) else ():
+                try:
+                    alone = {section: {name: features[name]}}
+                    self._converter.structure(alone, lsp.ClientCapabilities)
+                except Exception:  # cattrs passes on whatever a hook raises
+                    del features[name]

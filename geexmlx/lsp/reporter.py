@@ -8,33 +8,63 @@ from pygls.lsp.server import LanguageServer
 
 from geexmlx import __version__
 from geexmlx.lsp.model_loader import ModelLoader
+from geexmlx.lsp.protocol import STATE_CAPABILITY
 
 STATE_NOTIFICATION = "geex/state"
+
+
+class _ProgressBar:
+    """LSP allows no progress on a token until the client has agreed to it."""
+
+    def __init__(self, server: LanguageServer, task: str, percentage: int) -> None:
+        self._progress, self._token = server.work_done_progress, uuid.uuid4().hex
+        self._latest = task, percentage
+        self._has_begun = self._has_ended = False
+        self._progress.create(self._token, self._begin)
+
+    def update(self, task: str, percentage: int) -> None:
+        if self._has_begun and self._latest != (task, percentage):
+            report = lsp.WorkDoneProgressReport(message=task, percentage=percentage)
+            self._progress.report(self._token, report)
+        self._latest = task, percentage
+
+    def end(self) -> None:
+        self._has_ended = True
+        if self._has_begun:
+            self._progress.end(self._token, lsp.WorkDoneProgressEnd())
+
+    def _begin(self, result: None) -> None:
+        self._has_begun = True
+        task, percentage = self._latest
+        begin = lsp.WorkDoneProgressBegin("geex", message=task, percentage=percentage)
+        self._progress.begin(self._token, begin)
+        if self._has_ended:
+            self.end()
 
 
 class Reporter:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
-        self._token = ""
-        self._reported: tuple[str, int] | None = None
+        self._is_working = False
+        self._bar: _ProgressBar | None = None
 
     def loading(self, loader: ModelLoader, task: str | None, percentage: int) -> None:
-        previous, self._reported = self._reported, (task, percentage) if task else None
-        if not (previous and task):
+        was_working, self._is_working = self._is_working, bool(task)
+        if not (was_working and task) and self._client_wants_state():
             self._server.protocol.notify(STATE_NOTIFICATION, _state(loader))
-        window, progress = self._server.client_capabilities.window, self._server.work_done_progress
-        if previous == self._reported or not (window and window.work_done_progress):
-            return
-        if previous is None:
-            self._token = uuid.uuid4().hex
-            progress.create(self._token)
-            begin = lsp.WorkDoneProgressBegin("geex", message=task, percentage=percentage)
-            progress.begin(self._token, begin)
-        elif task:
-            report = lsp.WorkDoneProgressReport(message=task, percentage=percentage)
-            progress.report(self._token, report)
-        else:
-            progress.end(self._token, lsp.WorkDoneProgressEnd())
+        window = self._server.client_capabilities.window
+        if self._bar and task:
+            self._bar.update(task, percentage)
+        elif self._bar:
+            self._bar.end()
+            self._bar = None
+        elif task and window and window.work_done_progress:
+            self._bar = _ProgressBar(self._server, task, percentage)
+
+    def _client_wants_state(self) -> bool:
+        """Some editors warn their user of any notification that they do not know."""
+        experimental = self._server.client_capabilities.experimental
+        return isinstance(experimental, dict) and bool(experimental.get(STATE_CAPABILITY))
 
     def status(self, loader: ModelLoader, last: dict[str, Any] | None) -> dict[str, Any]:
         """The whole goes to the caller, and one line to the user."""

@@ -6,12 +6,14 @@ import os
 import re
 import threading
 from contextlib import suppress
+from typing import cast
 
 from lsprotocol import types as lsp
 from pygls.io_ import StdoutWriter, run_async
 
 from geexmlx.errors import GeexError
 from geexmlx.lsp.model_loader import Connect
+from geexmlx.lsp.protocol import Protocol
 from geexmlx.lsp.server import Server
 from geexmlx.service.connect import connect
 from geexmlx.settings.values import Settings
@@ -66,7 +68,8 @@ async def _serve(server: Server) -> int:
     logging.getLogger("geexmlx").addHandler(_EditorMessages(server))
     threading.Thread(target=read_input, daemon=True).start()
     try:
-        await run_async(threading.Event(), reader, server.protocol, logging.getLogger("pygls"))
+        protocol, log = cast(Protocol, server.protocol), logging.getLogger("pygls")
+        await run_async(threading.Event(), reader, protocol, log, protocol.report_unreadable)
     except asyncio.IncompleteReadError:
         pass
     except SystemExit as request:  # pygls's answer to `exit`, or SIGTERM

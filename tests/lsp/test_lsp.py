@@ -80,6 +80,7 @@ def bridge(converted, monkeypatch):
     with ExitStack() as running:
         yield start
     for client in clients:
+        client.replies.pop(None, None)  # the errors for messages that had no readable id
         assert not client.garbage and all(len(each) == 1 for each in client.replies.values())
 
 

@@ -7,19 +7,28 @@ import threading
 import time
 from collections import defaultdict
 
-INLINE = {"textDocument": {"inlineCompletion": {}}, "window": {"workDoneProgress": True}}
+INLINE = {
+    "textDocument": {"inlineCompletion": {}},
+    "window": {"workDoneProgress": True},
+    "experimental": {"geexState": True},
+}
 
 
 class Client:
-    def __init__(self, command, capabilities=INLINE, options=None):
+    def __init__(self, command, capabilities=INLINE, options=None, *, initialize=True):
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.replies = defaultdict(list)
         self.notifications = []
         self.garbage = []
+        self.answers_requests = True
         self._ids = itertools.count(1)
         self._arrived = threading.Condition()
         self._writing = threading.Lock()
         threading.Thread(target=self._read, daemon=True).start()
+        if initialize:
+            self.initialize(capabilities, options)
+
+    def initialize(self, capabilities=INLINE, options=None):
         parameters = {"processId": None, "rootUri": None, "capabilities": capabilities}
         reply = self.call("initialize", parameters | {"initializationOptions": options})
         self.capabilities = reply["capabilities"]
@@ -44,7 +53,7 @@ class Client:
 
     def _receive(self, message):
         message["at"] = time.perf_counter()
-        if "method" in message and "id" in message:
+        if "method" in message and "id" in message and self.answers_requests:
             self.send({"id": message["id"], "result": None})
         with self._arrived:
             (self.notifications if "method" in message else self.replies[message["id"]]).append(

@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import * as vscode from "vscode";
-import { LanguageClient, State as ClientState } from "vscode-languageclient/node";
+import { LanguageClient, State as ClientState, type StaticFeature } from "vscode-languageclient/node";
 import { findGeex } from "./locate";
 
 interface State {
@@ -13,6 +13,15 @@ interface State {
 const ICONS = { "not loaded": "sparkle", loading: "loading~spin", ready: "sparkle", failed: "warning" };
 const NOT_FOUND =
   "The geex program was not found. Run `pipx install .` in geexmlx's folder, or set geex.path.";
+
+const ASK_FOR_STATE: StaticFeature = {
+  fillClientCapabilities(capabilities) {
+    capabilities.experimental = { ...capabilities.experimental, geexState: true };
+  },
+  initialize() {},
+  getState: () => ({ kind: "static" }),
+  clear() {},
+};
 
 let client: LanguageClient | undefined;
 let state: State | undefined;
@@ -65,6 +74,7 @@ async function start(keys: string[]): Promise<void> {
       outputChannel: output,
     },
   );
+  client.registerFeature(ASK_FOR_STATE);
   client.onDidChangeState(({ newState }) => {
     if (newState === ClientState.Running) void sendSettings(keys);
   });
