@@ -1,6 +1,6 @@
 """The one door to a model, wherever it runs. Every front end goes through a `Service`."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Protocol
@@ -95,6 +95,11 @@ class Service(Protocol):
         `priority` defaults to `usual_priority`. Requests are shared fairly among `client`s. The
         request that it `replaces` is cancelled first, so that its cache passes to this one.
         """
+
+    def tokenize(self, text: str, *, has_markers: bool = False) -> list[int]:
+        """With no prefix tokens. `has_markers` is as in `Raw`."""
+
+    def detokenize(self, token_ids: Sequence[int]) -> str: ...
 
     def running(self) -> int:
         """How many requests have a share of the model now."""

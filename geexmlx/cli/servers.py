@@ -32,7 +32,7 @@ def serve(
         list[str] | None, typer.Option(help="Another name by which clients reach this server.")
     ] = None,
 ) -> None:
-    """Serve OpenAI's API, llama.cpp's /infill and a page to try the model, over HTTP."""
+    """Serve the APIs of OpenAI, llama.cpp and Ollama, and a page to try the model."""
     from geexmlx.server.app import build_app, listen, run
     from geexmlx.server.guard import Access
 

@@ -17,9 +17,10 @@ from starlette.routing import Route
 
 from geexmlx.api.service import Service
 from geexmlx.errors import GeexError
-from geexmlx.server import infill, native, openai
+from geexmlx.server import llama_cpp, native, ollama, openai
 from geexmlx.server.admission import IN_HAND
 from geexmlx.server.guard import Access, Guard
+from geexmlx.server.metrics import CountRequests
 from geexmlx.server.replies import HttpError, error_response, json_response
 from geexmlx.server.state import State, state_of
 
@@ -43,11 +44,19 @@ async def _page(request: Request) -> Response:
     return Response((files(__package__) / "page" / name).read_bytes(), 200, _PAGE_HEADERS, kind)
 
 
-async def _health(request: Request) -> Response:
-    state = state_of(request)
+def _load(state: State) -> dict[str, int]:
     in_hand = len(state.admission)
     running = min(state.service.running(), in_hand)
-    return json_response({"status": "ok", "running": running, "waiting": in_hand - running})
+    return {"running": running, "waiting": in_hand - running}
+
+
+async def _health(request: Request) -> Response:
+    return json_response({"status": "ok", **_load(state_of(request))})
+
+
+async def _metrics(request: Request) -> Response:
+    state = state_of(request)
+    return state.metrics.response(_load(state))
 
 
 async def _explain(request: Request, error: Exception) -> Response:
@@ -56,17 +65,29 @@ async def _explain(request: Request, error: Exception) -> Response:
             error.status_code, "unknown_route", f"{error.detail}. See docs/server.md."
         )
     assert isinstance(error, GeexError)
-    return error_response(error)
+    return error_response(error, request.scope["path"])
 
 
 ROUTES = (
     *(Route(path, _page) for path in _PAGE),
     Route("/health", _health),
+    Route("/metrics", _metrics),
     Route("/v1/models", openai.models),
     Route("/v1/models/{name:path}", openai.models),
     Route("/v1/completions", openai.completions, methods=["POST"]),
     Route("/v1/chat/completions", openai.chat_completions, methods=["POST"]),
-    Route("/infill", infill.infill, methods=["POST"]),
+    Route("/v1/fim/completions", openai.fim_completions, methods=["POST"]),
+    Route("/infill", llama_cpp.infill, methods=["POST"]),
+    Route("/completion", llama_cpp.completion, methods=["POST"]),
+    Route("/props", llama_cpp.properties),
+    Route("/tokenize", llama_cpp.tokenize, methods=["POST"]),
+    Route("/detokenize", llama_cpp.detokenize, methods=["POST"]),
+    Route("/apply-template", llama_cpp.apply_template, methods=["POST"]),
+    Route("/api/generate", ollama.generate, methods=["POST"]),
+    Route("/api/chat", ollama.chat, methods=["POST"]),
+    Route("/api/tags", ollama.tags),
+    Route("/api/show", ollama.show, methods=["POST"]),
+    Route("/api/version", ollama.version),
     Route("/geex/model", native.describe_model),
     Route("/geex/complete", native.complete, methods=["POST"]),
     Route("/geex/write", native.write_program, methods=["POST"]),
@@ -77,12 +98,13 @@ ROUTES = (
 
 
 def build_app(service: Service, access: Access) -> Starlette:
+    state = State(service)
     app = Starlette(
         routes=ROUTES,
-        middleware=[Middleware(Guard, access)],
+        middleware=[Middleware(CountRequests, state.metrics, ROUTES), Middleware(Guard, access)],
         exception_handlers={GeexError: _explain, HTTPException: _explain},
     )
-    app.state.shared = State(service)
+    app.state.shared = state
     return app
 
 

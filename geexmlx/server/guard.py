@@ -74,5 +74,5 @@ class Guard:
         try:
             self._access.check(scope["path"], Headers(scope=scope))
         except HttpError as refusal:
-            respond = error_response(refusal)
+            respond = error_response(refusal, scope["path"])
         await respond(scope, receive, send)

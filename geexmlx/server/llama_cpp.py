@@ -1,8 +1,6 @@
-"""llama.cpp's /infill, as llama.vim and llama.vscode use it. It works for any model."""
+"""llama.cpp's routes, as llama.vim, llama.vscode and their like use them. They suit any model."""
 
-import re
 import threading
-from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,15 +8,26 @@ from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
+from geexmlx import __version__
+from geexmlx.api.options import SUGGESTION_TOKENS, read_options
+from geexmlx.api.requests import Chat, Raw, Suggest
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle, ModelInfo
-from geexmlx.prompts.language.lookup import language_of_file
-from geexmlx.server.parameters import Parameters
-from geexmlx.server.replies import event, read_body, to_json
+from geexmlx.server.parameters import ClientParameters
+from geexmlx.server.replies import event, json_response, read_body, to_json
 from geexmlx.server.responding import Chunks, ModelResponse
 from geexmlx.server.state import state_of
+from geexmlx.server.translation import cursor_request, prompt_request
 from geexmlx.text.textfile import with_lf
-from geexmlx.workspace.privacy import Label
+
+_MAX_TOKENIZED_CHARACTERS = 1 << 20
+
+
+class _Body(ClientParameters):
+    n_indent: int = 0
+    t_max_predict_ms: float = 0
+    response_fields: list[str] = Field(default_factory=list)
+    language: str | None = None
 
 
 class _Extra(BaseModel):
@@ -26,71 +35,95 @@ class _Extra(BaseModel):
     filename: str | None = None
 
 
-class _Body(Parameters):
+class _InfillBody(_Body):
     input_prefix: str
     input_suffix: str
     prompt: str = ""
     input_extra: list[_Extra] = Field(default_factory=list, max_length=256)
-    n_predict: int = 128
-    n_indent: int = 0
-    t_max_predict_ms: float = 0
-    response_fields: list[str] = Field(default_factory=list)
-    language: str | None = None
 
-    def likely_language(self) -> str | None:
-        """The plugins do not name the current file, but its neighbours are usually of its kind."""
-        found = (language_of_file(extra.filename or "") for extra in reversed(self.input_extra))
-        text = self.input_prefix[-4000:] + self.input_suffix[:4000]
-        braces, colons = (len(re.findall(rf"(?m){end}\r?$", text)) for end in ("[{;]", ":"))
-        unlikely = ""
-        if braces > 2 * colons:
-            unlikely = "indentation"
-        elif colons > 2 * braces + 1:
-            unlikely = "braces"
-        names = Counter(each.name for each in found if each and each.blocks != unlikely)
-        return self.language or next((name for name, _ in names.most_common(1)), None)
+
+class _CompletionBody(_Body):
+    prompt: str | list[int]
+    raw: bool = False
+
+
+class _TokenizeBody(BaseModel):
+    content: str = Field("", max_length=_MAX_TOKENIZED_CHARACTERS)
+    parse_special: bool = True
+    with_pieces: bool = False
+
+
+class _DetokenizeBody(BaseModel):
+    tokens: list[int] = Field(default_factory=list)
+
+
+class _TemplateBody(BaseModel):
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None = None
 
 
 async def infill(request: Request) -> Response:
-    body, state = await read_body(request, _Body), state_of(request)
-    options = body.options(body.n_predict if body.n_predict >= 0 else None)
+    body, state = await read_body(request, _InfillBody), state_of(request)
 
     def write(response: ModelResponse) -> Chunks:
-        context = [(Label(extra.filename or "snippet"), extra.text) for extra in body.input_extra]
-        asked = state.documents.suggest(
-            body.input_prefix + body.prompt,
-            body.input_suffix,
-            body.likely_language(),
-            context=context,
-        )
-        yield from _chunks(body, response.submit(asked, options), state.service.describe())
+        others = [(extra.filename or "snippet", extra.text) for extra in body.input_extra]
+        prefix = body.input_prefix + body.prompt
+        asked = cursor_request(state, prefix, body.input_suffix, body.language, others=others)
+        whole_lines = with_lf(body.input_prefix).partition("\n")[2]
+        yield from _answer(response, body, asked, whole_lines, state.service.describe())
 
     return ModelResponse(request, write, body.framing, body.user)
 
 
-def _chunks(body: _Body, stream: Handle, model: ModelInfo) -> Chunks:
-    """A suggestion comes a whole line at a time, so stopping it loses no part of one."""
-    text, sent = "", 0
-    deadline = threading.Timer(min(body.t_max_predict_ms / 1000, 3600), stream.cancel)
+async def completion(request: Request) -> Response:
+    body, state = await read_body(request, _CompletionBody), state_of(request)
+
+    def write(response: ModelResponse) -> Chunks:
+        prompt = body.prompt if isinstance(body.prompt, str) else tuple(body.prompt)
+        asked = prompt_request(state, prompt, body.language, untouched=body.raw)
+        prefix = asked.prefix if isinstance(asked, Suggest) else ""
+        whole_lines = prefix.partition("\n")[2].rpartition("\n")[0]
+        yield from _answer(response, body, asked, whole_lines, state.service.describe())
+
+    return ModelResponse(request, write, body.framing, body.user)
+
+
+def _answer(
+    response: ModelResponse, body: _Body, asked: Raw | Suggest, whole_lines: str, model: ModelInfo
+) -> Chunks:
+    """The reply says that it was truncated if the prompt lacks any of `whole_lines`."""
+    stream = response.submit(asked, body.options(body.token_limit(SUGGESTION_TOKENS)))
+    content = ""
+    for piece in _within_limits(stream, body, is_by_lines=isinstance(asked, Suggest)):
+        if body.stream:
+            yield event({"content": piece, "stop": False})
+        else:
+            content += piece
+    done = stream.result()
+    reply = _reply(content, done, model) | {"truncated": whole_lines not in done.prompt}
+    reply = _only(body.response_fields, reply)
+    yield event(reply) if body.stream else to_json(reply)
+
+
+def _within_limits(stream: Handle, body: _Body, *, is_by_lines: bool) -> Chunks:
+    """Applies `n_indent`, and `t_max_predict_ms`, which never cuts a line short."""
+    text, sent, is_late = "", 0, threading.Event()
+    on_deadline = stream.cancel if is_by_lines else is_late.set
+    deadline = threading.Timer(min(body.t_max_predict_ms / 1000, 3600), on_deadline)
     with ExitStack() as cleanup:
         for piece in stream:
             if not text and body.t_max_predict_ms > 0:
                 deadline.start()
                 cleanup.callback(deadline.cancel)
-            text += piece
+            ends_late = is_late.is_set() and "\n" in piece
+            text += piece[: piece.index("\n") + 1] if ends_late else piece
             kept = _within_indent(text, body.n_indent)
-            if len(kept) < len(text):
-                stream.cancel()
-            if body.stream and len(kept) > sent:
-                yield event({"content": kept[sent:], "stop": False})
+            if len(kept) > sent:
+                yield kept[sent:]
                 sent = len(kept)
-        reply = _reply(_within_indent(text, body.n_indent)[sent:], stream.result(), model)
-    reply["truncated"] = with_lf(body.input_prefix).partition("\n")[2] not in stream.result().prompt
-    if body.response_fields:
-        sections = {key: part for key, part in reply.items() if isinstance(part, dict)}
-        flat = reply | {f"{key}/{k}": v for key, part in sections.items() for k, v in part.items()}
-        reply = {name: flat[name] for name in body.response_fields if name in flat}
-    yield event(reply) if body.stream else to_json(reply)
+            if ends_late or len(kept) < len(text):
+                stream.cancel()
+                return
 
 
 def _within_indent(text: str, indent: int) -> str:
@@ -99,6 +132,15 @@ def _within_indent(text: str, indent: int) -> str:
         if line.strip() and len(line) - len(line.lstrip()) < indent:
             return "\n".join(lines[:count]).rstrip()
     return text
+
+
+def _only(names: list[str], reply: dict[str, Any]) -> dict[str, Any]:
+    """A name such as `timings/prompt_n` stays a flat key, slash and all."""
+    if not names:
+        return reply
+    sections = {key: part for key, part in reply.items() if isinstance(part, dict)}
+    flat = reply | {f"{key}/{k}": v for key, part in sections.items() for k, v in part.items()}
+    return {name: flat[name] for name in names if name in flat}
 
 
 def _reply(content: str, done: Completion, model: ModelInfo) -> dict[str, Any]:
@@ -130,3 +172,53 @@ def _reply(content: str, done: Completion, model: ModelInfo) -> dict[str, Any]:
             **pace("predicted", usage.completion_tokens, done.timings.generation_seconds),
         },
     }
+
+
+async def properties(request: Request) -> Response:
+    model = state_of(request).service.describe()
+    return json_response(
+        {
+            "default_generation_settings": {
+                "n_ctx": model.context_length,
+                "params": {"n_predict": SUGGESTION_TOKENS, "temperature": 0.0},
+            },
+            "total_slots": 1,  # `id_slot` is ignored: a request finds its cache by its tokens
+            "model_alias": model.name,
+            "model_path": model.name,  # the folder's path is not a client's business
+            "modalities": {"vision": False, "audio": False},
+            "build_info": f"geexmlx {__version__}",
+        }
+    )
+
+
+async def tokenize(request: Request) -> Response:
+    body, service = await read_body(request, _TokenizeBody), state_of(request).service
+
+    def write(response: ModelResponse) -> Chunks:
+        ids = service.tokenize(body.content, has_markers=body.parse_special)
+        if not body.with_pieces:
+            yield to_json({"tokens": ids})
+            return
+        pieces = {token: service.detokenize([token]) for token in set(ids)}
+        yield to_json({"tokens": [{"id": token, "piece": pieces[token]} for token in ids]})
+
+    return ModelResponse(request, write, "application/json")
+
+
+async def detokenize(request: Request) -> Response:
+    body, service = await read_body(request, _DetokenizeBody), state_of(request).service
+
+    def write(response: ModelResponse) -> Chunks:
+        yield to_json({"content": service.detokenize(body.tokens)})
+
+    return ModelResponse(request, write, "application/json")
+
+
+async def apply_template(request: Request) -> Response:
+    body, service = await read_body(request, _TemplateBody), state_of(request).service
+
+    def write(response: ModelResponse) -> Chunks:
+        prompt = service.prompt(Chat(body.messages, body.tools), read_options({}, None))
+        yield to_json({"prompt": prompt})
+
+    return ModelResponse(request, write, "application/json")

@@ -1,4 +1,4 @@
-"""OpenAI's /v1/completions, /v1/chat/completions and /v1/models."""
+"""OpenAI's /v1/completions, /v1/chat/completions and /v1/models, and Mistral's infill route."""
 
 import json
 import time
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -16,23 +16,22 @@ from geexmlx.api.requests import Chat, Raw
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle
 from geexmlx.errors import RequestError
-from geexmlx.server.parameters import Parameters
-from geexmlx.server.replies import event, json_response, read_body, to_json
+from geexmlx.server.parameters import ClientParameters
+from geexmlx.server.replies import HttpError, event, json_response, read_body, to_json
 from geexmlx.server.responding import Chunks, ModelResponse
 from geexmlx.server.state import state_of
+from geexmlx.server.translation import Prompt, cursor_request, prompt_request
 
 _MAX_CHOICES = 8
 
 
-class _Body(Parameters):
-    max_tokens: int | None = None
-    max_completion_tokens: int | None = None
+class _Body(ClientParameters):
     n: Annotated[int, Field(ge=1, le=_MAX_CHOICES)] | None = None
     stream_options: dict[str, Any] | None = None
 
-    def token_limit(self, default: int) -> int:
-        limits = (self.max_completion_tokens, self.max_tokens, default)
-        return next(limit for limit in limits if limit is not None)
+    @property
+    def streams_usage(self) -> bool:
+        return bool(self.stream and (self.stream_options or {}).get("include_usage"))
 
 
 class _CompletionBody(_Body):
@@ -40,11 +39,19 @@ class _CompletionBody(_Body):
     suffix: str | None = None
     echo: bool | None = None
     language: str | None = None
+    raw: bool | None = None
 
-    def prompts(self) -> list[str | tuple[int, ...]]:
+    def prompts(self) -> list[Prompt]:
         is_one = isinstance(self.prompt, str) or all(isinstance(item, int) for item in self.prompt)
         prompts: Sequence[Any] = [self.prompt] if is_one else self.prompt
         return [prompt if isinstance(prompt, str) else tuple(prompt) for prompt in prompts]
+
+
+class _FimBody(_Body):
+    prompt: str
+    suffix: str | None = None
+    language: str | None = None
+    seed: int | None = Field(None, validation_alias=AliasChoices("random_seed", "seed"))
 
 
 class _ChatBody(_Body):
@@ -64,8 +71,12 @@ class _Reply:
     created: int = field(default_factory=lambda: int(time.time()))
 
     def envelope(self, choices: list[dict[str, Any]], **more: object) -> dict[str, Any]:
-        kind = self.kind + ".chunk" * (self.kind == "chat.completion" and bool(self.body.stream))
+        kind = self.kind
+        if kind == "chat.completion" and self.body.stream:
+            kind = "chat.completion.chunk"
         head = {"id": self.id, "object": kind, "created": self.created, "model": self.model}
+        if self.body.streams_usage:
+            more.setdefault("usage", None)
         return {**head, "choices": [{**choice, "logprobs": None} for choice in choices], **more}
 
     def chunks(
@@ -93,7 +104,7 @@ class _Reply:
         if not self.body.stream:
             yield to_json(self.envelope(choices, usage=usage))
             return
-        if (self.body.stream_options or {}).get("include_usage"):
+        if self.body.streams_usage:
             yield event(self.envelope([], usage=usage))
         yield "data: [DONE]\n\n"
 
@@ -131,9 +142,10 @@ async def completions(request: Request) -> Response:
         return state.service.prompt(Raw(prompt), options[index])
 
     def submit(response: ModelResponse, index: int) -> Handle:
-        if body.suffix is None:  # Continue and Zed write the infill markers themselves
-            return response.submit(Raw(prompts[index], has_markers=True), options[index])
-        asked = state.documents.suggest(text_of(index), body.suffix, body.language)
+        if body.suffix is None or body.raw:
+            asked = prompt_request(state, prompts[index], body.language, untouched=bool(body.raw))
+        else:
+            asked = cursor_request(state, text_of(index), body.suffix, body.language)
         return response.submit(asked, options[index])
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:
@@ -147,6 +159,23 @@ async def completions(request: Request) -> Response:
     return ModelResponse(request, write, body.framing, body.user)
 
 
+async def fim_completions(request: Request) -> Response:
+    """Mistral answers in the shape of a chat. Some of its clients read `text` instead."""
+    body, state = await read_body(request, _FimBody), state_of(request)
+    options = body.options(body.token_limit(SUGGESTION_TOKENS))
+
+    def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:
+        message = {"role": "assistant", "content": text}
+        return {"delta" if body.stream else "message": message, "text": text}
+
+    def write(response: ModelResponse) -> Chunks:
+        asked = cursor_request(state, body.prompt, body.suffix or "", body.language)
+        reply = _Reply(body, state.service.describe().name, "chat.completion")
+        yield from reply.chunks([response.submit(asked, options)], content)
+
+    return ModelResponse(request, write, body.framing, body.user)
+
+
 async def chat_completions(request: Request) -> Response:
     body = await read_body(request, _ChatBody)
     model = state_of(request).service.describe()
@@ -154,7 +183,7 @@ async def chat_completions(request: Request) -> Response:
     tools = None if body.tool_choice == "none" else body.tools
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:
-        message: dict[str, Any] = {"role": "assistant"} if is_first else {}
+        message: dict[str, Any] = {"role": "assistant", "refusal": None} if is_first else {}
         message["content"] = text
         if done and done.tool_calls:
             message["content"] = text or None
@@ -182,5 +211,7 @@ async def chat_completions(request: Request) -> Response:
 
 async def models(request: Request) -> Response:
     name = state_of(request).service.describe().name
+    if request.path_params.get("name", name) != name:
+        raise HttpError(404, "model_not_found", f"This server has only the model {name}.")
     entry = {"id": name, "object": "model", "created": 0, "owned_by": "geexmlx"}
     return json_response(entry if request.path_params else {"object": "list", "data": [entry]})

@@ -65,3 +65,18 @@ class Parameters(BaseModel):
             stop=list(filter(None, self.stops)),
         )
         return read_options(keywords, max_tokens)
+
+
+class ClientParameters(Parameters):
+    """Clients mix the two protocols' names for the token limit, so each route takes them all."""
+
+    max_completion_tokens: int | None = None
+    max_tokens: int | None = None
+    n_predict: int | None = None
+
+    def token_limit(self, default: int | None) -> int | None:
+        """None fills the context."""
+        if self.n_predict is not None:
+            return self.n_predict if self.n_predict >= 0 else None
+        limits = (self.max_completion_tokens, self.max_tokens)
+        return next((limit for limit in limits if limit is not None), default)

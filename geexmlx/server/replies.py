@@ -1,4 +1,4 @@
-"""Reading requests, and errors in OpenAI's shape."""
+"""Reading requests, and errors in OpenAI's shape, or under /api in Ollama's."""
 
 import json
 from typing import Any, TypeVar
@@ -29,11 +29,15 @@ def json_response(content: object, status: int = 200, **headers: str) -> Respons
     return Response(to_json(content), status, headers, "application/json")
 
 
+def line(content: object) -> str:
+    return f"{to_json(content)}\n"
+
+
 def event(content: object) -> str:
     return f"data: {to_json(content)}\n\n"
 
 
-def describe(error: GeexError) -> tuple[int, dict[str, Any]]:
+def describe(error: GeexError, path: str) -> tuple[int, dict[str, Any]]:
     if isinstance(error, HttpError):
         status, code = error.status, error.code
     elif isinstance(error, RequestError):
@@ -41,12 +45,14 @@ def describe(error: GeexError) -> tuple[int, dict[str, Any]]:
         code = "context_length_exceeded" if isinstance(error, ContextError) else "invalid_value"
     else:
         status, code = 503, "model_failed"
+    if path.startswith("/api/"):
+        return status, {"error": str(error)}
     kind = "invalid_request_error" if status < 500 else "server_error"
     return status, {"error": {"message": str(error), "type": kind, "param": None, "code": code}}
 
 
-def error_response(error: GeexError) -> Response:
-    status, content = describe(error)
+def error_response(error: GeexError, path: str) -> Response:
+    status, content = describe(error, path)
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(status, {})
     return json_response(content, status, **headers)
 

@@ -13,7 +13,7 @@ from geexmlx.api import requests
 from geexmlx.api.options import Options
 from geexmlx.api.service import Handle, Priority
 from geexmlx.errors import GeexError
-from geexmlx.server.replies import describe, error_response, event, to_json
+from geexmlx.server.replies import describe, error_response, event, line
 from geexmlx.server.state import client_of, state_of
 
 Chunks = Generator[str, None, None]
@@ -45,6 +45,7 @@ class ModelResponse(Response):
         handle = self._state.service.submit(
             request, options, priority=priority, client=self._client, replaces=replaces
         )
+        handle = self._state.metrics.watched(handle)
         self._handles.append(handle)
         if self._is_stopped:
             handle.cancel()
@@ -80,10 +81,10 @@ class ModelResponse(Response):
                     await self._send(send, chunk)
         except GeexError as error:
             if not self._has_started:
-                return await error_response(error)(scope, receive, send)
-            content = describe(error)[1]
+                return await error_response(error, scope["path"])(scope, receive, send)
+            content = describe(error, scope["path"])[1]
             is_event = self._framing == "text/event-stream"
-            await self._send(send, event(content) if is_event else f"{to_json(content)}\n")
+            await self._send(send, event(content) if is_event else line(content))
         return await send({"type": "http.response.body"})
 
     async def _send(self, send: Send, chunk: str) -> None:

@@ -6,6 +6,7 @@ from starlette.requests import Request
 
 from geexmlx.api.service import Handle, Service
 from geexmlx.server.admission import Admission
+from geexmlx.server.metrics import Metrics
 from geexmlx.service.documents import DocumentReader
 
 
@@ -14,6 +15,7 @@ class State:
     service: Service
     documents: DocumentReader = field(default_factory=DocumentReader)
     admission: Admission = field(default_factory=Admission)
+    metrics: Metrics = field(default_factory=Metrics)
     steerable: dict[tuple[str, str], Handle] = field(default_factory=dict)
     """The requests under way that their senders gave an id, by sender and id."""
 

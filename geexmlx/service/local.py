@@ -1,7 +1,7 @@
 """The `Service` of a model that is loaded in this process."""
 
 import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -111,6 +111,12 @@ class LocalService:
         ticket = self.scheduler.ticket(generation, priority, client)
         answering = Answering(task, options, self.tokenizer, ticket, self._try_again)
         return Handle(answering.pieces(), answering)
+
+    def tokenize(self, text: str, *, has_markers: bool = False) -> list[int]:
+        return self._builder.tokenize(text, has_markers=has_markers)
+
+    def detokenize(self, token_ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(token_ids)
 
     def running(self) -> int:
         return self.scheduler.running

@@ -17,6 +17,7 @@ from geexmlx.prompts.chat.styles import CHAT_STYLES, ChatStyle
 from geexmlx.prompts.chat.tools import Reply
 from geexmlx.prompts.cursor.formats import document_prompt
 from geexmlx.prompts.cursor.infill import infill_format
+from geexmlx.prompts.cursor.marked import INFILL_MARKERS
 from geexmlx.prompts.cursor.pipeline import suggestion_output
 from geexmlx.prompts.output.echo import Echo, NextFile, later_echoes
 from geexmlx.prompts.output.repetition import Loops
@@ -82,6 +83,13 @@ class PromptBuilder:
             case Raw():
                 return self._raw(request, options)
 
+    def tokenize(self, text: str, *, has_markers: bool) -> list[int]:
+        ids: list[int] = []
+        for part in self._with_markers(text) if has_markers else [text]:
+            is_control = isinstance(part, Control)
+            ids += [self._controls[part]] if is_control else self.tokenizer.encode(part)
+        return ids
+
     def forget(self) -> None:
         self._count.cache_clear()
 
@@ -133,7 +141,7 @@ class PromptBuilder:
         return Task(text, ids, new_output, heals=request.heals, starts_text=not text)
 
     def _with_markers(self, text: str) -> Parts:
-        names = [name for name in self._controls if name.startswith("<|")]
+        names = [name for name in self._controls if name.startswith("<|") or name in INFILL_MARKERS]
         if not names:
             return [text]
         pieces = enumerate(re.split(f"({'|'.join(map(re.escape, names))})", text))

@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
@@ -59,6 +59,13 @@ class RemoteService:
         if options.cancel is not None:
             threading.Thread(target=control.watch, args=[options.cancel], daemon=True).start()
         return Handle(control.pieces(events), control)
+
+    def tokenize(self, text: str, *, has_markers: bool = False) -> list[int]:
+        body = {"content": text, "parse_special": has_markers}
+        return list(self._connections.call("/tokenize", body)["tokens"])
+
+    def detokenize(self, token_ids: Sequence[int]) -> str:
+        return str(self._connections.call("/detokenize", {"tokens": list(token_ids)})["content"])
 
     def running(self) -> int:
         return int(self._connections.call("/health")["running"])

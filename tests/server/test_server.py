@@ -1,6 +1,5 @@
 """A real server and model under the official client, and a scripted one under load."""
 
-import http.client
 import json
 import shutil
 import signal
@@ -9,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 from support.commands import geex, serving
+from support.http_client import fetch, official, send
 from support.scripted import says
 from support.servers import serving_scripted
 from support.waiting import eventually
@@ -38,22 +38,6 @@ def url(trained):
 def local(trained):
     with geexmlx.load(trained("smollm2-135m"), backend="cpu") as model:
         yield model
-
-
-def official(url, key="none"):
-    return openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0)
-
-
-def send(url, path, body=None, **headers):
-    connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
-    data = body if isinstance(body, bytes | None) else json.dumps(body)
-    connection.request("GET" if body is None else "POST", path, data, headers)
-    return connection
-
-
-def fetch(url, path, body=None, **headers):
-    response = send(url, path, body, **headers).getresponse()
-    return response.status, response.read().decode()
 
 
 def test_completions_equal_the_local_models(url, local):
