@@ -5,7 +5,6 @@ import logging
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from importlib.resources import files
 
 import uvicorn
 from starlette.applications import Starlette
@@ -21,6 +20,7 @@ from geexmlx.server import llama_cpp, native, ollama, openai
 from geexmlx.server.admission import IN_HAND
 from geexmlx.server.guard import Access, Guard
 from geexmlx.server.metrics import CountRequests
+from geexmlx.server.page_files import page_file
 from geexmlx.server.replies import HttpError, error_response, json_response
 from geexmlx.server.state import State, state_of
 
@@ -28,20 +28,6 @@ log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 30
 _KEEP_ALIVE_SECONDS = 300  # so that a pause in typing costs no new connection
-_PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
-
-
-async def _page(request: Request) -> Response:
-    name, kind = _PAGE[request.scope["path"]]
-    return Response((files(__package__) / "page" / name).read_bytes(), 200, _PAGE_HEADERS, kind)
 
 
 def _load(state: State) -> dict[str, int]:
@@ -69,7 +55,7 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 ROUTES = (
-    *(Route(path, _page) for path in _PAGE),
+    *(Route(path, page_file) for path in ("/", "/page.css", "/page.js", "/page/{module}")),
     Route("/health", _health),
     Route("/metrics", _metrics),
     Route("/v1/models", openai.models),

@@ -12,9 +12,10 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from geexmlx.errors import RequestError
+from geexmlx.server import page_files
 from geexmlx.server.replies import HttpError, error_response
 
-PUBLIC_PATHS = ("/", "/health", "/page.css", "/page.js")
+PUBLIC_PATHS = ("/health", *page_files.FILES)
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -21,7 +21,9 @@ from geexmlx.api.options import (
 from geexmlx.api.requests import Raw, Write, request_from_json
 from geexmlx.api.results import Stream
 from geexmlx.api.service import Priority
+from geexmlx.prompts.language.lookup import require_language
 from geexmlx.prompts.language.table import LANGUAGES
+from geexmlx.prompts.write.spotting import request_before
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import json_response, read_body, to_json
 from geexmlx.server.responding import Chunks, ModelResponse
@@ -72,6 +74,8 @@ class _CompleteBody(_Body):
     name: str | None = None
     context: dict[str, str] = Field(default_factory=dict, max_length=256)
     raw: bool = False
+    spot_requests: bool = False
+    """If the prefix ends in a request for code, the only line of the reply describes that."""
     max_tokens: int | None = SUGGESTION_TOKENS
 
 
@@ -141,6 +145,11 @@ async def complete(request: Request) -> Response:
         if body.raw:
             yield from _lines(response.submit(Raw(body.prefix), options))
             return
+        if body.spot_requests and body.language:
+            typed = request_before(body.prefix, body.suffix, require_language(body.language))
+            if typed:
+                yield to_json({"request": asdict(typed)}) + "\n"
+                return
         path = None if body.name is None else Label(body.name)
         context = {Label(name): text for name, text in body.context.items()}
         asked = documents.suggest(body.prefix, body.suffix, body.language, path, context)
@@ -162,4 +171,7 @@ async def write_program(request: Request) -> Response:
 async def describe_model(request: Request) -> Response:
     info = asdict(state_of(request).service.describe())
     languages = [language.name for language in LANGUAGES]
-    return json_response({**info, "languages": languages, "version": __version__})
+    comments = {language.name: language.comments for language in LANGUAGES}
+    return json_response(
+        {**info, "languages": languages, "comments": comments, "version": __version__}
+    )

@@ -1,7 +1,6 @@
 """A real server and model under the official client, and a scripted one under load."""
 
 import json
-import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -312,35 +311,3 @@ def test_sigterm_drains_and_nothing_was_logged(trained):
         process.send_signal(signal.SIGTERM)
         assert reply.result()[0] == 200
         assert (process.wait(60), process.stderr.read()) == (0, "")
-
-
-@pytest.mark.slow
-def test_the_page_in_chromium(url, local, scripted):
-    from playwright.sync_api import expect, sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        requested = []
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(url)
-        expect(page.locator("#model")).to_have_text("smollm2-135m on cpu")
-        page.fill("#code", LOOP)
-        expected = local.complete(LOOP, language="python").text
-        assert expected.startswith("nt(")
-        expect(page.locator("#ghost")).to_have_text(expected, timeout=30_000)
-        expect(page.locator("#timings")).to_contain_text("prompt tokens cached")
-        page.keyboard.press("Tab")
-        expect(page.locator("#code")).to_have_value(LOOP + expected)
-
-        assert all(address.startswith(url) for address in requested)
-
-        markup = "<b>bold</b> <img src=x>"
-        with serving_scripted(scripted(says("<|assistant|>", f"\n{markup}"), "glm4")) as other:
-            page.goto(other)
-            page.get_by_role("tab", name="Chat").click()
-            page.fill("#question", "hello")
-            page.keyboard.press("Enter")
-            expect(page.locator(".assistant")).to_have_text(markup)
-        assert page.locator("#messages b, #messages img").count() == 0

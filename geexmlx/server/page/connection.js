@@ -1,0 +1,104 @@
+// Requests to the server, and the watch on whether it is there and which model it has.
+import { recall, remember } from "./storage.js";
+
+const $ = (id) => document.getElementById(id);
+const WATCH_MS = 2000;
+const UNREACHABLE = "The server is not answering. Start `geex serve`, and this page will reconnect.";
+const NEEDS_KEY = "This server needs its API key: the one given as --api-key or GEEX_API_KEY.";
+const WRONG_KEY = "That key is not this server's. Use the one given as --api-key or GEEX_API_KEY.";
+
+/** A failure that the banner shows already. */
+export class Disconnected extends Error {}
+
+let key = recall("key", "", "sessionStorage");
+let described = ""; // the model as JSON, while the server answers
+const listeners = [];
+
+/** Called at each connection, and whenever the server has another model. */
+export function onModel(listener) {
+  listeners.push(listener);
+}
+
+function disconnect(message, { needsKey = false } = {}) {
+  described = "";
+  $("model").textContent = "Not connected";
+  $("model").classList.remove("connected");
+  if ($("problem").textContent !== message) $("problem").textContent = message;
+  $("problem").hidden = false;
+  const opensForm = needsKey && $("unlock").hidden;
+  $("unlock").hidden = !needsKey;
+  if (opensForm) $("key").focus();
+  return new Disconnected(message);
+}
+
+async function overNetwork(promise) {
+  try {
+    return await promise;
+  } catch (error) {
+    throw error.name === "AbortError" ? error : disconnect(UNREACHABLE);
+  }
+}
+
+function parse(line) {
+  try {
+    return JSON.parse(line);
+  } catch {
+    throw disconnect(UNREACHABLE); // a proxy has answered in the server's place
+  }
+}
+
+/** The objects of a reply, be it JSON, lines of JSON or server-sent events. */
+export async function* request(path, body, signal) {
+  const keyBytes = String.fromCharCode(...new TextEncoder().encode(key));
+  const response = await overNetwork(
+    fetch(path, {
+      method: body ? "POST" : "GET",
+      headers: { "Content-Type": "application/json", Authorization: `Bearer ${keyBytes}` },
+      body: body && JSON.stringify(body),
+      signal,
+    }),
+  );
+  if (response.status === 401) throw disconnect(key ? WRONG_KEY : NEEDS_KEY, { needsKey: true });
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let pending = "", done = false; !done; ) {
+    const chunk = await overNetwork(reader.read());
+    done = chunk.done;
+    const lines = (pending + (chunk.value ?? "\n")).split("\n");
+    pending = lines.pop();
+    for (const line of lines.map((text) => text.replace(/^data: /, ""))) {
+      signal?.throwIfAborted();
+      if (!line || line === "[DONE]") continue;
+      const content = parse(line);
+      if (content.error) throw new Error(content.error.message);
+      yield content;
+    }
+  }
+}
+
+async function check() {
+  try {
+    for await (const model of request("geex/model")) {
+      if (JSON.stringify(model) === described) return;
+      described = JSON.stringify(model);
+      $("model").textContent = `${model.name} on ${model.backend}`;
+      $("model").classList.add("connected");
+      $("problem").hidden = $("unlock").hidden = true;
+      for (const listener of listeners) listener(model);
+    }
+  } catch (error) {
+    if (!(error instanceof Disconnected)) disconnect(error.message);
+  }
+}
+
+export async function watchServer() {
+  $("unlock").addEventListener("submit", (event) => {
+    event.preventDefault();
+    key = $("key").value.trim();
+    remember("key", key, "sessionStorage");
+    check();
+  });
+  for (;;) {
+    if (!document.hidden) await check();
+    await new Promise((resolve) => setTimeout(resolve, WATCH_MS));
+  }
+}

@@ -1,0 +1,161 @@
+// A text area that can show ghost text. The <pre> beneath draws both; the text area only edits.
+import { highlighted } from "./highlight.js";
+
+const $ = (id) => document.getElementById(id);
+const INDENT = "    ";
+const DRAG_PIXELS = 4;
+
+export class Editor {
+  #code = $("code");
+  #drawn = { text: null, start: 0, end: 0 };
+  #tabLeaves = false;
+  #wasClickRedirected = false;
+  ghost = "";
+  comments = [];
+  /** Called when the text or the selection has changed. `typed` is what was added at the cursor. */
+  onChange = (typed) => {};
+  /** Returns whether it has used the key. */
+  onKey = (event) => false;
+
+  constructor(text, cursor) {
+    this.#code.value = text;
+    this.#code.setSelectionRange(cursor, cursor);
+    this.showGhost("");
+    this.#code.addEventListener("input", () => this.#noticeChange());
+    this.#code.addEventListener("keydown", (event) => this.#press(event));
+    this.#code.addEventListener("mousedown", (event) => this.#click(event));
+    this.#code.addEventListener("blur", () => (this.#tabLeaves = false));
+    document.addEventListener("selectionchange", () => this.#noticeChange());
+  }
+
+  get text() {
+    return this.#code.value;
+  }
+
+  get cursor() {
+    return this.#code.selectionStart;
+  }
+
+  get hasSelection() {
+    return this.#code.selectionStart !== this.#code.selectionEnd;
+  }
+
+  focus() {
+    this.#code.focus();
+  }
+
+  showGhost(ghost) {
+    const { value: text, selectionStart: start, selectionEnd: end } = this.#code;
+    this.#drawn = { text, start, end };
+    this.ghost = $("ghost").textContent = ghost;
+    $("before").replaceChildren(...highlighted(text, this.comments, 0, start));
+    $("after").replaceChildren(...highlighted(text, this.comments, start), "\n");
+  }
+
+  /** Unlike setting the value, this keeps the browser's undo history. It takes the focus. */
+  insert(text, start = this.cursor, end = this.#code.selectionEnd) {
+    this.focus();
+    this.#code.setSelectionRange(start, end);
+    document.execCommand("insertText", false, text);
+  }
+
+  replaceAll(text) {
+    if (text !== this.text) this.#code.value = text;
+    this.#noticeChange();
+  }
+
+  #noticeChange() {
+    const { value: text, selectionStart: start, selectionEnd: end } = this.#code;
+    const old = this.#drawn;
+    if (text === old.text && start === old.start && end === old.end) return;
+    const added = text.slice(old.start, start);
+    const wasTyped = text === old.text.slice(0, old.start) + added + old.text.slice(old.start);
+    this.onChange(wasTyped && start === end ? added : "");
+    // The text area scrolls itself before the layer beneath has grown, which puts them out of step.
+    this.#code.scrollTo(0, 0);
+    if (start === end) $("caret").scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
+  #press(event) {
+    if (event.isComposing) return;
+    this.#noticeChange(); // a quick key can come before the event for the last one's selection
+    const isTab = event.key === "Tab";
+    if (isTab && (this.#tabLeaves || event.shiftKey)) return;
+    this.#tabLeaves = event.key === "Escape";
+    if (this.onKey(event)) return event.preventDefault();
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (isTab) {
+      event.preventDefault();
+      this.#indent();
+    } else if (event.key === "Enter") {
+      event.preventDefault();
+      const line = this.text.slice(this.#lineStart(), this.cursor);
+      this.insert(`\n${line.match(/^\s*/)[0]}${/[:{]$/.test(line) ? this.#indentUnit() : ""}`);
+    }
+  }
+
+  #lineStart() {
+    return this.text.slice(0, this.cursor).lastIndexOf("\n") + 1;
+  }
+
+  #indentUnit() {
+    return /^\t/m.test(this.text) ? "\t" : INDENT;
+  }
+
+  #indent() {
+    if (!this.hasSelection) return this.insert(this.#indentUnit());
+    const start = this.#lineStart();
+    const lines = this.text.slice(start, this.#code.selectionEnd);
+    const indented = lines.replace(/^(?=.)/gm, this.#indentUnit());
+    this.insert(indented, start);
+    this.#code.setSelectionRange(start, start + indented.length);
+  }
+
+  /** Ghost text pushes aside what the user sees, so the text area would misread the click. */
+  #click(down) {
+    this.#tabLeaves = false;
+    if (down.detail === 2 && this.#wasClickRedirected) {
+      down.preventDefault();
+      const before = this.text.slice(this.#lineStart(), this.cursor).match(/\w*$/)[0];
+      const after = this.text.slice(this.cursor).match(/^\w*/)[0];
+      return this.#select(this.cursor - before.length, this.cursor + after.length);
+    }
+    this.#wasClickRedirected = this.ghost !== "" && down.button === 0;
+    if (!this.#wasClickRedirected) return;
+    down.preventDefault();
+    const clicked = this.#offsetAt(down) ?? this.text.length;
+    const anchor = down.shiftKey ? this.cursor : clicked;
+    this.#select(anchor, clicked);
+
+    const dragging = new AbortController();
+    const drag = (move) => {
+      if (Math.hypot(move.clientX - down.clientX, move.clientY - down.clientY) < DRAG_PIXELS) return;
+      const reached = this.#offsetAt(move);
+      if (reached !== null) this.#select(anchor, reached);
+    };
+    document.addEventListener("mousemove", drag, { signal: dragging.signal });
+    document.addEventListener("mouseup", () => dragging.abort(), { once: true });
+  }
+
+  #select(anchor, head) {
+    const direction = head < anchor ? "backward" : "forward";
+    this.#code.setSelectionRange(Math.min(anchor, head), Math.max(anchor, head), direction);
+    this.#code.focus({ preventScroll: true });
+    this.#noticeChange();
+  }
+
+  /** The place in the text that is drawn under the pointer, or null outside the editor. */
+  #offsetAt({ clientX: x, clientY: y }) {
+    this.#code.style.pointerEvents = "none";
+    const found = document.caretPositionFromPoint?.(x, y) ?? document.caretRangeFromPoint?.(x, y);
+    this.#code.style.pointerEvents = "";
+    const node = found?.offsetNode ?? found?.startContainer;
+    if (!node || !$("view").contains(node)) return null;
+    const range = new Range();
+    range.setStart($("view"), 0);
+    range.setEnd(node, found.offset ?? found.startOffset);
+    const shown = range.toString().length;
+    const offset = shown <= this.cursor ? shown : Math.max(this.cursor, shown - this.ghost.length);
+    return Math.min(offset, this.text.length);
+  }
+}

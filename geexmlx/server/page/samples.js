@@ -1,0 +1,68 @@
+// Each sample ends at the cursor. A language without one starts with an empty page.
+const SAMPLES = {
+  Python: `import math
+
+
+def circle_area(radius):
+    return math.pi * radius**2
+
+
+def is_prime(n):
+    `,
+  Java: `static double circleArea(double radius) {
+    return Math.PI * radius * radius;
+}
+
+static boolean isPrime(int n) {
+    `,
+  JavaScript: `function circleArea(radius) {
+    return Math.PI * radius ** 2;
+}
+
+function isPrime(n) {
+    `,
+  TypeScript: `function circleArea(radius: number): number {
+    return Math.PI * radius ** 2;
+}
+
+function isPrime(n: number): boolean {
+    `,
+  "C++": `#include <cmath>
+
+double circle_area(double radius) {
+    return M_PI * radius * radius;
+}
+
+bool is_prime(int n) {
+    `,
+  Go: `import "math"
+
+func circleArea(radius float64) float64 {
+\treturn math.Pi * radius * radius
+}
+
+func isPrime(n int) bool {
+\t`,
+  Rust: `fn circle_area(radius: f64) -> f64 {
+    std::f64::consts::PI * radius * radius
+}
+
+fn is_prime(n: u64) -> bool {
+    `,
+  Swift: `func circleArea(radius: Double) -> Double {
+    return .pi * radius * radius
+}
+
+func isPrime(_ n: Int) -> Bool {
+    `,
+};
+
+export const sampleOf = (language) => SAMPLES[language] ?? "";
+
+/** A sample left in another language would lead the model astray. The user's own text stays. */
+export function withSampleOf(language, text) {
+  const old = Object.values(SAMPLES).find((sample) => text.startsWith(sample.trimEnd()));
+  const own = old ? text.slice(old.trimEnd().length) : text;
+  if (!own.trim()) return sampleOf(language);
+  return old ? own.trimStart() : text;
+}

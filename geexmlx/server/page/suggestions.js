@@ -1,0 +1,165 @@
+// The Complete tab: when to ask the model, what to do with its answer, and why it was silent.
+import { Disconnected, onModel, request } from "./connection.js";
+import { Editor } from "./editor.js";
+import { sampleOf, withSampleOf } from "./samples.js";
+import { recall, remember } from "./storage.js";
+
+const $ = (id) => document.getElementById(id);
+const DEBOUNCE_MS = 60;
+const REQUEST_DEBOUNCE_MS = 400; // a sentence is worth answering only once it is finished
+
+let language = recall("language", "Python");
+let commentsOf = {};
+let asking = new AbortController();
+let typedRequest = null; // the words that the ghost text answers, if it is not a suggestion
+
+const savedText = recall("code", sampleOf(language));
+const editor = new Editor(savedText, recall("cursor", savedText.length));
+
+function pause(milliseconds, signal) {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds)).then(() =>
+    signal.throwIfAborted(),
+  );
+}
+
+function show(ghost) {
+  editor.showGhost(ghost);
+  $("accept").disabled = $("accept-word").disabled = !ghost;
+}
+
+function say(verdict, kind = "") {
+  $("verdict").textContent = verdict;
+  $("verdict").className = kind;
+}
+
+function dismiss() {
+  asking.abort();
+  typedRequest = null;
+  show("");
+  say("");
+}
+
+async function suggest() {
+  dismiss();
+  if (editor.hasSelection) return say("No suggestion: text is selected.", "silent");
+  if (!editor.text.trim()) return say("No suggestion: there is nothing to go on yet.", "silent");
+  const { signal } = (asking = new AbortController());
+  try {
+    await pause(DEBOUNCE_MS, signal);
+    const prefix = editor.text.slice(0, editor.cursor);
+    const body = { prefix, suffix: editor.text.slice(editor.cursor), language, spot_requests: true };
+    say("Thinking…");
+    await follow("geex/complete", body, signal);
+    if (typedRequest) await write(signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    const reason = error instanceof Disconnected ? "the page is not connected." : error.message;
+    say(`No suggestion: ${reason}`, "silent");
+  }
+}
+
+async function write(signal) {
+  await pause(REQUEST_DEBOUNCE_MS, signal);
+  say(`Writing ${language}…`);
+  const opening = /\n[ \t]*$/.test(typedRequest.typed) ? "" : "\n";
+  await follow("geex/write", { request: typedRequest.text, language }, signal, opening);
+}
+
+async function follow(path, body, signal, opening = "") {
+  const began = performance.now();
+  for await (const line of request(path, body, signal)) {
+    if (line.request) typedRequest = line.request;
+    if (line.text) {
+      show(editor.ghost + opening + line.text);
+      opening = "";
+    }
+    if (line.completion) report(line.completion, performance.now() - began);
+  }
+}
+
+function report(completion, milliseconds) {
+  const { usage, timings, confidence, empty_reason, finish_reason, prompt } = completion;
+  const what = typedRequest ? `Wrote ${language}` : "Suggested";
+  const cut = finish_reason === "length" ? " It stops at the token limit." : "";
+  if (empty_reason) say(`No suggestion: ${empty_reason}.`, "silent");
+  else say(`${what} with ${(100 * confidence).toFixed(0)}% confidence.${cut}`);
+  $("timings").textContent = [
+    `${milliseconds.toFixed(0)} ms`,
+    `first token in ${(1000 * timings.prompt_seconds).toFixed(0)} ms`,
+    `${usage.cached_tokens} of ${usage.prompt_tokens} prompt tokens cached`,
+    `${usage.completion_tokens} generated`,
+  ].join(" · ");
+  $("prompt").textContent = prompt;
+  $("seen").hidden = false;
+}
+
+function accept(part) {
+  if (!typedRequest) return editor.insert(part);
+  // The words become a comment, so that the result is a program.
+  const { typed, commented } = typedRequest;
+  const rest = editor.ghost.slice(part.length);
+  editor.insert(commented + part.replace(/^\n/, ""), editor.cursor - typed.length);
+  if (rest) {
+    dismiss();
+    show(rest);
+  }
+}
+
+const nextWord = () => editor.ghost.match(/^\s*(?:[\p{L}\p{N}_]+|\S)?/u)[0];
+
+editor.onChange = (typed) => {
+  remember("code", editor.text);
+  remember("cursor", editor.cursor);
+  const { ghost } = editor;
+  const followsGhost = typed && typed !== ghost && ghost.startsWith(typed) && !typedRequest;
+  if (followsGhost) show(ghost.slice(typed.length));
+  else suggest();
+};
+
+editor.onKey = (event) => {
+  const hasCommand = event.ctrlKey || event.metaKey;
+  if (event.key === "Escape") dismiss();
+  else if (event.altKey && event.code === "Backslash") suggest();
+  else if (event.ctrlKey && event.code === "Space") suggest();
+  else if (editor.ghost && event.key === "Tab") accept(editor.ghost);
+  else if (editor.ghost && event.key === "ArrowRight" && hasCommand && !event.shiftKey) accept(nextWord());
+  else return false;
+  return true;
+};
+
+const ACTIONS = {
+  accept: () => accept(editor.ghost),
+  "accept-word": () => accept(nextWord()),
+  suggest,
+  reset: () => editor.insert(sampleOf(language), 0, editor.text.length),
+};
+for (const [id, act] of Object.entries(ACTIONS)) {
+  $(id).addEventListener("click", () => {
+    editor.focus();
+    act();
+  });
+}
+$("code").addEventListener("click", () => {
+  if (asking.signal.aborted && !editor.ghost) suggest(); // the cursor was there already
+});
+
+// The focus stays in the list, where the user may still be typing a name.
+$("language").addEventListener("change", () => {
+  language = $("language").value;
+  remember("language", language);
+  editor.comments = commentsOf[language];
+  editor.replaceAll(withSampleOf(language, editor.text));
+  suggest();
+});
+
+onModel((model) => {
+  const isFirst = $("language").length === 0;
+  if (!model.languages.includes(language)) language = "Python";
+  $("language").replaceChildren(...model.languages.map((name) => new Option(name)));
+  $("language").value = language;
+  commentsOf = model.comments;
+  editor.comments = commentsOf[language];
+  if (isFirst) editor.focus();
+  suggest();
+});
+show("");

@@ -1,0 +1,247 @@
+"""The page in Chromium, as a user meets it."""
+
+import re
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support.scripted import Gate, says
+from support.servers import serving_scripted
+
+import geexmlx
+from geexmlx.server.guard import Access
+
+pytestmark = pytest.mark.slow
+
+LOOP = "for name in names:\n    pri"
+JAVA = "public class Sorter {\n    int[] items;\n}\n"
+
+
+def prints():
+    return says("in names:\n", "    print(name)\n    count += 1\n")
+
+
+def answers(text, **options):
+    return says("<|assistant|>", f"\n{text}", **options)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context(viewport={"width": 900, "height": 600})
+    page, errors, requested = context.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requested.append(request.url))
+    yield page
+    context.close()
+    assert not errors and {urlsplit(url).hostname for url in requested} == {"127.0.0.1"}
+
+
+def visit(page, url):
+    page.goto(url)
+    expect(page.locator("#model")).to_contain_text(" on cpu")
+
+
+def place(page, start, end=None):
+    page.locator("#code").evaluate(
+        "(code, [start, end]) => code.setSelectionRange(start, end)", [start, end or start]
+    )
+
+
+def selection(page):
+    return page.locator("#code").evaluate("code => [code.selectionStart, code.selectionEnd]")
+
+
+def ask(page, question):
+    page.get_by_role("tab", name="Chat").click()
+    page.fill("#question", question)
+    page.keyboard.press("Enter")
+
+
+def test_a_real_models_suggestion_and_its_java(page, trained):
+    with (
+        geexmlx.load(trained("smollm2-360m"), backend="cpu") as model,
+        serving_scripted(model) as url,
+    ):
+        visit(page, url)
+        page.fill("#code", LOOP)
+        expected = model.complete(LOOP, language="python").text
+        assert expected.startswith("nt(")
+        expect(page.locator("#ghost")).to_have_text(expected)
+        expect(page.locator("#timings")).to_contain_text("prompt tokens cached")
+        page.keyboard.press("Tab")
+        expect(page.locator("#code")).to_have_value(LOOP + expected)
+
+        page.select_option("#language", "Java")
+        page.fill("#code", "write a bubble sort function")
+        expect(page.locator("#ghost")).to_contain_text("public class BubbleSort {")
+        page.goto("about:blank")
+
+
+def test_words_get_code_in_the_chosen_language(page, serve):
+    visit(page, serve(says("sort function\n", JAVA)))
+    page.keyboard.type("# write a sort function")
+    page.select_option("#language", "Java")
+    expect(page.locator("#code")).to_have_value("# write a sort function")  # with no Python left
+    expect(page.locator("#verdict")).to_contain_text("Wrote Java")
+    with page.expect_request("**/geex/write"):
+        page.fill("#code", "write a bubble sort function")
+    expect(page.locator("#verdict")).to_contain_text("Wrote Java")
+    page.keyboard.press("Tab")
+    assert page.input_value("#code").strip() == f"// write a bubble sort function\n{JAVA}".strip()
+
+
+def test_the_cursor_and_a_key_ask_and_silence_has_a_reason(page, serve):
+    visit(page, serve(prints()))
+    page.fill("#code", f"{LOOP}\nx = 1\n")
+    expect(page.locator("#verdict")).to_have_text(re.compile(r"No suggestion: \w.*"))
+    place(page, len(LOOP))
+    expect(page.locator("#ghost")).to_have_text("nt(name)")
+    expect(page.locator("#prompt")).to_contain_text("# language: Python")
+    for key in ("Alt+Backslash", "Control+Space"):
+        page.keyboard.press("Escape")
+        expect(page.locator("#ghost")).to_be_empty()
+        page.keyboard.press(key)
+        expect(page.locator("#ghost")).to_have_text("nt(name)")
+    page.keyboard.press("Control+ArrowRight")
+    expect(page.locator("#code")).to_have_value(f"{LOOP}nt\nx = 1\n")
+    expect(page.locator("#ghost")).to_have_text("(name)")
+
+
+def test_a_click_lands_on_what_is_seen(page, serve):
+    visit(page, serve(says("def f():\n", "    a = 1\n    b = 2\n    return a + b\n")))
+    head = "def f():\n    "
+    text = f"{head}\n\nx = 1\ny = 12345\n"
+    page.fill("#code", text)
+
+    def where_it_is_drawn():
+        place(page, len(head))
+        expect(page.locator("#ghost")).to_contain_text("return a + b")
+        box = page.locator("#after .number").last.bounding_box()
+        return box["x"] + box["width"] * 2 / 5, box["y"] + box["height"] / 2
+
+    page.mouse.click(*where_it_is_drawn())
+    assert selection(page) == [text.index("345")] * 2
+    page.mouse.dblclick(*where_it_is_drawn())
+    assert selection(page) == [text.index("12345"), len(text) - 1]
+
+
+def test_enter_on_the_last_visible_line_scrolls(page, serve):
+    visit(page, serve(prints()))
+    for _ in range(25):
+        page.keyboard.press("Enter")
+    caret, editor = (page.locator(name).bounding_box() for name in ("#caret", ".editor"))
+    assert editor["y"] < caret["y"] < editor["y"] + editor["height"] - 14
+    assert page.locator(".editor").evaluate("editor => editor.scrollTop") > 100
+    assert page.locator("#code").evaluate("code => code.scrollTop") == 0
+
+
+def test_tab_indents_a_selection_and_can_leave(page, serve):
+    visit(page, serve(prints()))
+    page.fill("#code", LOOP)
+    expect(page.locator("#ghost")).to_have_text("nt(name)")
+    page.keyboard.press("Shift+ArrowLeft")
+    page.keyboard.press("Tab")
+    expect(page.locator("#code")).to_have_value(LOOP.replace("pri", "    pri"))
+    for keys in (["Escape", "Tab"], ["Shift+Tab"]):
+        page.focus("#code")
+        for key in keys:
+            page.keyboard.press(key)
+        expect(page.locator("#code")).not_to_be_focused()
+    expect(page.locator("#code")).to_have_value(LOOP.replace("pri", "    pri"))
+
+
+def test_typing_a_languages_name_picks_it_and_its_sample(page, serve):
+    visit(page, serve(prints()))
+    page.focus("#language")
+    page.keyboard.type("Java")
+    expect(page.locator("#language")).to_have_value("Java")
+    expect(page.locator("#language")).to_be_focused()
+    assert page.input_value("#code").endswith("static boolean isPrime(int n) {\n    ")
+    page.fill("#code", "int mine;")
+    page.select_option("#language", "C++")
+    assert page.input_value("#code") == "int mine;"
+
+
+def test_the_page_follows_a_server_that_ends_and_returns(page, scripted):
+    with serving_scripted(scripted(answers("Hi"), "glm4")) as url:
+        visit(page, url)
+    page.fill("#code", LOOP)
+    expect(page.locator("#problem")).to_contain_text("Start `geex serve`")
+    ask(page, "Are you there?")
+    expect(page.locator("#chat-problem")).to_contain_text("Not sent")
+    expect(page.locator("#question")).to_have_value("Are you there?")
+    expect(page.locator("#messages > div")).to_have_count(0)
+    with serving_scripted(scripted(prints()), port=urlsplit(url).port):
+        expect(page.locator("#model")).to_have_text("llama on cpu")
+        expect(page.locator("#problem")).to_be_hidden()
+        expect(page.locator("#ghost")).to_have_text("nt(name)")
+        expect(page.locator("#chat-problem")).to_contain_text("llama is a base model")
+
+
+def test_a_wrong_key_is_explained_and_a_reload_loses_nothing(page, serve):
+    page.goto(serve(answers("Hi"), "glm4", Access("sécret")))
+    expect(page.locator("#problem")).to_contain_text("needs its API key")
+    page.fill("#key", "密")
+    page.keyboard.press("Enter")
+    expect(page.locator("#problem")).to_contain_text("That key is not this server's")
+    page.fill("#key", "sécret")
+    page.keyboard.press("Enter")
+    page.select_option("#language", "Rust")
+    page.fill("#code", "let mine = 1;")
+    ask(page, "hello")
+    expect(page.locator(".assistant")).to_have_text("Hi")
+    page.fill("#question", "and")
+    page.reload()
+    expect(page.locator("#messages > div")).to_have_text(["hello", "Hi"])
+    expect(page.locator("#language")).to_have_value("Rust")
+    assert (page.input_value("#code"), page.input_value("#question")) == ("let mine = 1;", "and")
+
+
+def test_a_double_click_asks_once_and_a_refused_question_comes_back(page, serve):
+    gate = Gate()
+    visit(page, serve(answers("Hi", before_step=gate), "glm4"))
+    page.get_by_role("tab", name="Chat").click()
+    page.fill("#question", "hello")
+    page.dblclick("#send")
+    gate.open()
+    expect(page.locator("#messages > div")).to_have_text(["hello", "Hi"])
+    expect(page.locator("#send")).to_be_enabled()
+    ask(page, "word " * 9000)
+    expect(page.locator("#chat-problem")).to_contain_text("too long")
+    expect(page.locator("#messages > div")).to_have_count(2)
+    assert page.input_value("#question").count("word") == 9000
+
+
+def test_a_long_answer_lets_the_reader_scroll_up_and_says_that_it_was_cut(page, serve):
+    counting = "\n".join(map(str, range(1000)))
+    visit(page, serve(answers(counting, seconds_a_step=0.002), "glm4"))
+    ask(page, "count")
+    messages = page.locator("#messages")
+    page.wait_for_function("() => document.getElementById('messages').scrollTop > 100")
+    messages.evaluate("messages => messages.scrollTo(0, 0)")
+    assert page.locator(".note").count() == 0, "the answer ended before the scroll"
+    expect(page.locator(".note")).to_have_text("The answer was cut off at the token limit.")
+    assert messages.evaluate("messages => messages.scrollTop") == 0
+
+
+def test_fences_become_code_that_does_not_wrap_and_markup_stays_text(page, serve):
+    markup, code = "<b>bold</b> <img src=x>", f"<i>{' + '.join(map(str, range(30)))}</i>"
+    page.set_viewport_size({"width": 360, "height": 640})
+    visit(page, serve(answers(f"{markup} `<u>`\n```html\n{code}\n```\nDone."), "glm4"))
+    ask(page, markup)
+    expect(page.locator(".assistant > *")).to_have_text([f"{markup} <u>", code, "Done."])
+    expect(page.locator(".user")).to_have_text(markup)
+    assert page.locator("#messages :is(b, img, i, u)").count() == 0
+    block = page.locator(".assistant pre")
+    assert block.evaluate("pre => pre.scrollWidth > pre.clientWidth && pre.clientHeight < 50")
+    assert page.evaluate("() => document.documentElement.scrollWidth") == 360
