@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import threading
 from urllib.parse import urlsplit
 
 import pytest
@@ -88,7 +89,7 @@ def test_a_real_models_suggestion_and_its_java(page, trained):
 
 
 def test_words_get_code_in_the_chosen_language(page, serve):
-    visit(page, serve(says("sort function\n", JAVA)))
+    visit(page, serve(says("\npublic ", JAVA.removeprefix("public "))))
     page.keyboard.type("# write a sort function")
     page.select_option("#language", "Java")
     expect(page.locator("#code")).to_have_value("# write a sort function")  # with no Python left
@@ -223,13 +224,21 @@ def test_a_double_click_asks_once_and_a_refused_question_comes_back(page, serve)
 
 
 def test_a_long_answer_lets_the_reader_scroll_up_and_says_that_it_was_cut(page, serve):
-    counting = "\n".join(map(str, range(1000)))
-    visit(page, serve(answers(counting, seconds_a_step=0.002), "glm4"))
+    script, has_scrolled = answers("\n".join(map(str, range(400)))), threading.Event()
+    visit(page, serve(script, "glm4"))
+
+    def wait_for_the_reader(rows):
+        if rows[0].cache.length > 500:
+            has_scrolled.wait(60)
+
+    expect(page.locator("#timings")).not_to_be_empty()  # the editor's own request is over
+    script.before_step = wait_for_the_reader
     ask(page, "count")
     messages = page.locator("#messages")
     page.wait_for_function("() => document.getElementById('messages').scrollTop > 100")
     messages.evaluate("messages => messages.scrollTo(0, 0)")
-    assert page.locator(".note").count() == 0, "the answer ended before the scroll"
+    assert page.locator(".note").count() == 0
+    has_scrolled.set()
     expect(page.locator(".note")).to_have_text("The answer was cut off at the token limit.")
     assert messages.evaluate("messages => messages.scrollTop") == 0
 
