@@ -66,6 +66,8 @@ class Chat:
 
     messages: Sequence[Mapping[str, Any]]
     tools: Sequence[Mapping[str, Any]] | None = None
+    must_call: bool = False
+    """The turn is a call of one of the tools, with arguments that fit its schema."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -13,6 +14,7 @@ from geexmlx.api.options import SUGGESTION_TOKENS, read_options
 from geexmlx.api.requests import Chat, Raw, Suggest
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle, ModelInfo
+from geexmlx.server.logprobs import as_entries
 from geexmlx.server.parameters import ClientParameters
 from geexmlx.server.replies import event, json_response, read_body, to_json
 from geexmlx.server.responding import Chunks, ModelResponse
@@ -91,18 +93,38 @@ async def completion(request: Request) -> Response:
 def _answer(
     response: ModelResponse, body: _Body, asked: Raw | Suggest, whole_lines: str, model: ModelInfo
 ) -> Chunks:
-    """The reply says that it was truncated if the prompt lacks any of `whole_lines`."""
-    stream = response.submit(asked, body.options(body.token_limit(SUGGESTION_TOKENS)))
-    content = ""
-    for piece in _within_limits(stream, body, is_by_lines=isinstance(asked, Suggest)):
-        if body.stream:
-            yield event({"content": piece, "stop": False})
-        else:
+    """A reply says that it was truncated if the prompt lacks any of `whole_lines`."""
+    tokens, is_suggestion = body.token_limit(SUGGESTION_TOKENS), isinstance(asked, Suggest)
+    options = [body.options(tokens, choice) for choice in range(body.choices)]
+    if is_suggestion and body.choices > 1:  # the engine ranks its own candidates
+        options = [replace(options[0], candidates=body.choices)]
+    streams = [response.submit(asked, each) for each in options]
+    for stream in streams:  # so that they share their steps
+        stream.start()
+
+    replies = []
+    for index, stream in enumerate(streams):
+        content = ""
+        for piece in _within_limits(stream, body, is_by_lines=is_suggestion):
             content += piece
-    done = stream.result()
-    reply = _reply(content, done, model) | {"truncated": whole_lines not in done.prompt}
-    reply = _only(body.response_fields, reply)
-    yield event(reply) if body.stream else to_json(reply)
+            if body.stream:
+                yield event({"index": index, "content": piece, "stop": False})
+        done = stream.result()
+        replies.append(_reply(content, done, model) | {"truncated": whole_lines not in done.prompt})
+    # Clients count on `n_cmpl` replies, and drop those that are the same.
+    others = [_within_indent(text, body.n_indent) for text in done.alternatives]
+    others += [content] * body.choices
+    best = {key: value for key, value in replies[0].items() if key != "completion_probabilities"}
+    replies = [*replies, *(best | {"content": text} for text in others)][: body.choices]
+
+    for index, reply in enumerate(replies):
+        is_sent = body.stream and index < len(streams)
+        reply |= {"index": index, "content": "" if is_sent else reply["content"]}
+    shown = [_only(body.response_fields, reply) for reply in replies]
+    if body.stream:
+        yield from map(event, shown)
+    else:
+        yield to_json(shown if body.choices > 1 else shown[0])
 
 
 def _within_limits(stream: Handle, body: _Body, *, is_by_lines: bool) -> Chunks:
@@ -164,6 +186,7 @@ def _reply(content: str, done: Completion, model: ModelInfo) -> dict[str, Any]:
         "tokens_evaluated": usage.prompt_tokens,
         "tokens_predicted": usage.completion_tokens,
         "generation_settings": {"n_ctx": model.context_length},
+        **({"completion_probabilities": as_entries(done.logprobs)} if done.logprobs else {}),
         "timings": {
             "cache_n": usage.cached_tokens,
             **pace(

@@ -15,7 +15,8 @@ from geexmlx.api.results import Completion, ToolCall
 from geexmlx.api.service import Handle, ModelInfo
 from geexmlx.errors import RequestError
 from geexmlx.prompts.cursor.marked import split_marked
-from geexmlx.server.parameters import Parameters
+from geexmlx.server.logprobs import as_entries
+from geexmlx.server.parameters import ANY_OBJECT, Parameters
 from geexmlx.server.replies import json_response, line, read_body
 from geexmlx.server.responding import Chunks, Framing, ModelResponse
 from geexmlx.server.state import State, state_of
@@ -39,6 +40,9 @@ class _Body(BaseModel):
 
     stream: bool | None = None
     options: _Options | None = None
+    format: Any = None
+    logprobs: bool | None = None
+    top_logprobs: int | None = None
 
     @property
     def streams(self) -> bool:
@@ -49,7 +53,11 @@ class _Body(BaseModel):
         return "application/x-ndjson" if self.streams else "application/json"
 
     def options_for(self, asked: Chat | Raw | Suggest) -> Options:
-        given = self.options or _Options()
+        schema = ANY_OBJECT if self.format == "json" else self.format or None
+        if not isinstance(schema, dict | None):
+            raise RequestError('format must be "json" or a JSON schema.')
+        own = {"json_schema": schema, "logprobs": self.logprobs, "top_logprobs": self.top_logprobs}
+        given = (self.options or _Options()).model_copy(update=own)
         if given.num_predict is None:
             return given.options(None if isinstance(asked, Chat) else SUGGESTION_TOKENS)
         return given.options(given.num_predict if given.num_predict >= 0 else None)
@@ -157,6 +165,7 @@ def _summary(done: Completion) -> dict[str, Any]:
         "prompt_eval_duration": prompt_nanoseconds,
         "eval_count": done.usage.completion_tokens,
         "eval_duration": generation_nanoseconds,
+        **({"logprobs": as_entries(done.logprobs)} if done.logprobs else {}),
     }
 
 

@@ -5,28 +5,27 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from pydantic import AliasChoices, Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from geexmlx.api.options import SUGGESTION_TOKENS
+from geexmlx.api.options import SUGGESTION_TOKENS, Options
 from geexmlx.api.requests import Chat, Raw
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle
 from geexmlx.errors import RequestError
-from geexmlx.server.parameters import ClientParameters
+from geexmlx.prompts.chat.messages import read_tools
+from geexmlx.server.logprobs import as_columns, as_entries
+from geexmlx.server.parameters import MAX_CHOICES, ClientParameters
 from geexmlx.server.replies import HttpError, event, json_response, read_body, to_json
 from geexmlx.server.responding import Chunks, ModelResponse
-from geexmlx.server.state import state_of
+from geexmlx.server.state import is_from_curl, state_of
 from geexmlx.server.translation import Prompt, cursor_request, prompt_request
-
-_MAX_CHOICES = 8
 
 
 class _Body(ClientParameters):
-    n: Annotated[int, Field(ge=1, le=_MAX_CHOICES)] | None = None
     stream_options: dict[str, Any] | None = None
 
     @property
@@ -57,7 +56,23 @@ class _FimBody(_Body):
 class _ChatBody(_Body):
     messages: list[dict[str, Any]]
     tools: list[dict[str, Any]] | None = None
-    tool_choice: Literal["none", "auto"] | None = None
+    tool_choice: Any = None
+    parallel_tool_calls: bool | None = None
+
+    def chat(self) -> Chat:
+        match self.tool_choice:
+            case None | "auto":
+                return Chat(self.messages, self.tools)
+            case "none":
+                return Chat(self.messages)
+            case "required" | "any":
+                return Chat(self.messages, self.tools, must_call=True)
+            case {"function": {"name": str(name)}}:
+                named = [t for t in read_tools(self.tools or []) if t["function"]["name"] == name]
+                return Chat(self.messages, named, must_call=True)
+        raise RequestError(
+            'tool_choice must be "auto", "none", "required" or {"function": {"name": …}}.'
+        )
 
 
 @dataclass
@@ -77,7 +92,7 @@ class _Reply:
         head = {"id": self.id, "object": kind, "created": self.created, "model": self.model}
         if self.body.streams_usage:
             more.setdefault("usage", None)
-        return {**head, "choices": [{**choice, "logprobs": None} for choice in choices], **more}
+        return {**head, "choices": [{"logprobs": None, **choice} for choice in choices], **more}
 
     def chunks(
         self,
@@ -100,7 +115,7 @@ class _Reply:
             if self.body.stream:
                 yield event(self.envelope(choices[-1:]))
 
-        usage = _usage(results, self.body.n or 1)
+        usage = _usage(results, self.body.choices)
         if not self.body.stream:
             yield to_json(self.envelope(choices, usage=usage))
             return
@@ -129,11 +144,14 @@ def _usage(results: list[Completion], choices_a_prompt: int) -> dict[str, Any]:
 
 async def completions(request: Request) -> Response:
     body, state = await read_body(request, _CompletionBody), state_of(request)
-    prompts = [prompt for prompt in body.prompts() for _ in range(body.n or 1)]
-    if len(prompts) > _MAX_CHOICES:
-        raise RequestError(f"A request may ask for at most {_MAX_CHOICES} choices.")
+    prompts = [prompt for prompt in body.prompts() for _ in range(body.choices)]
+    if len(prompts) > MAX_CHOICES:
+        raise RequestError(f"A request may ask for at most {MAX_CHOICES} choices.")
     tokens = body.token_limit(SUGGESTION_TOKENS)
     options = [body.options(tokens, index) for index in range(len(prompts))]
+    lists_tokens = options[0].logprobs is not None
+    if lists_tokens and body.echo:
+        raise RequestError("geexmlx gives no `logprobs` for the prompt. Leave `echo` out.")
 
     def text_of(index: int) -> str:
         prompt = prompts[index]
@@ -149,6 +167,8 @@ async def completions(request: Request) -> Response:
         return response.submit(asked, options[index])
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:
+        if done and lists_tokens:
+            return {"text": text, "logprobs": as_columns(done.logprobs, len(text_of(index)))}
         return {"text": (text_of(index) if body.echo and is_first else "") + text}
 
     def write(response: ModelResponse) -> Chunks:
@@ -180,12 +200,15 @@ async def chat_completions(request: Request) -> Response:
     body = await read_body(request, _ChatBody)
     model = state_of(request).service.describe()
     tokens = body.token_limit(model.context_length)
-    tools = None if body.tool_choice == "none" else body.tools
+
+    def options(choice: int = 0) -> Options:
+        return body.options(tokens, choice)
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:
         message: dict[str, Any] = {"role": "assistant", "refusal": None} if is_first else {}
         message["content"] = text
         if done and done.tool_calls:
+            calls = done.tool_calls[:1] if body.parallel_tool_calls is False else done.tool_calls
             message["content"] = text or None
             message["tool_calls"] = [
                 {
@@ -197,16 +220,20 @@ async def chat_completions(request: Request) -> Response:
                         "arguments": json.dumps(call.arguments, ensure_ascii=False),
                     },
                 }
-                for position, call in enumerate(done.tool_calls)
+                for position, call in enumerate(calls)
             ]
-        return {"delta" if body.stream else "message": message}
+        part = {"delta" if body.stream else "message": message}
+        if done and options().logprobs is not None:
+            part["logprobs"] = {"content": as_entries(done.logprobs), "refusal": None}
+        return part
 
     def write(response: ModelResponse) -> Chunks:
-        options = (body.options(tokens, choice) for choice in range(body.n or 1))
-        streams = [response.submit(Chat(body.messages, tools), each) for each in options]
+        streams = [response.submit(body.chat(), options(each)) for each in range(body.choices)]
         yield from _Reply(body, model.name, "chat.completion").chunks(streams, content)
 
-    return ModelResponse(request, write, body.framing, body.user)
+    # llama.vim's edit command would take a refusal for an empty answer, and delete the selection.
+    is_llama_vim = "id_slot" in (body.model_extra or {}) and is_from_curl(request)
+    return ModelResponse(request, write, body.framing, body.user, breaks_off=is_llama_vim)
 
 
 async def models(request: Request) -> Response:

@@ -1,8 +1,8 @@
-"""The sampling fields that OpenAI's and llama.cpp's requests share."""
+"""The fields that say how to generate, under the names of each protocol."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from geexmlx.api.options import OptionKeywords, Options, read_options
 from geexmlx.errors import RequestError
@@ -10,13 +10,15 @@ from geexmlx.server.responding import Framing
 
 _MAX_STOPS = 64
 _MAX_STOP_LENGTH = 256
+_STRONGEST_BIAS = 100
+MAX_CHOICES = 8
+ANY_OBJECT = {"type": "object"}
+
+_ChoiceCount = Annotated[int, Field(ge=1, le=MAX_CHOICES)]
 
 _NEUTRAL_VALUES: dict[str, tuple[Any, ...]] = {
-    "logprobs": (), "top_logprobs": (0,), "n_probs": (0,), "logit_bias": ({}, []), "best_of": (1,),
-    "presence_penalty": (0,), "frequency_penalty": (0,), "repetition_penalty": (1,),
-    "repeat_penalty": (1,), "dry_multiplier": (0,), "xtc_probability": (0,), "min_p": (0,),
-    "typical_p": (1,), "mirostat": (0,), "min_tokens": (0,), "ignore_eos": (),
-    "grammar": ("",), "json_schema": (), "response_format": ({"type": "text"},), "lora": ([],),
+    "best_of": (1,), "dry_multiplier": (0,), "xtc_probability": (0,), "typical_p": (1,),
+    "mirostat": (0,), "min_tokens": (0,), "ignore_eos": (), "grammar": ("",), "lora": ([],),
     "functions": ([],), "function_call": ("none", "auto"), "modalities": (["text"],), "audio": (),
     "web_search_options": (), "stop_token_ids": ([],), "continue_final_message": (),
     "guided_choice": (), "guided_regex": (), "guided_json": (), "guided_grammar": (),
@@ -32,6 +34,19 @@ class Parameters(BaseModel):
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
+    min_p: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    repetition_penalty: float | None = None
+    repeat_penalty: float | None = None
+    repeat_last_n: int | None = None
+    logit_bias: Any = None
+    logprobs: bool | int | None = None
+    top_logprobs: int | None = None
+    n_probs: int | None = None
+    json_schema: dict[str, Any] | None = None
+    response_format: dict[str, Any] | None = None
+    candidates: int | None = None
     seed: int | None = None
     stop: str | list[str] | None = None
     stream: bool | None = None
@@ -63,16 +78,71 @@ class Parameters(BaseModel):
             top_k=max(self.top_k or 0, 0),  # llama.cpp and vLLM turn it off with -1
             seed=None if self.seed in (None, -1) else (self.seed or 0) + choice,
             stop=list(filter(None, self.stops)),
+            min_p=self.min_p,
+            presence_penalty=self.presence_penalty,
+            frequency_penalty=self.frequency_penalty,
+            repetition_penalty=self._repetition_penalty(),
+            logit_bias=_biases(self.logit_bias),
+            logprobs=self._listed_alternatives(),
+            json_schema=self._schema(),
+            candidates=self.candidates,
         )
         return read_options(keywords, max_tokens)
 
+    def _repetition_penalty(self) -> float | None:
+        if self.repeat_last_n == 0:  # llama.cpp and Ollama turn the penalty off so
+            return None
+        return self.repetition_penalty or self.repeat_penalty or None
+
+    def _listed_alternatives(self) -> int | None:
+        """`logprobs` is a switch in a chat, and a count in a completion."""
+        if self.logprobs is True:
+            return self.top_logprobs or 0
+        if self.top_logprobs:
+            raise RequestError('top_logprobs needs "logprobs": true.')
+        if self.logprobs is None or self.logprobs is False:
+            return self.n_probs or None
+        return self.logprobs
+
+    def _schema(self) -> dict[str, Any] | None:
+        wanted = self.response_format or {}
+        kind = wanted.get("type", "text")
+        if kind == "text":
+            return self.json_schema
+        # llama.cpp also takes the schema beside the type.
+        described = wanted.get("json_schema") or wanted
+        schema = described.get("schema") if isinstance(described, dict) else None
+        if kind == "json_object" and schema is None:
+            return self.json_schema or ANY_OBJECT
+        if kind not in ("json_object", "json_schema") or not isinstance(schema, dict):
+            raise RequestError(
+                'response_format must be {"type": "json_object"} or '
+                '{"type": "json_schema", "json_schema": {"schema": …}}.'
+            )
+        return schema
+
+
+def _biases(given: Any) -> Any:
+    """llama.cpp also takes pairs, in which false bans a token. `read_options` checks the rest."""
+    if not isinstance(given, list):
+        return given
+    if not all(isinstance(pair, list) and len(pair) == 2 for pair in given):
+        raise RequestError("logit_bias must map token ids to numbers, or list such pairs.")
+    return {str(token): -_STRONGEST_BIAS if bias is False else bias for token, bias in given}
+
 
 class ClientParameters(Parameters):
-    """Clients mix the two protocols' names for the token limit, so each route takes them all."""
+    """Clients mix the two protocols' names for these, so each route takes them all."""
 
     max_completion_tokens: int | None = None
     max_tokens: int | None = None
     n_predict: int | None = None
+    n: _ChoiceCount | None = None
+    n_cmpl: _ChoiceCount | None = None
+
+    @property
+    def choices(self) -> int:
+        return self.n_cmpl or self.n or 1
 
     def token_limit(self, default: int | None) -> int | None:
         """None fills the context."""

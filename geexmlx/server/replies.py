@@ -72,7 +72,9 @@ async def read_body(request: Request, shape: type[Body]) -> Body:
         first = error.errors()[0]
         if not first["loc"]:
             raise RequestError("The body must be a JSON object.") from None
-        steps = (str(step) for step in first["loc"] if step not in ("str", "int"))  # of a union
+        steps = (
+            str(step) for step in first["loc"] if step not in ("str", "int", "bool")
+        )  # of a union
         raise RequestError(f"{'.'.join(steps)}: {first['msg']}.") from None
     except (ValueError, RecursionError, ClientDisconnect):
         raise RequestError("The body is not valid JSON.") from None

@@ -1,6 +1,7 @@
 """A response that the model writes: admitted first, made off the event loop, ended by a hang-up."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Literal
@@ -16,6 +17,8 @@ from geexmlx.errors import GeexError
 from geexmlx.server.replies import describe, error_response, event, line
 from geexmlx.server.state import client_of, state_of
 
+log = logging.getLogger(__name__)
+
 Chunks = Generator[str, None, None]
 Framing = Literal["application/json", "text/event-stream", "application/x-ndjson"]
 
@@ -27,8 +30,14 @@ class ModelResponse(Response):
         write: "Callable[[ModelResponse], Chunks]",
         framing: Framing,
         user: str | None = None,
+        *,
+        breaks_off: bool = False,
     ) -> None:
-        """`write` runs in other threads. A failure before its first chunk gets an error status."""
+        """`write` runs in other threads. A failure before its first chunk gets an error status.
+
+        `breaks_off` leaves a failure's reply unfinished, for a client that notices nothing else.
+        """
+        self._breaks_off = breaks_off
         self._state, self._client = state_of(request), client_of(request, user)
         self._write, self._framing = write, framing
         self._handles: list[Handle] = []
@@ -80,18 +89,21 @@ class ModelResponse(Response):
                 while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
                     await self._send(send, chunk)
         except GeexError as error:
+            status, content = describe(error, scope["path"])
+            if self._breaks_off:
+                log.info("Refused a request: %s", error)  # its sender will not show why
+                return await self._send(send, line(content), status)
             if not self._has_started:
                 return await error_response(error, scope["path"])(scope, receive, send)
-            content = describe(error, scope["path"])[1]
             is_event = self._framing == "text/event-stream"
             await self._send(send, event(content) if is_event else line(content))
         return await send({"type": "http.response.body"})
 
-    async def _send(self, send: Send, chunk: str) -> None:
+    async def _send(self, send: Send, chunk: str, status: int = 200) -> None:
         if not self._has_started:
             self._has_started = True
             headers = [(b"content-type", self._framing.encode()), (b"cache-control", b"no-store")]
-            if self._framing == "application/json":
+            if self._framing == "application/json" and status == 200:
                 headers.append((b"content-length", b"%d" % len(chunk)))
-            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": chunk.encode(), "more_body": True})

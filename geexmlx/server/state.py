@@ -29,3 +29,7 @@ def client_of(request: Request, user: str | None = None) -> str:
     names = filter(None, (request.headers.get("x-geex-client"), user))
     name = " ".join(names) or request.headers.get("user-agent")
     return f"{request.client.host if request.client else ''} {name}"
+
+
+def is_from_curl(request: Request) -> bool:
+    return request.headers.get("user-agent", "").startswith("curl/")

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -104,6 +105,8 @@ class LocalService:
         if replaces:
             replaces.cancel()
         task = self._builder.task(request, options)
+        if task.json_schema is not None:
+            options = replace(options, json_schema=task.json_schema)
         if options.json_schema is not None and (task.heals or task.escapes_loops):
             raise RequestError("json_schema is for chat and raw prompts. Leave it out.")
         priority = usual_priority(request, options) if priority is None else priority

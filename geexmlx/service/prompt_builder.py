@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 from geexmlx.api.options import SUGGESTION_TOKENS, Options
 from geexmlx.api.requests import Chat, Raw, Request, Suggest, Write, require_text
 from geexmlx.api.results import ToolCall
 from geexmlx.errors import ContextError, RequestError
 from geexmlx.prompts.chat.formats import ChatFormat, base_model_error
-from geexmlx.prompts.chat.messages import read_messages
 from geexmlx.prompts.chat.styles import CHAT_STYLES, ChatStyle
-from geexmlx.prompts.chat.tools import Reply
+from geexmlx.prompts.chat.turn import next_turn
 from geexmlx.prompts.cursor.formats import document_prompt
 from geexmlx.prompts.cursor.infill import infill_format
 from geexmlx.prompts.cursor.marked import INFILL_MARKERS
@@ -48,6 +48,8 @@ class Task:
     spellings: Mapping[int, str] = field(default_factory=dict)
     """Control tokens that stand for text in the output."""
     tool_calls: Callable[[], tuple[ToolCall, ...]] = tuple
+    json_schema: Mapping[str, Any] | None = None
+    """In place of the options' own."""
 
 
 def prompt_budget(prompt_tokens: int, context_length: int, max_tokens: float) -> int:
@@ -151,20 +153,23 @@ class PromptBuilder:
         chat_format = self.chat_format
         if not chat_format.exists:
             raise base_model_error()
-        conversation = read_messages(request.messages, request.tools, chat_format.style)
-        parts = chat_format.prompt(conversation)
-        names = {tool["function"]["name"] for m in conversation for tool in m.get("tools", ())}
-        reply = Reply(names)
-        next_turn = self._controls.get("<|assistant|>")  # ChatGLM3 may speak, then call a tool
+        turn = next_turn(request, chat_format, options.json_schema)
+        spelled = {"<|assistant|>": "\n"}  # ChatGLM3 may speak, then call a tool
+        spelled |= {marker: marker for marker in turn.markers}
+
+        def new_output() -> Output:
+            # JSON that is cut at a loop would not parse.
+            loops = [Loops(patient=True)] if turn.json_schema is None else []
+            return Output([StopStrings(options.stop), *loops, turn.reply], _without_opening_space)
+
         return Task(
-            "".join(parts),
-            self.encode(parts, wrap=not chat_format.has_own_prefix),
-            lambda: Output(
-                [StopStrings(options.stop), Loops(patient=True), reply], _without_opening_space
-            ),
+            "".join(turn.parts),
+            self.encode(turn.parts, wrap=not chat_format.has_own_prefix),
+            new_output,
             starts_text=True,
-            spellings={} if next_turn is None else {next_turn: "\n"},
-            tool_calls=lambda: reply.calls,
+            spellings={self._controls[n]: t for n, t in spelled.items() if n in self._controls},
+            tool_calls=lambda: turn.reply.calls,
+            json_schema=turn.json_schema,
         )
 
     @cached_property

@@ -5,10 +5,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from geexmlx.errors import GeexError, RequestError
+from geexmlx.prompts.chat.conventions import (
+    Convention,
+    convention_of,
+    in_words,
+    takes_system_message,
+)
 from geexmlx.prompts.chat.messages import Message
 from geexmlx.prompts.chat.styles import ChatStyle
 from geexmlx.prompts.parts import Control, Parts
@@ -45,13 +51,28 @@ class ChatFormat:
         """A template writes the model's prefix tokens itself."""
         return self.style.layout == "template"
 
+    @cached_property
+    def convention(self) -> Convention | None:
+        """How the template writes a tool call, if it can."""
+        return convention_of(self._render) if self.has_own_prefix else None
+
     def prompt(self, messages: list[Message]) -> Parts:
-        if any("tools" in message for message in messages) and not self.style.tool_calls:
-            raise RequestError("This model cannot call tools. chatglm3-6b and glm-4-9b-chat can.")
+        tools = [tool for message in messages for tool in message.get("tools", ())]
+        has_calls = any("tool_calls" in m or m["role"] == self.style.tool_role for m in messages)
+        if (tools or has_calls) and not self.style.tool_calls:
+            # Only GLM models take the tools in a message, which may have been made for them.
+            messages = [
+                {key: value for key, value in message.items() if key != "tools"}
+                for message in messages
+                if message["content"] or "tools" not in message
+            ]
+            if self.convention is None:
+                has_system = not self.has_own_prefix or takes_system_message(self._render)
+                messages, tools = in_words(messages, tools, "system" if has_system else "user"), []
         if self.style.layout == "rounds":
             return [_rounds(messages, self.style)]
         if self.has_own_prefix:
-            return self._render(messages)
+            return self._from_template(messages, tools)
         parts: Parts = []
         for message in messages:
             metadata, content = f"{message.get('metadata', '')}\n", message["content"]
@@ -68,33 +89,46 @@ class ChatFormat:
             parts.append(self.style.reply_opening)
         return parts
 
-    def _render(self, messages: list[Message]) -> Parts:
-        """A guard character goes into each marker that the user typed, and comes out afterwards."""
-        import jinja2
+    def with_controls(self, text: str) -> Parts:
+        """For a template's own text, in which a marker is a control token."""
+        pieces = enumerate(self._marker.split(text))
+        return [Control(piece) if index % 2 else piece for index, piece in pieces if piece]
 
-        typed = set(json.dumps(messages, ensure_ascii=False, default=str))
-        guard = next(c for c in map(chr, range(0x10FFFD, 0xFFFF, -1)) if c not in typed)
+    @cached_property
+    def _marker(self) -> re.Pattern[str]:
         names = sorted(filter(None, self.controls), key=len, reverse=True)
-        marker = re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
-        marker_start = re.compile(f"(?={marker.pattern})(.)", re.DOTALL)
+        return re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+
+    def _from_template(self, messages: list[Message], tools: list[Message]) -> Parts:
+        """A guard character goes into each marker that the user typed, and comes out afterwards."""
+        typed = set(json.dumps([messages, tools], ensure_ascii=False, default=str))
+        guard = next(c for c in map(chr, range(0x10FFFD, 0xFFFF, -1)) if c not in typed)
+        marker_start = re.compile(f"(?={self._marker.pattern})(.)", re.DOTALL)
 
         def guarded(value: Any) -> Any:
-            if isinstance(value, dict):
+            if isinstance(value, Mapping):
                 return {guarded(key): guarded(item) for key, item in value.items()}
-            if isinstance(value, list):
+            if isinstance(value, list | tuple):
                 return list(map(guarded, value))
             return marker_start.sub(rf"\2{guard}", value) if isinstance(value, str) else value
 
+        parts = self.with_controls(self._render(guarded(messages), guarded(tools), True))
+        return [part if isinstance(part, Control) else part.replace(guard, "") for part in parts]
+
+    def _render(self, messages: list[Message], tools: list[Message], opens_turn: bool) -> str:
+        import jinja2
+
         try:
-            text = _compile(self.template or "").render(
-                messages=guarded(messages), add_generation_prompt=True, **self.variables
+            return _compile(self.template or "").render(
+                messages=messages,
+                tools=tools or None,
+                add_generation_prompt=opens_turn,
+                **self.variables,
             )
         except (jinja2.TemplateError, TypeError, ArithmeticError, RecursionError) as error:
             raise RequestError(
                 f"The model's chat template refuses these messages: {error}"
             ) from None
-        pieces = enumerate(marker.split(text))
-        return [Control(part) if index % 2 else part.replace(guard, "") for index, part in pieces]
 
 
 @lru_cache(maxsize=4)
@@ -106,8 +140,9 @@ def _compile(template: str) -> "jinja2.Template":
     def raise_exception(message: str) -> NoReturn:
         raise TemplateError(message)
 
-    def to_json(value: object, indent: int | None = None) -> str:
-        return json.dumps(value, indent=indent, ensure_ascii=False)
+    def to_json(value: object, indent: int | None = None, **layout: Any) -> str:
+        layout["ensure_ascii"] = False  # or the guard character would be spelt out
+        return json.dumps(value, indent=indent, **layout)
 
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -115,7 +150,13 @@ def _compile(template: str) -> "jinja2.Template":
     environment.filters["tojson"] = to_json
     environment.globals["raise_exception"] = raise_exception
     environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
-    return environment.from_string(template)
+    # This tag only marks the assistant's text for training.
+    unmarked = re.sub(
+        r"(\{%-?\s*)(end)?generation(\s*-?%\})",
+        lambda tag: f"{tag[1]}{'endif' if tag[2] else 'if true'}{tag[3]}",
+        template,
+    )
+    return environment.from_string(unmarked)
 
 
 def _rounds(messages: list[Message], style: ChatStyle) -> str:

@@ -1,5 +1,7 @@
 """Checks messages and tools in OpenAI's shape, and puts them in the one shape that we use."""
 
+import itertools
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,14 +18,16 @@ _ROLES = {
 
 
 def read_messages(messages: object, tools: object, style: ChatStyle) -> list[Message]:
-    """OpenAI's messages and tools in the GLM shape, which is accepted as it is too."""
+    """The tools go in the first message, as in the GLM shape, which is accepted as it is too."""
     if not isinstance(messages, list | tuple) or not messages:
         raise RequestError('messages must be a list such as [{"role": "user", "content": "…"}].')
     result = [converted for message in messages for converted in _read_message(message, style)]
+    if not style.tool_calls:
+        _pair_results(result)
     if tools:
         if result[0]["role"] != "system":
             result.insert(0, {"role": "system", "content": ""})
-        result[0]["tools"] = _read_tools(tools)
+        result[0]["tools"] = read_tools(tools)
     return result
 
 
@@ -39,19 +43,55 @@ def _read_message(message: object, style: ChatStyle) -> list[Message]:
     if isinstance(message.get("metadata"), str):
         converted["metadata"] = message["metadata"]
     if message.get("tools"):
-        converted["tools"] = _read_tools(message["tools"])
-    syntax = style.tool_calls or "json"
+        converted["tools"] = read_tools(message["tools"])
+    calls = _read_calls(message.get("tool_calls") or ())
+    if not style.tool_calls:
+        if calls:
+            converted["tool_calls"] = calls
+        if role == style.tool_role:
+            converted["tool_call_id"] = message.get("tool_call_id")
+        return [converted]
+    turns = [converted] if converted["content"] or not calls else []
+    for function in (call["function"] for call in calls):
+        content = call_text(function["arguments"], style.tool_calls)
+        turns.append({"role": role, "metadata": function["name"], "content": content})
+    return turns
+
+
+def _read_calls(given: Any) -> list[Message]:
+    """In the shape that chat templates take, with the arguments as an object."""
+    calls = []
     try:
-        functions = [call["function"] for call in message.get("tool_calls") or ()]
-        calls = [
-            {"role": role, "metadata": f["name"] + "", "content": call_text(f["arguments"], syntax)}
-            for f in functions
-        ]
+        for call in given:
+            name, arguments = call["function"]["name"], call["function"]["arguments"]
+            if isinstance(arguments, str):
+                arguments = json.loads(arguments or "{}")
+            if not isinstance(name, str) or not isinstance(arguments, dict):
+                raise ValueError
+            function = {"name": name, "arguments": arguments}
+            calls.append({"id": call.get("id"), "type": "function", "function": function})
     except (TypeError, KeyError, ValueError, RecursionError):
         raise RequestError(
             "Each tool call needs a function with a name and JSON arguments."
         ) from None
-    return [converted] * bool(converted["content"] or not calls) + calls
+    return calls
+
+
+def _pair_results(messages: list[Message]) -> None:
+    """Numbers the calls afresh: Ollama's have no ids, and Mistral's must have nine characters."""
+    unanswered: list[tuple[object, Message]] = []
+    numbers = itertools.count()
+    for message in messages:
+        for call in message.get("tool_calls", ()):
+            unanswered.append((call["id"], call))
+            call["id"] = f"call{next(numbers):05}"
+        if "tool_call_id" not in message:
+            continue
+        ids = [given for given, _ in unanswered]
+        position = ids.index(message["tool_call_id"]) if message["tool_call_id"] in ids else 0
+        if unanswered:
+            call = unanswered.pop(position)[1]
+            message.update(tool_call_id=call["id"], name=call["function"]["name"])
 
 
 def _read_content(content: object) -> str:
@@ -64,7 +104,7 @@ def _read_content(content: object) -> str:
     raise RequestError("A message's content must be text.")
 
 
-def _read_tools(tools: object) -> list[Message]:
+def read_tools(tools: object) -> list[Message]:
     functions = []
     for tool in tools if isinstance(tools, list | tuple) else [None]:
         function = tool.get("function", tool) if isinstance(tool, Mapping) else None

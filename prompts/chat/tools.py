@@ -14,10 +14,7 @@ _MAX_CALL_CHARACTERS = 100_000
 _PYTHON_CALL = re.compile(r"```(?:python)?\s*(tool_call\(.*\))\s*```", re.DOTALL)
 
 
-def call_text(arguments: str | dict[str, Any], syntax: CallSyntax) -> str:
-    values = json.loads(arguments) if isinstance(arguments, str) else arguments
-    if not isinstance(values, dict):
-        raise ValueError
+def call_text(values: dict[str, Any], syntax: CallSyntax) -> str:
     if syntax == "python":
         listed = ", ".join(f"{key}={value!r}" for key, value in values.items())
         return f"```python\ntool_call({listed})\n```"

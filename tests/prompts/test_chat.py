@@ -119,7 +119,7 @@ def test_a_template_is_sandboxed():
     ("family", "messages", "tools", "message"),
     [
         ("codegeex2", HELLO, None, "base model.*chatglm3-6b"),
-        ("qwen2", HELLO, TOOLS, "cannot call tools"),
+        ("qwen2", [{"role": "assistant", "tool_calls": [{}]}], TOOLS, "Each tool call"),
         ("glm4", [], None, "must be a list"),
         ("glm4", [{"role": "wizard", "content": "a"}], None, "role"),
         ("glm4", [{"role": "user", "content": [{"type": "image_url"}]}], None, "must be text"),

@@ -148,15 +148,15 @@ def test_llama_vims_warm_up_and_request(url):
     assert "name" in reply["content"] and reply["content"].count("(") == reply["content"].count(")")
     assert reply["timings/cache_n"] > 15
     whole = json.loads(fetch(url, "/infill", request | {"response_fields": [], "n_cmpl": 3})[1])
-    assert whole["generation_settings"]["n_ctx"] == 8192
+    assert [each["generation_settings"]["n_ctx"] for each in whole] == [8192] * 3
 
 
 @pytest.mark.parametrize(
     ("path", "body", "status", "message"),
     [
         ("/v1/completions", {"prompt": "a b " * 9000}, 400, "too long"),
-        ("/v1/completions", {"prompt": "a", "logprobs": 0}, 400, "logprobs"),
-        ("/v1/completions", {"prompt": "a", "frequency_penalty": 0.5}, 400, "frequency_penalty"),
+        ("/v1/completions", {"prompt": "a", "logprobs": 99}, 400, "logprobs"),
+        ("/v1/completions", {"prompt": "a", "frequency_penalty": 5}, 400, "frequency_penalty"),
         ("/v1/completions", {"prompt": "a", "max_tokens": -1, "stream": True}, 400, "max_tokens"),
         ("/v1/completions", {"prompt": [10**9]}, 400, "token ids"),
         ("/v1/completions", {"prompt": 1}, 400, "prompt"),
@@ -170,7 +170,7 @@ def test_llama_vims_warm_up_and_request(url):
         ),
         (
             "/v1/chat/completions",
-            {"messages": QUESTION, "response_format": {"type": "json_object"}},
+            {"messages": QUESTION, "response_format": {"type": "yaml"}},
             400,
             "response_format",
         ),
