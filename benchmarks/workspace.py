@@ -13,6 +13,9 @@ from geexmlx.convert.synthetic import write_random_checkpoint
 from geexmlx.library.install import find_checkpoint, obtain
 from geexmlx.library.locations import locate
 
+# Unless a benchmark asks for more, each process has its own model and starts cold.
+os.environ |= {"GEEX_SHARED": "false", "GEEX_DISK_CACHE": "0"}
+
 ROOT = Path(__file__).resolve().parent.parent
 WORK = Path(os.environ.get("GEEX_BENCH_DIR", ROOT / "build" / "bench"))
 FULL_SIZE = "codegeex2-6b"

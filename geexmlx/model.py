@@ -38,6 +38,7 @@ def load(
     context_length: int | None = None,
     prompt_tokens: int = DEFAULT_PROMPT_TOKENS,
     drafting: bool = True,
+    disk_cache: int | str | None = None,
     progress: Progress = silent,
 ) -> "Model":
     """Loads a catalogue name, a hub id, a publisher's folder or a converted folder.
@@ -45,14 +46,15 @@ def load(
     Whatever must be downloaded or converted is done once, and reported to `progress`. `backend` is
     auto, metal, cuda, cuda:N, cpu or mlx-cpu. `memory` and `gpu_memory` are bytes or text such as
     "2GB". `prompt_tokens` is how much of a document and its context `complete` shows the model.
-    `drafting` guesses tokens from the prompt, which changes the speed and not the result.
+    `drafting` guesses tokens from the prompt, which changes the speed and not the result. With a
+    size as `disk_cache`, prompts are kept on disk for later processes.
     """
     if not isinstance(model, str | os.PathLike) or not os.fspath(model):
         raise RequestError(f"model must be a name, a hub id or a folder, not {model!r}.")
     arguments = {
         "model": os.fspath(model), "backend": backend, "threads": threads, "memory": memory,
         "gpu_memory": gpu_memory, "context_length": context_length, "prompt_tokens": prompt_tokens,
-        "drafting": drafting,
+        "drafting": drafting, "disk_cache": disk_cache or 0,
     }  # fmt: skip
     return Model(LocalService(with_values(Settings(), arguments, "load"), progress))
 

@@ -167,7 +167,17 @@ class Backend(Protocol):
     @property
     def limits(self) -> Limits: ...
 
+    @property
+    def cache_key(self) -> str:
+        """Backends that have the same one compute the same pages from the same tokens."""
+
     def new_cache(self) -> Cache: ...
+
+    def export(self, cache: Cache, page: int) -> bytes:
+        """A copy of one of the cache's whole pages."""
+
+    def restore(self, cache: Cache, data: bytes | memoryview) -> None:
+        """Appends an exported page to a cache that holds the pages before it, and no more."""
 
     def run(self, rows: Sequence[Row]) -> list[Result]:
         """One pass over the weights for all `rows`, each of which has a cache of its own.

@@ -8,7 +8,7 @@ from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.cpu.cache import CpuCache
 from geexmlx.backends.mlx.backend import MlxBackend
 from geexmlx.backends.mlx.cache import MlxCache
-from geexmlx.backends.protocol import Allocation, Result, Row
+from geexmlx.backends.protocol import Allocation, Cache, Result, Row
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +47,24 @@ class SplitCache:
 class SplitBackend:
     def __init__(self, back: CpuBackend, front: MlxBackend) -> None:
         self.limits = back.limits
+        self.cache_key = front.cache_key + back.cache_key
         self._front, self._back = front, back
+        self._front_pages = back.limits.page_tokens // front.limits.page_tokens  # in one of ours
 
     def new_cache(self) -> SplitCache:
         return SplitCache(self._front.new_cache(), self._back.new_cache())
+
+    def export(self, cache: Cache, page: int) -> bytes:
+        split, first = cast(SplitCache, cache), page * self._front_pages
+        front = [split.front.export(first + index) for index in range(self._front_pages)]
+        return b"".join([*front, split.back.export(page)])
+
+    def restore(self, cache: Cache, data: bytes | memoryview) -> None:
+        split = cast(SplitCache, cache)
+        size = split.front.page_bytes
+        for index in range(self._front_pages):
+            split.front.restore(data[index * size : (index + 1) * size])
+        split.back.restore(data[self._front_pages * size :])
 
     def run(self, rows: Sequence[Row]) -> list[Result]:
         front_rows, back_rows = [], []

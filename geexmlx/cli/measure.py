@@ -3,8 +3,9 @@
 import random
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -14,6 +15,14 @@ from geexmlx.cli.terminal import print_json, print_table, progress_display
 from geexmlx.errors import RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.text.sizes import size_text
+
+if TYPE_CHECKING:
+    from geexmlx.service.local import LocalService
+
+
+def _open_cold(settings: Settings) -> "LocalService":
+    """A prompt from an earlier run would flatter the timings."""
+    return open_local_service(replace(settings, disk_cache=0))
 
 
 @with_settings()
@@ -32,7 +41,7 @@ def bench(
     with progress_display() as progress:
         install.obtain(locations.locate(settings.model), progress)  # converting is not loading
     began = time.perf_counter()
-    service = open_local_service(settings)
+    service = _open_cold(settings)
     with Model(service) as model, progress_display() as progress:
         list(model.generate(speed.random_prompt(model, 1, 0), max_tokens=1))
         result: dict[str, Any] = {"model": model.name, "backend": model.backend}
@@ -107,7 +116,7 @@ def evaluate(
         sets = {file.name: problems.read_problems(file) for file in problems.problem_files(path)}
         if not sets:
             holes = cursors.choose_holes(path, limit or 200, seed, only)
-            service = held.enter_context(closing(open_local_service(settings)))
+            service = held.enter_context(closing(_open_cold(settings)))
             rows = cursors.evaluate_holes(service, holes, progress)
         elif not allow_code_execution:
             raise RequestError(
@@ -116,7 +125,7 @@ def evaluate(
             )
         solvers: dict[str, passing.Solver] = {"reference": passing.reference}
         if sets and pipeline != "reference":
-            model = held.enter_context(Model(open_local_service(settings)))
+            model = held.enter_context(Model(_open_cold(settings)))
             options = OptionKeywords(temperature=temperature, top_p=top_p, seed=seed)
             makers = {"bare": passing.with_bare_model, "geexmlx": passing.with_pipeline}
             solvers = {

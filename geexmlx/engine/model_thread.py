@@ -16,12 +16,12 @@ T = TypeVar("T")
 
 
 class ModelThread:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "geexmlx-model") -> None:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._lock = threading.RLock()  # the garbage collector may submit from inside `submit`
         self._stopped = False
         # A daemon, or Python would wait for it before running the exit hook that stops it.
-        self._thread = threading.Thread(target=self._serve, name="geexmlx-model", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
 
     def submit(self, job: Callable[[], T]) -> Future[T]:

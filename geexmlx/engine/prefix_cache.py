@@ -1,17 +1,21 @@
 """Every cache of a model, running or idle, within one limit on memory.
 
-A job starts from the cache that shares most with its tokens.
+A job starts from the cache that shares most with its tokens, and then from pages on disk.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from geexmlx.backends.protocol import Backend, Cache, memory_of
+from geexmlx.engine.disk_cache import DiskCache, StoredPrompt
 from geexmlx.engine.job import Job
+from geexmlx.errors import GeexError
 
 _MAX_IDLE = 32
 _WORTH_A_FORK = 16  # tokens saved
+_CHANGING_TOKENS = 256  # at a prompt's end, where the next key may change them
 
 
 @dataclass(eq=False)
@@ -21,13 +25,16 @@ class _Entry:
     """The cache holds the first `cache.length` of them."""
     prompt_length: int
     """The tokens after these were generated, and are seldom asked for again."""
+    stored: StoredPrompt | None = None
+    has_restored: bool = False
 
 
 class PrefixCache:
-    def __init__(self, backend: Backend, limit: int) -> None:
+    def __init__(self, backend: Backend, limit: int, disk: DiskCache | None = None) -> None:
         """`limit` is in bytes."""
         self._backend = backend
         self._limit = limit
+        self._disk = disk
         self._idle: list[_Entry] = []  # least recently used first
         self._running: dict[Job[Any], _Entry] = {}
 
@@ -52,6 +59,7 @@ class PrefixCache:
         """
         entry = self._entry_of(job)
         self._catch_up(job, entry)
+        restores = self._prepare_to_restore(job, entry)
         if growth := entry.cache.growth(job.reach):
             spare = [
                 *self._idle,
@@ -64,7 +72,23 @@ class PrefixCache:
                 self._trim(victim, entry.cache, job.reach)
             self._idle = [each for each in self._idle if each.cache.length]
         entry.cache.reserve(job.reach)
+        if restores:
+            self._restore(job, entry)
         return True
+
+    def save_while_running(self) -> None:
+        """Keeps up with a long prefill, as far as the disk allows without waiting."""
+        for entry in self._running.values():
+            self._save_page(entry, entry.prompt_length - _CHANGING_TOKENS, wait=False)
+
+    @property
+    def has_unsaved(self) -> bool:
+        return self._unsaved() is not None
+
+    def save_one(self) -> None:
+        """A page that the disk lacks, of the prompt that was used longest ago."""
+        if entry := self._unsaved():
+            self._save_page(entry, entry.prompt_length, wait=True)
 
     def keep(self, job: Job[Any]) -> None:
         """The job is over, and its cache stays for later ones."""
@@ -87,8 +111,41 @@ class PrefixCache:
 
     def _entry_of(self, job: Job[Any]) -> _Entry:
         if job not in self._running:
-            self._running[job] = _Entry(self._backend.new_cache(), job.tokens, job.prompt_length)
+            stored = self._disk.look_up(job.tokens[: job.prompt_length]) if self._disk else None
+            cache = self._backend.new_cache()
+            self._running[job] = _Entry(cache, job.tokens, job.prompt_length, stored)
         return self._running[job]
+
+    def _prepare_to_restore(self, job: Job[Any], entry: _Entry) -> bool:
+        """Cuts the cache back to whole pages, if the disk has the one that it ends in."""
+        if not (self._disk and entry.stored) or entry.has_restored:
+            return False
+        if not self._disk.can_extend(entry.stored, entry.cache, job.settled):
+            return False
+        length = entry.cache.length
+        entry.cache.truncate(length - length % self._backend.limits.page_tokens)
+        job.cached_tokens = min(job.cached_tokens, entry.cache.length)
+        return True
+
+    def _restore(self, job: Job[Any], entry: _Entry) -> None:
+        assert self._disk and entry.stored
+        entry.has_restored = True  # once, or a damaged page that cannot be deleted would loop
+        before = entry.cache.length
+        self._disk.restore(entry.stored, entry.cache, job.settled)
+        job.cached_tokens += entry.cache.length - before
+
+    def _unsaved(self) -> _Entry | None:
+        if not self._disk:
+            return None
+        for entry in (*self._idle, *self._running.values()):
+            if entry.stored and self._disk.is_behind(entry.stored, entry.cache.length):
+                return entry
+        return None
+
+    def _save_page(self, entry: _Entry, length: int, *, wait: bool) -> None:
+        if self._disk and entry.stored:
+            with suppress(MemoryError, GeexError):  # a page that is not saved costs only speed
+                self._disk.save_page(entry.stored, entry.cache, length, wait=wait)
 
     def _trim(self, victim: _Entry, growing: Cache, length: int) -> None:
         """A page at a time until `growing` has room, from its end: the start is worth most."""

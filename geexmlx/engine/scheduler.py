@@ -7,12 +7,13 @@ for. Every other job that has started rides along.
 import itertools
 import os
 import time
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from geexmlx.api.service import Priority
 from geexmlx.backends.protocol import Backend, Cache, Result, Row
 from geexmlx.engine.batching import Step, by_seniority, fill_step
+from geexmlx.engine.disk_cache import DiskCache
 from geexmlx.engine.job import Job, Output
 from geexmlx.engine.model_thread import explained
 from geexmlx.engine.prefix_cache import PrefixCache
@@ -20,11 +21,12 @@ from geexmlx.engine.ticket import Ticket
 from geexmlx.errors import GeexError
 
 _CLOSED = "The model is closed. Load it again."
+_PAUSE_SECONDS = 2  # with no request, after which the ends of prompts are worth saving
 
 
 class Scheduler:
-    def __init__(self, backend: Backend, cache_bytes: int) -> None:
-        self.caches = PrefixCache(backend, cache_bytes)
+    def __init__(self, backend: Backend, cache_bytes: int, disk: DiskCache | None = None) -> None:
+        self.caches = PrefixCache(backend, cache_bytes, disk)
         self._backend = backend
         self._inbox: SimpleQueue[Ticket[Any] | None] = SimpleQueue()
         self._arrivals = itertools.count()
@@ -70,22 +72,39 @@ class Scheduler:
     def run(self) -> None:
         while not self._is_stopped:
             is_wanted = any(ticket.is_wanted for ticket in self._tickets)
-            self._read_inbox(wait=not is_wanted)
+            self._read_inbox(wait=not is_wanted and not self._save_in_pause())
             if not self._is_stopped and any(ticket.is_wanted for ticket in self._tickets):
                 self._step()
+        while self.caches.has_unsaved:
+            self.caches.save_one()
         self._read_inbox(wait=False)
         for ticket in list(self._tickets):
             self._retire(ticket, GeexError(_CLOSED))
         self.caches.clear()
 
+    def _save_in_pause(self) -> bool:
+        """Returns at the first news, and says whether it has taken that from the inbox."""
+        if not self.caches.has_unsaved:
+            return False
+        try:
+            self._receive(self._inbox.get(timeout=_PAUSE_SECONDS))
+        except Empty:
+            while self.caches.has_unsaved and self._inbox.empty():
+                self.caches.save_one()
+            return False
+        return True
+
     def _read_inbox(self, *, wait: bool) -> None:
         while wait or not self._inbox.empty():
-            ticket, wait = self._inbox.get(), False
-            if ticket is None or ticket.is_finished:
-                continue
-            self._tickets.add(ticket)
-            if ticket.is_cancelled:
-                self._retire(ticket)
+            self._receive(self._inbox.get())
+            wait = False
+
+    def _receive(self, ticket: Ticket[Any] | None) -> None:
+        if ticket is None or ticket.is_finished:
+            return
+        self._tickets.add(ticket)
+        if ticket.is_cancelled:
+            self._retire(ticket)
 
     def _step(self) -> None:
         step: Step = {}
@@ -95,6 +114,7 @@ class Scheduler:
                 suspects = [item for item in self._admitted.items() if item[0].must_run_alone]
                 step = fill_step(dict(suspects[:1]) or self._admitted, self._backend.limits)
                 self._run(step)
+                self.caches.save_while_running()
         except Exception as error:
             if len(step) > 1 and not any(ticket.must_run_alone for ticket in step):
                 for ticket in step:  # to learn whose fault it was

@@ -25,7 +25,7 @@ Connect = Callable[[Settings, Progress], Service]
 _RETRY_SECONDS = 60
 _LOAD_SETTINGS = (
     "model", "backend", "threads", "memory", "gpu_memory", "context_length", "prompt_tokens",
-    "drafting", "server", "api_key",
+    "drafting", "server", "api_key", "disk_cache",
 )  # fmt: skip
 
 

@@ -17,6 +17,7 @@ from geexmlx.backends.choose import Resources, choose_device, open_backend
 from geexmlx.backends.devices import Device
 from geexmlx.backends.plan import Plan
 from geexmlx.backends.protocol import Backend, Sampling
+from geexmlx.engine.disk_cache import DiskCache
 from geexmlx.engine.drafting import Drafter
 from geexmlx.engine.generation import Brief, Generation
 from geexmlx.engine.healing import Healer
@@ -29,6 +30,7 @@ from geexmlx.library.install import obtain
 from geexmlx.library.locations import locate
 from geexmlx.service.answering import Answering, Tokens
 from geexmlx.service.prompt_builder import PromptBuilder
+from geexmlx.settings.home import prompts_folder
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
 from geexmlx.store.tensors import Floats
@@ -71,7 +73,11 @@ class LocalService:
             self.tokenizer = self._builder.tokenizer
             self._healer = Healer(self.tokenizer, self.folder.config.vocab_size)
             self._drafter = Drafter() if settings.drafting else None
-            self.scheduler = Scheduler(backend, self.plan.cache_bytes)
+            disk = None
+            if settings.disk_cache and backend.limits.is_causal:
+                disk = DiskCache(backend, prompts_folder(), settings.disk_cache)
+                on_thread.callback(disk.close)
+            self.scheduler = Scheduler(backend, self.plan.cache_bytes, disk)
             held.callback(self.scheduler.stop)
             thread.submit(self.scheduler.run)
         except BaseException:

@@ -23,5 +23,14 @@ def sources_folder() -> Path:
     return data_home() / "sources"
 
 
+def cache_home() -> Path:
+    chosen = _chosen_home()
+    return chosen / "cache" if chosen else platformdirs.user_cache_path("geexmlx")
+
+
+def prompts_folder() -> Path:
+    return cache_home() / "prompts"
+
+
 def settings_file() -> Path:
     return (_chosen_home() or platformdirs.user_config_path("geexmlx")) / "settings.toml"

@@ -45,6 +45,9 @@ class Settings:
     disabled_languages: tuple[str, ...] = ()
     disabled_globs: tuple[str, ...] = ()
 
+    # For the commands. `load` writes to disk only if it is asked to.
+    disk_cache: int = 2 * 10**9
+
 
 def _text(value: object) -> str:
     if not isinstance(value, str):
@@ -77,6 +80,15 @@ def _number(high: float = math.inf) -> Callable[[object], float]:
     return parse
 
 
+def _size_or_off(value: object) -> int:
+    if re.fullmatch(r"0 ?([kmgt]i?)?b?|false|off", str(value).strip().lower()):
+        return 0
+    try:
+        return parse_size(value)
+    except RequestError:
+        raise ValueError("a size such as 2GB, or 0 to turn it off") from None
+
+
 def _list(value: object) -> tuple[str, ...]:
     items = value.split(",") if isinstance(value, str) else value or []  # Lua sends [] as {}
     if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
@@ -90,6 +102,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "drafting": _flag, "server": _text, "api_key": _text, "enabled": _flag, "max_tokens": _whole(1),
     "timeout": _number(), "min_confidence": _number(1), "prefetch": _flag, "project_context": _flag,
     "idle_minutes": _number(), "disabled_languages": _list, "disabled_globs": _list,
+    "disk_cache": _size_or_off,
 }  # fmt: skip
 
 

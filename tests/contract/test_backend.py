@@ -185,3 +185,23 @@ def test_decoding_together_follows_each_rows_own_logits(subject):
             subject.assert_close(logits[range(6), text[-6:]], logits.max(axis=1))
 
     subject.check(test)
+
+
+def test_exported_pages_give_the_cache_that_they_came_from(subject):
+    def test(backend, ids):
+        size = backend.limits.page_tokens
+        text, parent = ids[: size + 3] + ids[400 : 400 + size], filled(backend, ids[: 2 * size])
+        source = parent.fork(size + 3)  # so that its pages do not lie in order
+        run_one(backend, source, text[size + 3 :])
+        pages = [backend.export(source, page) for page in range(2)]
+        fresh, forked = backend.new_cache(), parent.fork(size)
+        for cache, missing in ((fresh, pages), (forked, pages[1:])):
+            for page in missing:
+                backend.restore(cache, memoryview(page))
+            assert [backend.export(cache, page) for page in range(2)] == pages
+            restored = logits_after(backend, cache, text[2 * size :])
+            subject.assert_close(restored, fresh_logits(backend, text)[-3:])
+        untouched = fresh_logits(backend, [*ids[: 2 * size], 5])[-1:]
+        subject.assert_close(logits_after(backend, parent, [5]), untouched)
+
+    subject.check(test)

@@ -1,9 +1,10 @@
 """A backend that writes what it is told to, so that the text pipeline can be tested exactly."""
 
+import json
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,11 +48,13 @@ def scripted_service(settings, script):
         plan = make_plan(folder, None, 1 << 40, context=resources.context_length)
         return ScriptedBackend(folder, script), plan
 
-    return LocalService(settings, open_backend=open_backend)
+    # No weights tell one script's pages from another's.
+    return LocalService(replace(settings, disk_cache=0), open_backend=open_backend)
 
 
 class ScriptedBackend:
     limits = Limits(tokens=16, cheap_tokens=8, page_tokens=8, is_causal=True)
+    cache_key = "scripted"
 
     def __init__(self, folder, script):
         self.script = script
@@ -65,6 +68,14 @@ class ScriptedBackend:
 
     def new_cache(self):
         return ScriptedCache([], [])
+
+    def export(self, cache, page):
+        size = self.limits.page_tokens
+        return json.dumps(cache.tokens[page * size : (page + 1) * size]).encode()
+
+    def restore(self, cache, data):
+        cache.reserve(cache.length + self.limits.page_tokens)
+        cache.tokens += json.loads(bytes(data))
 
     def run(self, rows):
         self.script.before_step(rows)

@@ -6,10 +6,12 @@ from typing import cast
 
 import numpy as np
 
+from geexmlx.backends.cache_key import cache_key
 from geexmlx.backends.cpu import _native
 from geexmlx.backends.cpu.cache import CpuCache
 from geexmlx.backends.cpu.weights import build_decoder
 from geexmlx.backends.protocol import (
+    Cache,
     Choose,
     Limits,
     Logits,
@@ -53,10 +55,18 @@ class CpuBackend:
         is_causal = folder.config.architecture.is_causal
         self.limits = Limits(PREFILL_CHUNK, _STREAMING_TOKENS, _native.PAGE_TOKENS, is_causal)
         self._folder = folder
-        self._decoder = build_decoder(folder, layers, resident, choose_kernels(kernels), threads)
+        kernels = choose_kernels(kernels)
+        self.cache_key = cache_key(folder, kernels, layers)
+        self._decoder = build_decoder(folder, layers, resident, kernels, threads)
 
     def new_cache(self) -> CpuCache:
         return CpuCache(max(1, self._decoder.page_bytes()))
+
+    def export(self, cache: Cache, page: int) -> bytes:
+        return cast(CpuCache, cache).export(page)
+
+    def restore(self, cache: Cache, data: bytes | memoryview) -> None:
+        cast(CpuCache, cache).restore(data)
 
     def run(self, rows: Sequence[Row], hidden: Floats | None = None) -> list[Result]:
         """`hidden` is the output of the layers that run elsewhere, if any do."""

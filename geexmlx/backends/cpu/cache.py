@@ -62,6 +62,14 @@ class CpuCache:
     def release(self) -> None:
         self.truncate(0)
 
+    def export(self, page: int) -> bytes:
+        return self._pages[page].memory[:]
+
+    def restore(self, data: bytes | memoryview) -> None:
+        self.reserve(self.length + PAGE_TOKENS)
+        self._pages[self.length // PAGE_TOKENS].memory[:] = data
+        self.length += PAGE_TOKENS
+
     def _writes_to_shared_page(self, length: int) -> bool:
         """Only a last page that is partly filled can be both shared and written."""
         if length <= self.length or self.length % PAGE_TOKENS == 0:

@@ -10,6 +10,7 @@ from typing import cast
 import mlx.core as mx
 import numpy as np
 
+from geexmlx.backends.cache_key import cache_key
 from geexmlx.backends.devices import Device
 from geexmlx.backends.mlx.attention import Span, joined
 from geexmlx.backends.mlx.cache import PAGE_TOKENS, Layout, MlxCache
@@ -19,6 +20,7 @@ from geexmlx.backends.mlx.sampling import Queued, pick
 from geexmlx.backends.mlx.weights import Weights, read_embedding_rows
 from geexmlx.backends.plan import BUFFER_CACHE_BYTES, gpu_prefill_chunk
 from geexmlx.backends.protocol import (
+    Cache,
     Choose,
     Limits,
     Logits,
@@ -48,6 +50,8 @@ class MlxBackend:
         self.layers = folder.config.num_hidden_layers if layers is None else layers
         chunk = gpu_prefill_chunk(device)
         self.limits = Limits(chunk, chunk // 4, PAGE_TOKENS, folder.config.architecture.is_causal)
+        version = mx.__version__  # type: ignore[attr-defined]
+        self.cache_key = cache_key(folder, version, device.backend, device.name, self.layers)
         self._device = device
         self._stream: mx.Stream | None = None
         try:
@@ -89,6 +93,12 @@ class MlxBackend:
         config = self.folder.config
         shape = self.layers, config.num_key_value_heads, config.head_dim
         return MlxCache(Layout(*shape, self.dtype, self.running))
+
+    def export(self, cache: Cache, page: int) -> bytes:
+        return cast(MlxCache, cache).export(page)
+
+    def restore(self, cache: Cache, data: bytes | memoryview) -> None:
+        cast(MlxCache, cache).restore(data)
 
     def run(self, rows: Sequence[Row]) -> list[Result]:
         with self._stepping(rows):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import mlx.core as mx
+import numpy as np
 
 PAGE_TOKENS = 64
 _SLAB_STEP = 4  # pages
@@ -88,6 +89,10 @@ class MlxCache:
     def length(self) -> int:
         return 0 if self.slab.is_lost else self._length
 
+    @property
+    def page_bytes(self) -> int:
+        return self._layout.page_bytes
+
     def advance(self, count: int) -> None:
         self._length += count
         self.ahead = None
@@ -146,6 +151,25 @@ class MlxCache:
 
     def release(self) -> None:
         self.truncate(0)
+
+    def export(self, page: int) -> bytes:
+        first = self._pages[page] * PAGE_TOKENS
+        with self._layout.running():
+            slots = mx.arange(first, first + PAGE_TOKENS)
+            copy = mx.stack([mx.take(array, slots, axis=2) for array in self.slab.arrays])
+            return np.array(copy.view(mx.uint8)).tobytes()  # NumPy has no bfloat16
+
+    def restore(self, data: bytes | memoryview) -> None:
+        layout = self._layout
+        self.reserve(self._length + PAGE_TOKENS)
+        (run,) = self.slots(self._length, self._length + PAGE_TOKENS)
+        with layout.running():
+            page = mx.array(np.frombuffer(data, np.uint8)).view(layout.dtype)
+            page = page.reshape(-1, 1, layout.kv_heads, PAGE_TOKENS, layout.head_dim)
+            for index, array in enumerate(self.slab.arrays):
+                array[:, :, run] = page[index]
+            mx.eval(self.slab.arrays)
+        self.advance(PAGE_TOKENS)
 
     def _runs_on(self, length: int) -> bool:
         """Whether its pages are the slab's first, in order, and can stay so up to `length`."""
