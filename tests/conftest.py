@@ -31,6 +31,7 @@ def home(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("GEEX_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("GEEX_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("GEEX_SHARED", "false")  # those that want a daemon see to it that it stops
     return tmp_path / "home"
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from geexmlx import __version__
-from geexmlx.cli import cache, chat, complete, doctor, measure, models, servers
+from geexmlx.cli import cache, chat, complete, daemon, doctor, measure, models, servers
 from geexmlx.cli.terminal import prepare_terminal
 from geexmlx.errors import ContextError, GeexError, RequestError
 
@@ -28,6 +28,7 @@ app.command()(servers.lsp)
 app.command()(servers.serve)
 app.command()(models.convert)
 app.add_typer(models.app, name="models")
+app.add_typer(daemon.app, name="daemon")
 app.add_typer(cache.app, name="cache")
 app.command()(doctor.doctor)
 app.command()(measure.bench)

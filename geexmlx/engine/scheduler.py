@@ -34,6 +34,7 @@ class Scheduler:
         self._admitted: dict[Ticket[Any], Cache] = {}
         self._is_stopped = False
         self._process = os.getpid()
+        self._step_began: float | None = None
 
     # For any thread.
 
@@ -57,6 +58,12 @@ class Scheduler:
     @property
     def running(self) -> int:
         return len(self._admitted)
+
+    @property
+    def seconds_in_step(self) -> float:
+        """How long the backend has been at the step in hand, if there is one."""
+        began = self._step_began
+        return 0 if began is None else time.perf_counter() - began
 
     def stop(self) -> None:
         """`run` returns after the step in hand."""
@@ -144,8 +151,11 @@ class Scheduler:
         self._admitted = admitted
 
     def _run(self, step: Step) -> None:
-        began = time.perf_counter()
-        results = self._backend.run(list(step.values()))
+        self._step_began = began = time.perf_counter()
+        try:
+            results = self._backend.run(list(step.values()))
+        finally:
+            self._step_began = None
         seconds = time.perf_counter() - began if len(step) == 1 else None
         for ticket in self._admitted:
             ticket.steps_missed = 0 if ticket in step else ticket.steps_missed + 1

@@ -1,4 +1,7 @@
-"""Keeps the model for the language server: loads it in the background, and lets it go when idle."""
+"""Keeps the model for the language server: loads it in the background, and lets it go when idle.
+
+A model in another process is watched, so that the editor's status stays true.
+"""
 
 import asyncio
 import logging
@@ -13,7 +16,10 @@ from geexmlx.api.progress import Progress
 from geexmlx.api.service import ModelInfo, Service
 from geexmlx.errors import GeexError
 from geexmlx.service.connect import connect
-from geexmlx.settings.values import Settings
+from geexmlx.service.connections import Unreachable
+from geexmlx.service.remote import RemoteService
+from geexmlx.service.shared import SharedService
+from geexmlx.settings.values import MODEL_SETTINGS, Settings
 
 log = logging.getLogger(__name__)
 
@@ -23,16 +29,19 @@ Report = Callable[[str | None, int], None]
 Connect = Callable[[Settings, Progress], Service]
 
 _RETRY_SECONDS = 60
-_LOAD_SETTINGS = (
-    "model", "backend", "threads", "memory", "gpu_memory", "context_length", "prompt_tokens",
-    "drafting", "server", "api_key", "disk_cache",
-)  # fmt: skip
+_SERVER_RETRY_SECONDS = 1
+_QUICK_RETRIES = 2  # after a daemon has died while loading, which the model may be the cause of
+_LOAD_SETTINGS = (*MODEL_SETTINGS, "server", "api_key", "shared")
 
 
 @dataclass(frozen=True)
 class Loaded:
     service: Service
     info: ModelInfo
+
+    @property
+    def daemon_pid(self) -> int | None:
+        return self.service.daemon_pid if isinstance(self.service, SharedService) else None
 
 
 class ModelLoader:
@@ -53,7 +62,9 @@ class ModelLoader:
         self._freed = threading.Event()
         """Set once every model that was let go has given its memory back."""
         self._freed.set()
-        self._failed_at = 0.0
+        self._shown: str | None = None  # the failure that the user was last told of
+        self._failures = 0  # in a row
+        self._retry_at = 0.0
         self._idle_timer: asyncio.TimerHandle | None = None
 
     @property
@@ -62,40 +73,53 @@ class ModelLoader:
 
     @property
     def state(self) -> str:
-        if self._loading is None:
-            return "not loaded"
-        return "ready" if self.loaded else "failed" if self._loading.done() else "loading"
+        if self.loaded:
+            return "ready"
+        if self.failure:
+            return "failed"
+        return "not loaded" if self._loading is None else "loading"
 
     def configure(self, settings: Settings) -> None:
         is_same = all(getattr(settings, n) == getattr(self.settings, n) for n in _LOAD_SETTINGS)
         self.settings = settings
         if not (is_same and settings.enabled):
+            self.failure = self._shown = None
             self.unload()
-            self.failure = None
 
     def start(self, *, insist: bool = False) -> Future[Loaded | None]:
         """After a failure, only a request that `insist`s tries again at once."""
-        may_retry = insist or time.monotonic() - self._failed_at > _RETRY_SECONDS
-        if self._loading is None or (self.state == "failed" and may_retry):
-            self._loading, self._abandoned = Future(), threading.Event()
-            self._loading.set_running_or_notify_cancel()  # no cancelled request can now stop it
-            self._report(f"Loading {self.settings.server or self.settings.model}", 0)
-            arguments = (self._loading, self._abandoned, self._freed, asyncio.get_running_loop())
-            threading.Thread(target=self._load, args=arguments, daemon=True).start()
+        may_retry = insist or time.monotonic() >= self._retry_at
+        if self._loading is None or (self._loading.done() and not self.loaded and may_retry):
+            if not (self.failure and self.settings.server):  # a server has failed until it answers
+                self.failure = None
+            self._begin()
         self._restart_idle_timer()
+        assert self._loading
         return self._loading
 
     async def model(self, *, insist: bool = False) -> Loaded | None:
         loading = self.start(insist=insist)
         return loading.result() if loading.done() else await asyncio.wrap_future(loading)
 
-    def unload(self) -> None:
+    def unload(self, *, is_leaving: bool = False) -> None:
+        """When the editor `is_leaving`, the daemon keeps the model a while for the next one."""
         loading, self._loading = self._loading, None
         self._abandoned.set()
         if loading:
             self._freed = freed = threading.Event()
-            loading.add_done_callback(lambda done: _close_in_background(done.result(), freed))
-            self._report(None, 100)
+            loading.add_done_callback(
+                lambda done: _close_in_background(done.result(), freed, is_leaving)
+            )
+            if not is_leaving:
+                self._report(None, 100)
+
+    def _begin(self) -> None:
+        self._loading, self._abandoned = Future(), threading.Event()
+        self._loading.set_running_or_notify_cancel()  # no cancelled request can now stop it
+        if not self.failure:
+            self._report(f"Loading {self.settings.server or self.settings.model}", 0)
+        arguments = (self._loading, self._abandoned, self._freed, asyncio.get_running_loop())
+        threading.Thread(target=self._load, args=arguments, daemon=True).start()
 
     def _restart_idle_timer(self) -> None:
         if self._idle_timer:
@@ -107,6 +131,7 @@ class ModelLoader:
         if self.state == "loading":  # a download can outlast the timer
             self._restart_idle_timer()
         else:
+            self.failure = self._shown = None
             self.unload()
 
     def _load(
@@ -116,10 +141,14 @@ class ModelLoader:
         freed: threading.Event,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
+        def on_loop(action: Callable[[], None]) -> None:
+            with suppress(RuntimeError):  # the server has ended
+                loop.call_soon_threadsafe(lambda: None if abandoned.is_set() else action())
+
         def progress(task: str, done: int, total: int) -> None:
             if abandoned.is_set():
                 raise GeexError("Loading was called off.")
-            loop.call_soon_threadsafe(self._report, task, 100 * done // max(total, 1))
+            on_loop(lambda: self._report(task, 100 * done // max(total, 1)))
 
         model, failure = None, None
         freed.wait()  # or the plan would count the last model's memory as taken
@@ -129,23 +158,67 @@ class ModelLoader:
             if not abandoned.is_set():
                 service = self._connect(self.settings, progress)
                 model = Loaded(service, service.describe())
+        except GeexError as error:
+            failure = error
         except Exception as error:  # the editor must get a message, not a dead server
-            failure = str(error) if isinstance(error, GeexError) else f"Loading failed: {error!r}"
+            failure = GeexError(f"Loading failed: {error!r}")
         if not abandoned.is_set():
-            if failure and failure != self.failure:
-                log.error("%s", failure)
-            self.failure, self._failed_at = failure, time.monotonic()
+            self._note(failure)
         loading.set_result(model)
-        with suppress(RuntimeError):  # the server has ended
-            loop.call_soon_threadsafe(self._report, None, 100)
+        on_loop(self._on_ready if model else self._on_failure)
+        if model and isinstance(model.service, RemoteService):
+            loss = model.service.wait_until_lost()
+            on_loop(lambda: self._on_lost(loss))
+
+    def _note(self, failure: GeexError | None) -> None:
+        """Before any request learns the outcome, so that it can give the reason."""
+        self.failure = str(failure) if failure else None
+        self._failures = self._failures + 1 if failure else 0
+        is_passing = isinstance(failure, Unreachable) and self._failures <= _QUICK_RETRIES
+        delay = 0 if is_passing or self.settings.server else _RETRY_SECONDS
+        self._retry_at = time.monotonic() + delay
+
+    def _on_ready(self) -> None:
+        self._shown = None
+        self._report(None, 100)
+
+    def _on_failure(self) -> None:
+        is_same_outage = self.settings.server and self._shown
+        if not is_same_outage:
+            if self.failure and self.failure != self._shown:
+                self._shown = self.failure
+                log.error("%s", self.failure)
+            self._report(None, 100)
+        self._keep_trying_server()
+
+    def _on_lost(self, loss: str | None) -> None:
+        self.failure = self._shown = loss
+        self.unload(is_leaving=True)
+        if loss:
+            log.warning("%s", loss)
+        self._report(None, 100)
+        if self.settings.server:
+            self._begin()
+
+    def _keep_trying_server(self) -> None:
+        failed = self._loading
+
+        def retry() -> None:
+            if self._loading is failed:
+                self._begin()
+
+        if self.settings.server and failed and failed.done() and not self.loaded:
+            asyncio.get_running_loop().call_later(_SERVER_RETRY_SECONDS, retry)
 
 
-def _close_in_background(model: Loaded | None, freed: threading.Event) -> None:
+def _close_in_background(model: Loaded | None, freed: threading.Event, is_leaving: bool) -> None:
     """Closing waits for the model's current step, which the event loop must not."""
 
     def close() -> None:
         try:
-            if model:
+            if model and isinstance(model.service, SharedService) and not is_leaving:
+                model.service.release()
+            elif model:
                 model.service.close()
         finally:
             freed.set()

@@ -86,4 +86,5 @@ def _state(loader: ModelLoader) -> dict[str, Any]:
         "backend": model.info.backend if model else None,
         "state": loader.state,
         "error": loader.failure,
+        "daemon": model.daemon_pid if model else None,
     }

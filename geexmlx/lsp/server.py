@@ -11,6 +11,7 @@ from pygls.lsp.server import LanguageServer
 from geexmlx import __version__
 from geexmlx.errors import GeexError
 from geexmlx.lsp.documents import EditorDocument, EditorDocuments, width
+from geexmlx.lsp.editor_process import watch_editor
 from geexmlx.lsp.exclusions import why_off
 from geexmlx.lsp.model_loader import Connect, ModelLoader, log
 from geexmlx.lsp.protocol import Protocol
@@ -29,6 +30,7 @@ class Server(LanguageServer):
         self, settings: Settings, obstacle: str | None = None, connect: Connect = connect
     ) -> None:
         super().__init__("geexmlx", __version__, protocol_cls=Protocol)
+        self.end_input: Callable[[], None] = lambda: None
         reporter = Reporter(self)
         self._initial_settings = settings
         self._documents = EditorDocuments()
@@ -52,9 +54,11 @@ class Server(LanguageServer):
 
     def release(self) -> None:
         self._suggester.stop()
-        self._loader.unload()
+        self._loader.unload(is_leaving=True)
 
     def _initialize(self, params: lsp.InitializeParams) -> None:
+        if params.process_id:
+            watch_editor(params.process_id, self.end_input)
         self._configure(params.initialization_options)
         self._initial_settings = self._loader.settings
         documents = params.capabilities.text_document

@@ -65,6 +65,7 @@ async def _serve(server: Server) -> int:
                     loop.call_soon_threadsafe(reader.feed_data, data)
             loop.call_soon_threadsafe(reader.feed_eof)
 
+    server.end_input = reader.feed_eof
     logging.getLogger("geexmlx").addHandler(_EditorMessages(server))
     threading.Thread(target=read_input, daemon=True).start()
     try:

@@ -1,12 +1,42 @@
-"""From settings to a `Service`."""
+"""From settings to a `Service`. Only the kind that is used is imported: a client needs no NumPy."""
+
+import logging
 
 from geexmlx.api.progress import Progress
 from geexmlx.api.service import Service
+from geexmlx.service.daemon_process import CannotStart, DaemonFiles
 from geexmlx.settings.values import Settings
+
+log = logging.getLogger(__name__)
 
 
 def connect(settings: Settings, progress: Progress) -> Service:
-    """Imports only the kind that is asked for: a client of a server needs no NumPy."""
+    """For an editor, which starts the daemon if none is running."""
+    if settings.shared and not settings.server:
+        from geexmlx.service.shared import share
+
+        try:
+            return share(settings, progress)
+        except CannotStart as error:
+            log.warning(
+                "The daemon cannot start (%s), so this editor loads a model of its own. "
+                "Set shared to false to do that without trying.",
+                error,
+            )
+    return _without_daemon(settings, progress)
+
+
+def connect_briefly(settings: Settings, progress: Progress) -> Service:
+    """For a command, which uses the daemon only if that holds its model already."""
+    if settings.shared and not settings.server and DaemonFiles().has_socket():
+        from geexmlx.service.shared import borrow
+
+        if service := borrow(settings):
+            return service
+    return _without_daemon(settings, progress)
+
+
+def _without_daemon(settings: Settings, progress: Progress) -> Service:
     if settings.server:
         from geexmlx.service.remote import RemoteService
 

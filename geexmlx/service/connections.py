@@ -1,13 +1,15 @@
-"""HTTP to a `geex serve`, over connections that are kept between requests."""
+"""HTTP to a `geex serve` or to the daemon, over connections that are kept between requests."""
 
 import json
 import os
 import socket
 import threading
 import uuid
-from collections.abc import Iterator
+import weakref
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,8 +24,14 @@ _ERRORS = {
 }
 
 
+class Unreachable(GeexError):
+    def __init__(self, message: str, cause: Exception | None = None) -> None:
+        super().__init__(message)
+        self.timed_out = isinstance(cause, TimeoutError)
+
+
 class Connections:
-    def __init__(self, url: str, api_key: str | None) -> None:
+    def __init__(self, url: str, api_key: str | None, seconds: float = _ANSWER_SECONDS) -> None:
         try:
             self._url = urlsplit(url if "://" in url else f"http://{url}")
             is_valid = (
@@ -38,11 +46,18 @@ class Connections:
         if api_key and not (api_key.isascii() and api_key.isprintable()):
             raise RequestError("The API key must be printable ASCII.")
         self.address = self._url.netloc
-        self._headers = {"Content-Type": "application/json", "X-Geex-Client": uuid.uuid4().hex}
+        self.name = uuid.uuid4().hex
+        """By which the other end knows this client."""
+        self.in_doubt = threading.Event()
+        """Set by a failure to reach the other end, and by closing."""
+        self.is_closed = False
+        self._seconds = seconds
+        self._headers = {"Content-Type": "application/json", "X-Geex-Client": self.name}
         if api_key:
             self._headers["Authorization"] = f"Bearer {api_key}"
         self._idle: list[HTTPConnection] = []
-        self._is_closed = False
+        self._all: weakref.WeakSet[HTTPConnection] = weakref.WeakSet()
+        self._all_lock = threading.Lock()
         self._process = os.getpid()
 
     def call(self, route: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -53,14 +68,35 @@ class Connections:
         return replies[0]
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
+        self.in_doubt.set()
         self._drop_idle()
+
+    def abort(self) -> None:
+        """Like `close`, but the requests under way fail at once."""
+        self.close()
+        with self._all_lock:
+            sockets = [connection.sock for connection in self._all]
+        for open_socket in filter(None, sockets):
+            with suppress(OSError):
+                open_socket.shutdown(socket.SHUT_RDWR)
+
+    def unreachable(self, cause: Exception | None) -> Unreachable:
+        """With no `cause`, a reply has ended too soon."""
+        self.in_doubt.set()
+        if cause is None:
+            return Unreachable(f"The server at {self.address} stopped in the middle of its answer.")
+        return Unreachable(
+            f"Cannot reach the server at {self.address} ({cause}). "
+            "Start it with `geex serve`, or drop --server.",
+            cause,
+        )
 
     def request(
         self, route: str, body: dict[str, Any] | None
     ) -> tuple[HTTPConnection, HTTPResponse]:
         """Sends it again if a kept connection turns out to have been closed by the server."""
-        if self._is_closed:
+        if self.is_closed:
             raise GeexError("The connection to the server is closed. Connect again.")
         if self._process != os.getpid():  # a forked child must not talk on its parent's sockets
             self._process = os.getpid()
@@ -75,26 +111,57 @@ class Connections:
                 return connection, connection.getresponse()
             except (OSError, HTTPException) as error:
                 connection.close()
-                if not was_kept or isinstance(error, TimeoutError):
+                if not was_kept or self.is_closed or isinstance(error, TimeoutError):
                     raise
 
     def give_back(self, connection: HTTPConnection) -> None:
-        if self._is_closed or connection.sock is None or len(self._idle) >= _MAX_IDLE:
+        if self.is_closed or connection.sock is None or len(self._idle) >= _MAX_IDLE:
             connection.close()
         else:
-            connection.sock.settimeout(_ANSWER_SECONDS)
+            connection.sock.settimeout(self._seconds)
             self._idle.append(connection)
 
     def _take(self) -> HTTPConnection:
         with suppress(IndexError):
             return self._idle.pop()
+        connection = self._new_connection()
+        with self._all_lock:
+            self._all.add(connection)
+        return connection
+
+    def _new_connection(self) -> HTTPConnection:
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
-        return kind(self._url.hostname or "", self._url.port, timeout=_ANSWER_SECONDS)
+        return kind(self._url.hostname or "", self._url.port, timeout=self._seconds)
 
     def _drop_idle(self) -> None:
         idle, self._idle = self._idle, []
         for connection in idle:
             connection.close()
+
+
+class SocketConnections(Connections):
+    """To the daemon. `prefix` goes before each route."""
+
+    def __init__(self, path: Path, prefix: str = "", seconds: float = _ANSWER_SECONDS) -> None:
+        super().__init__(f"http://localhost{prefix}", None, seconds)
+        self.address = str(path)
+
+    def unreachable(self, cause: Exception | None) -> Unreachable:
+        return Unreachable("The daemon has stopped answering. Ask again.", cause)
+
+    def _new_connection(self) -> HTTPConnection:
+        return _UnixConnection(self.address, self._seconds)
+
+
+class _UnixConnection(HTTPConnection):
+    def __init__(self, path: str, seconds: float) -> None:
+        super().__init__("localhost", timeout=seconds)
+        self._path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(self.timeout)
+        self.sock.connect(self._path)
 
 
 class Exchange:
@@ -108,7 +175,7 @@ class Exchange:
 
     def send(
         self, route: str, body: dict[str, Any] | None, *, is_slow: bool = False
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Generator[dict[str, Any], None, None]:
         """`is_slow` lets the reply take any time once it has begun, as a cold prompt may."""
         with self._reaching():
             connection, response = self._connections.request(route, body)
@@ -131,6 +198,11 @@ class Exchange:
                 response.close()
                 connection.close()
 
+    def allow_silence(self, seconds: float) -> None:
+        """Between the lines of a reply that has begun."""
+        if self._socket:
+            self._socket.settimeout(seconds)
+
     def hang_up(self) -> None:
         """From any thread. The server stops the request, and its reader sees the reply end."""
         with self._lock, suppress(OSError):
@@ -144,10 +216,7 @@ class Exchange:
             yield
         except (OSError, HTTPException) as error:
             if not self.has_hung_up:
-                raise GeexError(
-                    f"Cannot reach the server at {self._connections.address} ({error}). "
-                    "Start it with `geex serve`, or drop --server."
-                ) from None
+                raise self._connections.unreachable(error) from None
 
     def _parse(self, line: bytes, status: int) -> dict[str, Any]:
         try:

@@ -16,6 +16,7 @@ from geexmlx.errors import GeexError
 from geexmlx.service.connections import Connections, Exchange
 from geexmlx.service.documents import shortened
 
+_CHECK_SECONDS = 2
 _CANCEL_SECONDS = 1  # for the server to end a cancelled request, before we hang up on it
 _CANCEL_POLL_SECONDS = 0.01
 _CANCELLED = Completion(
@@ -25,7 +26,10 @@ _CANCELLED = Completion(
 
 class RemoteService:
     def __init__(self, url: str, api_key: str | None) -> None:
-        self._connections = Connections(url, api_key)
+        self._open(Connections(url, api_key))
+
+    def _open(self, connections: Connections) -> None:
+        self._connections = connections
         self._info = self._ask_for_info()
 
     def describe(self) -> ModelInfo:
@@ -73,6 +77,18 @@ class RemoteService:
     def close(self) -> None:
         self._connections.close()
 
+    def wait_until_lost(self) -> str | None:
+        """Returns why the model can no longer be asked, or None if it is only to be found again."""
+        connections, first = self._connections, self._info
+        while True:
+            connections.in_doubt.wait(_CHECK_SECONDS)
+            connections.in_doubt.clear()
+            try:
+                if connections.is_closed or self._ask_for_info() != first:
+                    return None
+            except GeexError as error:
+                return str(error)
+
     def _ask_for_info(self) -> ModelInfo:
         described = self._connections.call("/geex/model")
         try:
@@ -111,8 +127,7 @@ class _RemoteControl:
             self._is_over = True
         if completion or self.exchange.has_hung_up:
             return completion or _CANCELLED
-        address = self._connections.address
-        raise GeexError(f"The server at {address} stopped in the middle of its answer.")
+        raise self._connections.unreachable(None)
 
     def start(self) -> None:
         """The server starts a request as soon as it has it."""

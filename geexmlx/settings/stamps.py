@@ -1,8 +1,12 @@
 """Tells whether files have been replaced, without reading them."""
 
 import hashlib
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+
+from geexmlx import __version__
 
 
 def stamp_of(files: Iterable[Path]) -> str:
@@ -10,6 +14,14 @@ def stamp_of(files: Iterable[Path]) -> str:
     states = (file.stat() for file in sorted(files))
     facts = [(each.st_size, each.st_ino, each.st_mtime_ns, each.st_ctime_ns) for each in states]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def installation() -> list[int]:
+    """The version, and then when its code was last written. A later installation sorts later."""
+    files, written = code_files(Path(__file__).parent.parent), 0
+    with suppress(OSError):  # an upgrade is under way
+        written = max((file.stat().st_mtime_ns for file in files), default=0)
+    return [*map(int, re.findall(r"\d+", __version__)[:3]), written]
 
 
 def code_files(package: Path) -> list[Path]:

@@ -45,8 +45,16 @@ class Settings:
     disabled_languages: tuple[str, ...] = ()
     disabled_globs: tuple[str, ...] = ()
 
-    # For the commands. `load` writes to disk only if it is asked to.
+    # For the commands. `load` stays in its process, and writes to disk only if it is asked to.
     disk_cache: int = 2 * 10**9
+    shared: bool = True
+
+
+MODEL_SETTINGS = (
+    "model", "backend", "threads", "memory", "gpu_memory", "context_length", "prompt_tokens",
+    "drafting", "disk_cache",
+)  # fmt: skip
+"""Those that a loaded model depends on."""
 
 
 def _text(value: object) -> str:
@@ -102,7 +110,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "drafting": _flag, "server": _text, "api_key": _text, "enabled": _flag, "max_tokens": _whole(1),
     "timeout": _number(), "min_confidence": _number(1), "prefetch": _flag, "project_context": _flag,
     "idle_minutes": _number(), "disabled_languages": _list, "disabled_globs": _list,
-    "disk_cache": _size_or_off,
+    "disk_cache": _size_or_off, "shared": _flag,
 }  # fmt: skip
 
 

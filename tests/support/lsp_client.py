@@ -28,8 +28,8 @@ class Client:
         if initialize:
             self.initialize(capabilities, options)
 
-    def initialize(self, capabilities=INLINE, options=None):
-        parameters = {"processId": None, "rootUri": None, "capabilities": capabilities}
+    def initialize(self, capabilities=INLINE, options=None, editor_pid=None):
+        parameters = {"processId": editor_pid, "rootUri": None, "capabilities": capabilities}
         reply = self.call("initialize", parameters | {"initializationOptions": options})
         self.capabilities = reply["capabilities"]
         self.notify("initialized", {})

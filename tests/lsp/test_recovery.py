@@ -1,0 +1,43 @@
+"""The bridge when what is on either side of it goes away."""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+from support.commands import GEEX
+from support.lsp_client import INLINE, Client
+from support.scripted import says
+from support.servers import serving_scripted
+from support.waiting import eventually
+
+URI = "file:///project/a.py"
+
+
+@pytest.mark.slow
+def test_the_status_follows_a_server_that_starts_late_goes_and_returns(scripted):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with Client([*GEEX, "lsp", "--server", f"127.0.0.1:{port}"]) as client:
+
+        def becomes(state):
+            return eventually(lambda: client.status()["state"] == state)
+
+        client.open(URI, "x = ")
+        for family, text in (("llama", "1"), ("codegeex2", "2")):
+            assert becomes("failed") and "Cannot reach" in client.sent("geex/state")[-1]["error"]
+            with serving_scripted(scripted(says("= ", f"{text}\n"), family), port=port):
+                assert becomes("ready") and client.status()["model"] == family
+                client.type(URI, 0, 0, "y")
+                assert client.suggestion(URI, 0, 99, invoked=False) == text
+        complaints = [each for each in client.sent("window/showMessage") if each["type"] < 3]
+        assert len(complaints) == 2  # one for each outage
+
+
+def test_it_leaves_quietly_when_its_editor_has_died(capfd):
+    editor = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+    with editor, Client([*GEEX, "lsp"], initialize=False) as client:
+        client.initialize(INLINE, {"enabled": False}, editor.pid)
+        editor.kill()
+        assert client.process.wait(30) == 0
+    assert capfd.readouterr().err == ""
