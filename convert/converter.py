@@ -22,7 +22,8 @@ from geexmlx.errors import ModelError, RequestError
 from geexmlx.store.config import EMBEDDING, HEAD, Config, parse_config
 from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
-from geexmlx.store.folder import GROUP_SIZES, read_config, sha256_of
+from geexmlx.store.folder import GROUP_SIZES, read_config
+from geexmlx.store.integrity import sha256_of, with_own_hash
 from geexmlx.store.staging import staged
 from geexmlx.store.tensors import byte_size
 from geexmlx.store.traits import Traits
@@ -94,7 +95,7 @@ def convert(
         hashes = {path.name: sha256_of(path) for path in sorted(partial.iterdir())}
         traits = replace(vocabulary.traits, source=_source_name(folder), sha256=hashes)
         settings |= _closing_settings(config, layers, traits)
-        (partial / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
+        (partial / "config.json").write_text(json.dumps(with_own_hash(settings), indent=2) + "\n")
 
 
 def check_request(bits: int | None, group_size: int, family: str | None, calibrate: bool) -> None:

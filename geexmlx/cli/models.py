@@ -55,14 +55,19 @@ def pull(
         bool, typer.Option("--free-source", help="Delete the download once it is converted.")
     ] = False,
 ) -> None:
-    """Download and convert a model now, instead of at its first use."""
+    """Download and convert a model now, or repair a stored one that is damaged."""
     from geexmlx.library import install, locations
 
     location = locations.locate(name or read_settings().model)
     with progress_display() as progress:
-        print(install.obtain(location, progress).path)
+        print(install.pull(location, progress).path)
     if free_source:
-        log.info("Freed %s.", size_text(install.remove(location, only_source=True)))
+        _report_freed(install.remove(location, only_source=True))
+
+
+def _report_freed(size: int | None) -> None:
+    if size:
+        log.info("Freed %s.", size_text(size))
 
 
 @app.command()
@@ -76,10 +81,10 @@ def remove(
     from geexmlx.library import install, locations
 
     freed = install.remove(locations.locate(name), only_source=source)
-    if not freed:
+    if freed is None:
         what = "download" if source else "copy"
         raise ModelError(f"geexmlx stores no {what} of {name}. `geex models` lists what it does.")
-    log.info("Freed %s.", size_text(freed))
+    _report_freed(freed)
 
 
 @app.command()
@@ -90,13 +95,13 @@ def verify(name: OptionalName = None) -> None:
     if name:
         chosen = [locations.locate(name)]
     else:
-        chosen = list(map(locations.stored_location, locations.stored_names()))
+        chosen = [locations.stored_location(stored) for stored in locations.stored_names()]
     failures = []
     for location in chosen:
-        if not location.folder.exists():
+        if not location.folder.exists() and not location.folder.is_symlink():
             raise ModelError(f"{name} is not stored here. `geex models pull {name}` fetches it.")
         try:
-            has_hashes = install.verify(location.folder)
+            has_hashes = install.verify_stored(location)
             print(f"{location.name}: {'ok' if has_hashes else 'well formed; it records no hashes'}")
         except ModelError as error:
             failures.append(str(error))

@@ -1,6 +1,7 @@
 """Models by name: downloaded once, converted once, then found with no network."""
 
 import logging
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,12 +10,26 @@ from pathlib import Path
 from geexmlx.api.progress import Progress, silent
 from geexmlx.errors import GeexError, ModelError
 from geexmlx.library.catalogue import CATALOGUE, SMALL_MODELS
-from geexmlx.library.locations import Location, folder_size, locate, plain_files
+from geexmlx.library.locations import (
+    Location,
+    folder_size,
+    locate,
+    plain_files,
+    size_freed_by_removing,
+)
 from geexmlx.settings.home import data_home, models_folder
 from geexmlx.settings.values import DEFAULT_MODEL
 from geexmlx.store.families import FAMILIES
-from geexmlx.store.folder import ModelFolder, open_folder, read_config, sha256_of
-from geexmlx.store.staging import explained_write_errors, reclaim_leftovers, remove_folder, staged
+from geexmlx.store.folder import ModelFolder, open_folder, read_config
+from geexmlx.store.integrity import config_has_hash, find_faults
+from geexmlx.store.staging import (
+    explained_write_errors,
+    reclaim_leftovers,
+    remove_folder,
+    replacing,
+    staged,
+)
+from geexmlx.store.traits import NewerFormatError
 from geexmlx.text.sizes import size_text
 
 log = logging.getLogger(__name__)
@@ -25,20 +40,74 @@ def obtain(location: Location, progress: Progress = silent) -> ModelFolder:
     if not location.folder.exists():
         with _exclusive(location):
             if not location.folder.exists():  # unless the process that we waited for made it
-                _install(location, progress)
-    with _naming_the_remedy(location.folder):
+                _install(location, find_checkpoint(location, progress), location.folder, progress)
+                _remove_older_conversions(location)
+    with _naming_the_remedy(location):
         return open_model(location.folder)
 
 
+def pull(location: Location, progress: Progress = silent) -> ModelFolder:
+    """Like `obtain`, but a stored copy is checked against its hashes and made again if damaged."""
+    if location.folder.exists() and not _can_repair(location):
+        with _naming_the_remedy(location):
+            verify(location.folder)
+    elif location.folder.exists():
+        with _exclusive(location):
+            _repair_if_damaged(location, progress)
+    return obtain(location, progress)
+
+
+def _can_repair(location: Location) -> bool:
+    has_source = location.repository is not None or location.checkpoint is not None
+    return has_source and not location.folder.is_symlink()
+
+
+def _repair_if_damaged(location: Location, progress: Progress) -> None:
+    try:
+        verify(location.folder)
+        return
+    except NewerFormatError:
+        raise
+    except GeexError as error:
+        log.warning(
+            "%s Repairing %s.", str(error).partition(". ")[0].rstrip(".") + ".", location.name
+        )
+    if location.repository and location.downloads.exists():
+        _recheck_download(location, location.repository, progress)
+    source = find_checkpoint(location, progress)
+    with replacing(location.folder) as replacement:
+        _install(location, source, replacement, progress)
+
+
+def _recheck_download(location: Location, repository: str, progress: Progress) -> None:
+    """What damaged the model may have damaged the download that was kept beside it."""
+    from geexmlx.library import hub
+
+    try:
+        files = hub.list_files(repository)
+    except ModelError:
+        log.warning("The hub is out of reach, so the download that was kept is not checked.")
+        return
+    hub.download(repository, files, location.downloads, progress)
+
+
 @contextmanager
-def _naming_the_remedy(folder: Path) -> Iterator[None]:
+def _naming_the_remedy(location: Location) -> Iterator[None]:
     try:
         yield
     except GeexError as error:
-        if folder.parent != models_folder():
+        if location.folder.parent != models_folder():
             raise
-        name = folder.name.replace("--", "/")
-        raise ModelError(f"{error} `geex models remove {name}` clears the stored copy.") from None
+        name = location.folder.name.replace("--", "/")
+        if location.folder.is_symlink():
+            remedy = f"It is a link to {location.folder.resolve()}, which geexmlx never changes; "
+            remedy += f"`geex models remove {name}` removes the link."
+        elif _can_repair(location) and not isinstance(error, NewerFormatError):
+            remedy = f"`geex models pull {location.checkpoint or name}` repairs the stored copy, "
+            remedy += f"and `geex models remove {name}` clears it."
+        else:
+            remedy = f"`geex models remove {name}` clears the stored copy."
+        raise ModelError(f"{error} {remedy}") from None
 
 
 def open_model(folder: Path) -> ModelFolder:
@@ -70,18 +139,21 @@ def _exclusive(location: Location) -> Iterator[None]:
         yield
 
 
-def _install(location: Location, progress: Progress) -> None:
+def _install(location: Location, source: Path, destination: Path, progress: Progress) -> None:
     from geexmlx.convert import convert
 
-    source = find_checkpoint(location, progress)
     if "quantization" in read_config(source):
-        with staged(location.folder, folder_size(source)) as partial:
+        with staged(destination, folder_size(source)) as partial:
             for file in plain_files(source):
                 shutil.copyfile(file, partial / file.name)
             open_model(partial)
         return
     log.info("Converting %s. This happens once.", location.name)
-    convert(source, location.folder, family=location.family, progress=progress)
+    convert(source, destination, family=location.family, progress=progress)
+
+
+def _remove_older_conversions(location: Location) -> None:
+    """Those of the same folder, from before its files changed."""
     if location.checkpoint:
         for older in models_folder().glob(f"{location.folder.name[:-8]}????????"):
             if older != location.folder:
@@ -150,30 +222,33 @@ def _download(location: Location, repository: str, progress: Progress) -> None:
     hub.download(repository, files, location.downloads, progress)
 
 
-def remove(location: Location, *, only_source: bool = False) -> int:
-    """Deletes what geexmlx itself stored for a model, and returns the bytes freed."""
+def remove(location: Location, *, only_source: bool = False) -> int | None:
+    """Deletes what geexmlx stores for a model. Returns the bytes freed, or None if it had none."""
     ours = [location.downloads]
     if not only_source and location.folder.parent == models_folder():
         ours.append(location.folder)
     with _exclusive(location):
-        present = [folder for folder in ours if folder.exists()]
-        freed = sum(map(folder_size, present))
+        present = [folder for folder in ours if os.path.lexists(folder)]
+        freed = sum(map(size_freed_by_removing, present))
         for folder in present:
+            if folder.is_symlink():
+                log.info("Removed the link to %s, and left its files.", folder.resolve())
             remove_folder(folder)
     reclaim_leftovers(models_folder())
-    return freed
+    return freed if present else None
 
 
 def verify(folder: Path) -> bool:
     """Raises for a damaged model. False means that it is well formed but records no hashes."""
-    with _naming_the_remedy(folder):
-        hashes, faults = open_model(folder).traits.sha256, []
-        for name, expected in hashes.items():
-            path = folder / Path(name).name
-            if not path.is_file():
-                faults.append(f"{path} is missing.")
-            elif sha256_of(path) != expected:
-                faults.append(f"{path} is damaged: it has changed since conversion.")
-        if faults:
-            raise ModelError(f"{' '.join(faults)} Pull or convert the model again.")
-    return bool(hashes)
+    traits, settings = open_model(folder).traits, read_config(folder).raw
+    if faults := find_faults(folder, settings, traits):
+        raise ModelError(f"{' '.join(faults)} Download or convert the model again.")
+    if traits.sha256 and not config_has_hash(settings):
+        log.info("%s has no hash of its config.json, so only its other files are checked.", folder)
+    return bool(traits.sha256)
+
+
+def verify_stored(location: Location) -> bool:
+    """Like `verify`, and an error says how to repair this model."""
+    with _naming_the_remedy(location):
+        return verify(location.folder)

@@ -37,15 +37,12 @@ def locate(reference: str | os.PathLike[str]) -> Location:
     path = Path(os.path.expanduser(text))
     if os.path.exists(path / "config.json") and text:
         return _locate_folder(path.resolve())
-    if name := catalogue_name(text):
-        entry = CATALOGUE[name]
-        return Location(name, models_folder() / name, entry.repository, family=entry.family)
-    if text in stored_names() and not _HUB_ID.fullmatch(text):
+    if catalogue_name(text) or text in stored_names():
         return stored_location(text)
     if os.path.exists(path) and text:
         raise ModelError(f"{path} has no config.json. Name the folder that holds the weights.")
     if _HUB_ID.fullmatch(text):
-        return Location(text, models_folder() / text.replace("/", "--"), text)
+        return stored_location(text)
     close = difflib.get_close_matches(text.lower(), CATALOGUE, n=3)
     raise ModelError(
         f"No model or folder is called {text!r}. "
@@ -55,7 +52,12 @@ def locate(reference: str | os.PathLike[str]) -> Location:
 
 
 def stored_location(name: str) -> Location:
-    return Location(name, models_folder() / name.replace("/", "--"))
+    """For a name in the catalogue, a hub id, or the name of any other folder in the store."""
+    if known := catalogue_name(name):
+        entry = CATALOGUE[known]
+        return Location(known, models_folder() / known, entry.repository, family=entry.family)
+    repository = name if _HUB_ID.fullmatch(name) else None
+    return Location(name, models_folder() / name.replace("/", "--"), repository)
 
 
 def _locate_folder(path: Path) -> Location:
@@ -80,6 +82,14 @@ def folder_size(folder: Path) -> int:
     return sum(path.stat().st_size for path in plain_files(folder))
 
 
+def size_freed_by_removing(folder: Path) -> int:
+    """Removing a link, symbolic or hard, frees none of the bytes behind it."""
+    if folder.is_symlink():
+        return 0
+    files = [path.stat() for path in plain_files(folder) if not path.is_symlink()]
+    return sum(file.st_size for file in files if file.st_nlink == 1)
+
+
 def stored_names() -> list[str]:
-    folders = filter(Path.is_dir, models_folder().glob("[!.]*"))
+    folders = [path for path in models_folder().glob("[!.]*") if path.is_dir() or path.is_symlink()]
     return sorted(folder.name.replace("--", "/") for folder in folders)

@@ -1,6 +1,5 @@
 """A model folder: the files that stock mlx-lm loads, checked once so that backends need not."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,7 +84,18 @@ def open_folder(path: Path, traits: Traits | None = None) -> ModelFolder:
     tensors: dict[str, Tensor] = {}
     for file in sorted(path.glob("model*.safetensors")) or [path / "model.safetensors"]:
         tensors |= read_safetensors(file)
-    return assemble_folder(path, config, traits, tensors)
+    folder = assemble_folder(path, config, traits, tensors)
+    _require_written_to_the_end(folder)
+    return folder
+
+
+def _require_written_to_the_end(folder: ModelFolder) -> None:
+    """A copy that sets a file's size first leaves zeros where it stopped. No norm is all zeros."""
+    norms = [tensor for name, tensor in folder.vectors.items() if name.endswith(".weight")]
+    last_in_file = {norm.path: norm for norm in sorted(norms, key=lambda norm: norm.offset)}
+    for path, norm in last_in_file.items():
+        if not norm.read().any():
+            raise damaged(path, "it is cut short, and filled with zeros")
 
 
 def assemble_folder(
@@ -140,8 +150,3 @@ class _Finder:
             bits,
             fitting[0],
         )
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -38,6 +38,22 @@ def staged(destination: Path, size: int) -> Iterator[Path]:
             shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Yields a vacant path. What the block puts there takes `folder`'s place if it ends well."""
+    holder = folder.with_name(f"{_PARTIAL}{uuid.uuid4().hex}")
+    with explained_write_errors(folder):
+        holder.mkdir()
+    try:
+        with _locked(holder, wait=True):
+            yield holder / "new"
+            with explained_write_errors(folder):
+                folder.rename(holder / "old")
+                (holder / "new").rename(folder)
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
 def require_vacant(destination: Path) -> None:
     if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
         raise ModelError(f"{destination} already exists. Remove it or choose another name.")
@@ -48,6 +64,9 @@ def require_vacant(destination: Path) -> None:
 def remove_folder(folder: Path) -> None:
     """Renames first, so that a removal cut short leaves no half of a model behind."""
     with explained_write_errors(folder):
+        if folder.is_symlink():  # what it points to is not ours
+            folder.unlink()
+            return
         doomed = folder.rename(folder.with_name(f"{_PARTIAL}{uuid.uuid4().hex}"))
         shutil.rmtree(doomed, ignore_errors=True)
 
@@ -55,6 +74,8 @@ def remove_folder(folder: Path) -> None:
 def reclaim_leftovers(parent: Path) -> None:
     """Removes what killed processes left. A live one holds a lock on its partial folder."""
     for partial in parent.glob(f"{_PARTIAL}*"):
+        if partial.is_symlink():
+            partial.unlink(missing_ok=True)
         with suppress(OSError), _locked(partial, wait=False):
             just_made = not any(partial.iterdir()) and time.time() - partial.stat().st_mtime < 5
             if not just_made:  # its maker may be about to lock it

@@ -10,6 +10,10 @@ from geexmlx.store.fields import Fields
 FORMAT_VERSION = 1
 
 
+class NewerFormatError(ModelError):
+    """The folder is not damaged, so nothing should replace it unasked."""
+
+
 @dataclass(frozen=True)
 class Traits:
     """The `geexmlx` key of `config.json`: what mlx-lm's own keys leave unsaid."""
@@ -30,7 +34,7 @@ class Traits:
 def parse_traits(fields: Fields) -> Traits:
     version, family = fields.integer("format"), fields.raw.get("family")
     if version > FORMAT_VERSION or not isinstance(family, str) or family not in FAMILIES:
-        raise ModelError(
+        raise NewerFormatError(
             f"{fields.origin}: a newer geexmlx made this model (format {version}, family {family}; "
             f"this one reads format {FORMAT_VERSION}). Upgrade geexmlx, or convert the model again."
         )

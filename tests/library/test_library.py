@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from support.commands import GEEX, geex
 
 import geexmlx
 from geexmlx.convert import convert
-from geexmlx.library import locations
+from geexmlx.library import install, locations
 from geexmlx.library.install import open_model
 
 
@@ -88,12 +89,85 @@ def test_a_hub_model_is_fetched_once_listed_freed_and_removed(hub):
     assert locations.stored_names() == []
 
 
-def test_a_stored_model_without_its_config_is_reported_with_the_remedy(hub):
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_pull_repairs_what_verify_finds_even_if_the_download_is_damaged_too(hub, home):
     folder = Path(geex("models", "pull", "acme/tiny").stdout.strip())
+    sound = contents(folder)
+    flip_a_byte(folder / "model.safetensors")
+    flip_a_byte(home / "sources" / "acme--tiny" / "model.safetensors")
+    found = geex("models", "verify")
+    assert found.returncode == 1 and "`geex models pull acme/tiny` repairs" in found.stderr
+    assert geex("models", "pull", "acme/tiny").returncode == 0
+    assert contents(folder) == sound and os.listdir(home / "models") == ["acme--tiny"]
+
+    shutil.rmtree(home / "sources")
     (folder / "config.json").unlink()
-    for done in (geex("models", "verify"), geex("models", "pull", "acme/tiny")):
-        assert done.returncode == 1 and "geex models remove acme/tiny" in done.stderr
-    assert geex("models", "remove", "acme/tiny").returncode == 0 and not folder.exists()
+    assert geex("models", "pull", "acme/tiny", HF_HUB_OFFLINE="1").returncode == 1
+    assert (folder / "model.safetensors").read_bytes() == sound["model.safetensors"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda folder: (folder / "config.json").unlink(),
+        lambda folder: checkpoints.edit_json(folder / "config.json", rope_theta=5.0),
+        lambda folder: (folder / "tokenizer.json").unlink(),
+        lambda folder: os.truncate(folder / "model.safetensors", 9000),
+    ],
+)
+def test_any_damage_is_found_and_repaired(generated, damage):
+    location = locations.locate(generated("llama"))
+    sound = contents(install.obtain(location).path)
+    damage(location.folder)
+    with pytest.raises(geexmlx.ModelError, match="geex models pull"):
+        install.verify_stored(location)
+    assert contents(install.pull(location).path) == sound
+
+
+def test_pull_leaves_a_newer_format_alone(generated):
+    location = locations.locate(generated("llama"))
+    checkpoints.edit_json(install.obtain(location).path / "config.json", geexmlx={"format": 99})
+    before = contents(location.folder)
+    with pytest.raises(geexmlx.ModelError, match="Upgrade geexmlx"):
+        install.pull(location)
+    assert contents(location.folder) == before
+
+
+def test_a_linked_model_loses_only_its_link(converted, home, tmp_path):
+    own = shutil.copytree(converted("llama"), tmp_path / "own")
+    flip_a_byte(own / "model.safetensors")
+    before = contents(own)
+    (home / "models").mkdir(parents=True)
+    (home / "models" / "smollm2-135m").symlink_to(own)
+    with pytest.raises(geexmlx.ModelError, match="It is a link to"):
+        install.pull(locations.locate("smollm2-135m"))
+    done = geex("models", "remove", "smollm2-135m")
+    assert done.returncode == 0 and "Removed the link" in done.stderr and "Freed" not in done.stderr
+    assert os.listdir(home / "models") == [] and contents(own) == before
+
+    (home / "models" / "dangling").symlink_to(tmp_path / "nowhere")
+    assert install.remove(locations.locate("dangling")) == 0 and os.listdir(home / "models") == []
+
+
+@pytest.mark.parametrize("lost", [1, 3000, 300_000])
+@pytest.mark.parametrize("keeps_its_size", [False, True])
+def test_truncated_weights_are_refused_at_load(converted, tmp_path, backend, lost, keeps_its_size):
+    path = shutil.copytree(converted("llama"), tmp_path / "model") / "model.safetensors"
+    size = path.stat().st_size
+    os.truncate(path, size - (max(lost, 256) if keeps_its_size else lost))
+    if keeps_its_size:
+        os.truncate(path, size)
+    with pytest.raises(geexmlx.ModelError, match=r"model\.safetensors is damaged: it is cut short"):
+        geexmlx.load(path.parent, backend=backend)
 
 
 def test_two_processes_convert_once(hub):
