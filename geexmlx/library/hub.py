@@ -1,19 +1,23 @@
 """Downloads from the Hugging Face hub, or from the mirror in `HF_ENDPOINT`.
 
-huggingface_hub supplies addresses, tokens and the connection. The transfer is ours, because its
-own neither resumes in a later process nor checks the result against the hub's hash.
+huggingface_hub makes each transfer, and retries it. What it lacks is here: resuming in a later
+process, and checking the result against the hub's hash.
 """
 
 import fnmatch
 import hashlib
+import io
 import re
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub as hf
-from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+from huggingface_hub import utils as hf_utils
+from huggingface_hub.file_download import http_get
 
 from geexmlx.api.progress import Progress
 from geexmlx.errors import GeexError, ModelError
@@ -21,7 +25,9 @@ from geexmlx.library.catalogue import former_name
 from geexmlx.store.staging import explained_write_errors, require_space
 
 _TIMEOUT_SECONDS = 30
-_ATTEMPTS = 3
+_HASH_ATTEMPTS = 3
+_SERVER_ERROR_PAUSES = (1, 2, 4, 8)  # seconds; `http_get` retries everything but HTTP 5xx
+_CHUNK_BYTES = 1 << 14
 _DESCRIPTIONS = (
     "config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json",
     "tokenizer.model", "ice_text.model", "chat_template.jinja", "special_tokens_map.json",
@@ -70,11 +76,11 @@ def list_files(repository: str) -> list[RemoteFile]:
             f"{repository} is not stored and HF_HUB_OFFLINE is set. Unset it, or name a folder."
         )
     with _explained_network_errors(repository):
-        info = hf.model_info(repository, timeout=_TIMEOUT_SECONDS)
+        info = _model_info(repository)
         files = []
-        for name in needed_files([file.rfilename for file in info.siblings or []]):
-            url = hf.hf_hub_url(repository, name, revision=info.sha)
-            metadata = hf.get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS)
+        for name in needed_files([file["rfilename"] for file in info.get("siblings", [])]):
+            url = hf.hf_hub_url(repository, name, revision=info.get("sha"))
+            metadata = hf.get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS, retry_on_errors=True)
             files.append(RemoteFile(name, url, metadata.size or 0, metadata.etag or ""))
     if not any(file.is_weights for file in files):
         raise ModelError(
@@ -82,6 +88,20 @@ def list_files(repository: str) -> list[RemoteFile]:
             "Name the repository of the original weights, not a GGUF or an adapter."
         )
     return files
+
+
+def _model_info(repository: str) -> Any:
+    """`hf.model_info` never retries. The waits are short, since a machine may just be offline."""
+    response = hf_utils.http_backoff(
+        "GET",
+        f"{hf.constants.ENDPOINT}/api/models/{repository}",
+        headers=hf_utils.build_hf_headers(),
+        timeout=_TIMEOUT_SECONDS,
+        max_retries=4,
+        base_wait_time=0.25,
+    )
+    response.raise_for_status()
+    return response.json()
 
 
 def download(repository: str, files: list[RemoteFile], folder: Path, progress: Progress) -> None:
@@ -104,38 +124,74 @@ def download(repository: str, files: list[RemoteFile], folder: Path, progress: P
 
 
 def _fetch(file: RemoteFile, path: Path, report: Callable[[int], None]) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        try:
-            _resume(file, partial, report)
-        except Exception as error:
-            if not attempts_left or _is_ours(error) or _status(error):
-                raise
-            continue
-        if _matches(partial, file):
-            partial.replace(path)
+    unfinished = path.with_name(f"{path.name}.partial")
+    for _ in range(_HASH_ATTEMPTS):
+        with _ReportingFile(unfinished, report) as output:
+            _transfer(file, output)
+        if _matches(unfinished, file):
+            unfinished.replace(path)
             return
-        partial.unlink()
+        unfinished.unlink()
     raise ModelError(
-        f"{file.name} does not match the hub's hash after {_ATTEMPTS} tries. "
+        f"{file.name} does not match the hub's hash after {_HASH_ATTEMPTS} tries. "
         "Check any proxy or HF_ENDPOINT mirror, then try again."
     )
 
 
-def _resume(file: RemoteFile, partial: Path, report: Callable[[int], None]) -> None:
-    have = partial.stat().st_size if partial.exists() else 0
-    if have and have >= file.size:
-        return
-    headers = build_hf_headers() | {"Accept-Encoding": "identity"}
-    if have:
-        headers["Range"] = f"bytes={have}-"
-    timeout = hf.constants.HF_HUB_DOWNLOAD_TIMEOUT
-    with hf.get_session().stream("GET", file.url, headers=headers, timeout=timeout) as response:
-        response.raise_for_status()
-        with partial.open("ab" if response.status_code == 206 else "wb") as output:
-            for chunk in response.iter_bytes():
-                output.write(chunk)
-                report(output.tell())
+class _ReportingFile(io.BufferedWriter):
+    """Appends to a file, and reports its size after each write."""
+
+    def __init__(self, path: Path, report: Callable[[int], None]) -> None:
+        super().__init__(io.FileIO(path, "a"))
+        self._report = report
+
+    def write(self, data: Any, /) -> int:
+        written = super().write(data)
+        self._report(self.tell())
+        return written
+
+
+def _transfer(file: RemoteFile, output: _ReportingFile) -> None:
+    """Appends the rest of `file`, and gives up only when it has stopped arriving."""
+    pauses = list(_SERVER_ERROR_PAUSES)
+    while not 0 < file.size <= output.tell():
+        before = output.tell()
+        try:
+            _get_the_rest(file, output)
+            return
+        except RecursionError:  # `http_get` calls itself after each drop, and there were hundreds
+            continue
+        except Exception as error:
+            if output.tell() > before:
+                pauses = list(_SERVER_ERROR_PAUSES)
+            if (_status(error) or 0) < 500 or not pauses:
+                raise
+            time.sleep(pauses.pop(0))
+
+
+def _get_the_rest(file: RemoteFile, output: _ReportingFile) -> None:
+    # A drop loses the chunk under way, and only a whole chunk renews the retries. With the
+    # library's 10 MB, a line that drops more often than that would never get anywhere.
+    usual_chunk = hf.constants.DOWNLOAD_CHUNK_SIZE
+    hf.constants.DOWNLOAD_CHUNK_SIZE = _CHUNK_BYTES
+    try:
+        http_get(
+            file.url,
+            output,
+            resume_size=output.tell(),
+            headers=hf_utils.build_hf_headers() | {"Accept-Encoding": "identity"},
+            expected_size=file.size or None,
+            tqdm_class=_HiddenBar,
+        )
+    finally:
+        hf.constants.DOWNLOAD_CHUNK_SIZE = usual_chunk
+
+
+class _HiddenBar(hf_utils.tqdm):
+    """Progress goes to our caller, who may be an editor and not a terminal."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(disable=True)  # type: ignore[no-untyped-call]
 
 
 def _matches(path: Path, file: RemoteFile) -> bool:
@@ -176,5 +232,6 @@ def _explained_network_errors(repository: str) -> Iterator[None]:
         cause = f"HTTP {_status(error)}" if _status(error) else str(error) or type(error).__name__
         raise ModelError(
             f"Cannot reach {hf.constants.ENDPOINT} for {repository} ({cause.splitlines()[0]}). "
-            "Check the network, set HF_ENDPOINT to a mirror, or name a folder with -m."
+            "Check the network and try again: a download resumes where it stopped. "
+            "Or set HF_ENDPOINT to a mirror, or name a folder with -m."
         ) from None

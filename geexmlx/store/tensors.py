@@ -1,12 +1,13 @@
 """Tensors where they lie in a file, and the safetensors format.
 
-The safetensors package cannot give NumPy a bfloat16 tensor, an offset to map, or a file written a
-few rows at a time, and geexmlx needs all three.
+The safetensors package checks a file's header. It cannot give an offset to map or write a file a
+few rows at a time, so those two are here.
 """
 
 import json
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
 
 from geexmlx.errors import ModelError
 from geexmlx.store.files import require_model_file
@@ -25,7 +27,6 @@ DTYPES = {  # bfloat16 travels as its bits
     "I16": "<i2", "I8": "i1", "U32": "<u4", "U8": "u1", "BOOL": "u1",
 }  # fmt: skip
 FLOAT_DTYPES = ("F64", "F32", "F16", "BF16")
-_MAX_HEADER_BYTES = 32 << 20
 
 
 def byte_size(dtype: str, shape: tuple[int, ...]) -> int:
@@ -86,39 +87,37 @@ def is_count(value: object) -> bool:
 
 
 def read_safetensors(path: Path) -> dict[str, Tensor]:
-    """Reads the header alone, and checks it against the file's size."""
+    """Reads the header alone, which must account for every byte of the file."""
     require_model_file(path)
-    size = path.stat().st_size
+    try:
+        with safe_open(path, "numpy"):
+            pass
+    except SafetensorError as error:
+        raise damaged(path, _fault_in_plain_words(error)) from None
+    except OSError as error:
+        raise ModelError(f"Cannot map {path} into memory: {error}.") from None
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
-        if length > _MAX_HEADER_BYTES:
-            raise damaged(path, "it is not a safetensors file")
-        if 8 + length > size:
-            raise damaged(path, "it is cut short")
-        try:
-            header = json.loads(file.read(length))
-            header.pop("__metadata__", None)
-            tensors = {name: _entry(path, 8 + length, **fields) for name, fields in header.items()}
-        except (ValueError, TypeError, AttributeError, RecursionError):
-            raise damaged(path, "its header is not valid") from None
-    needed = max((tensor.offset + tensor.nbytes for tensor in tensors.values()), default=0)
-    if needed > size:
-        raise damaged(path, f"it is cut short, at {size:,} of {needed:,} bytes")
+        header = json.loads(file.read(length))
+    header.pop("__metadata__", None)
+    tensors = {}
+    for name, entry in header.items():
+        if not isinstance(entry, dict):
+            raise damaged(path, "its header is not valid")
+        if entry["dtype"] not in DTYPES:
+            raise ModelError(
+                f"{path} holds tensors of type {entry['dtype']}. "
+                "Use a bf16, fp16 or fp32 checkpoint."
+            )
+        offset = 8 + length + entry["data_offsets"][0]
+        tensors[name] = Tensor(path, offset, entry["dtype"], tuple(entry["shape"]))
     return tensors
 
 
-def _entry(path: Path, data_start: int, *, dtype: str, shape: Any, data_offsets: Any) -> Tensor:
-    if dtype not in DTYPES:
-        raise ModelError(
-            f"{path} holds tensors of type {str(dtype)[:20]}. Use a bf16, fp16 or fp32 checkpoint."
-        )
-    begin, end = data_offsets
-    if len(shape) > 8 or not all(map(is_count, (begin, end, *shape))):
-        raise ValueError
-    tensor = Tensor(path, data_start + begin, dtype, tuple(shape))
-    if tensor.nbytes != end - begin:
-        raise ValueError
-    return tensor
+def _fault_in_plain_words(error: Exception) -> str:
+    if re.search("incomplete ?metadata|invalid ?header ?length|too ?small", str(error), re.I):
+        return "it is cut short, or longer than its header says"
+    return f"it is not a valid safetensors file ({str(error).splitlines()[0][:100]})"
 
 
 Layout = Mapping[str, tuple[str, tuple[int, ...]]]

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from geexmlx.convert import convert
 from geexmlx.library import install, locations
 from geexmlx.library.install import open_model
 
+DROPPED = -1
+
 
 class Hub(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
@@ -28,7 +31,9 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, name = self.server, self.path.rpartition("/")[2]
         status, headers = 200, {"X-Repo-Commit": "0" * 40}
-        if "absent" in self.path:
+        if trouble := hub.trouble(self.command, name):
+            status, body = trouble, b"{}"
+        elif "absent" in self.path:
             status, body = 404, b"{}"
         elif self.path.startswith("/api/models/"):
             files = [{"rfilename": file} for file in hub.files]
@@ -43,12 +48,16 @@ class Hub(BaseHTTPRequestHandler):
                 status, body = 206, body[start:]
             if self.command == "GET":
                 hub.downloads.append((name, start))
+        if status == DROPPED:
+            return
         self.send_response(status)
         for key, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(key, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(hub.spoil(body) if name == "model.safetensors" else body)
+            self.wfile.write(
+                hub.spoil(body) if name == "model.safetensors" and not trouble else body
+            )
 
     do_HEAD = do_GET
 
@@ -61,6 +70,7 @@ def hub(generated, tmp_path, monkeypatch):
             ["pytorch_model.bin", "modeling.py", "onnx/model.onnx"], b"unwanted"
         )
         server.downloads, server.spoil = [], lambda body: body
+        server.trouble = lambda method, name: None
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -180,17 +190,49 @@ def test_two_processes_convert_once(hub):
     assert notices.count(b"This happens once") == 1 and len(hub.downloads) == 3
 
 
-def test_a_download_resumes_in_a_later_process(hub, home):
+@pytest.fixture
+def pull_without_waiting(hub, monkeypatch):
+    """Pulls in this process, where the pauses between retries are added up and not slept."""
+    endpoint, pauses = os.environ["HF_ENDPOINT"], []
+    template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", endpoint)
+    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    hub.waited = lambda: sum(pauses)
+    return lambda: install.pull(locations.locate("acme/tiny"))
+
+
+def kept_weights(home):
+    return (home / "sources" / "acme--tiny" / "model.safetensors").read_bytes()
+
+
+def test_a_download_outlasts_any_number_of_drops(hub, home, pull_without_waiting):
+    hub.spoil = lambda body: body[:50_000]
+    pull_without_waiting()
+    assert kept_weights(home) == hub.files["model.safetensors"] and len(hub.downloads) > 20
+
+
+@pytest.mark.parametrize("status", [DROPPED, 429, 503])
+@pytest.mark.parametrize(
+    "moment", [("GET", "tiny"), ("HEAD", "config.json"), ("GET", "model.safetensors")]
+)
+def test_a_download_outlasts_an_outage(hub, home, pull_without_waiting, status, moment):
+    hub.trouble = lambda *request: request == moment and hub.waited() < 3 and status
+    pull_without_waiting()
+    assert kept_weights(home) == hub.files["model.safetensors"] and hub.waited() >= 3
+
+
+@pytest.mark.parametrize("status", [DROPPED, 503])
+def test_a_download_that_gave_up_resumes_in_a_later_process(hub, pull_without_waiting, status):
     hub.spoil = lambda body: body[:100_000]
-    failed = geex("models", "pull", "acme/tiny")
-    assert (
-        failed.returncode == 1
-        and "Cannot reach" in failed.stderr
-        and locations.stored_names() == []
-    )
-    hub.spoil = lambda body: body
+    hub.trouble = lambda method, name: ("model.safetensors", 0) in hub.downloads and status
+    with pytest.raises(geexmlx.ModelError, match=r"Cannot reach.*resumes"):
+        pull_without_waiting()
+    assert locations.stored_names() == [] and hub.waited() < 30
+    hub.spoil, hub.trouble = lambda body: body, lambda method, name: None
     assert geex("models", "pull", "acme/tiny").returncode == 0
-    assert hub.downloads[-1] == ("model.safetensors", 300_000)
+    name, start = hub.downloads[-1]
+    assert name == "model.safetensors" and 80_000 < start <= 100_000
 
 
 def test_a_download_is_checked_against_the_hubs_hash(hub):
@@ -207,8 +249,7 @@ def test_an_unknown_architecture_is_refused_before_its_weights_are_fetched(hub, 
 
 
 def test_the_default_model_states_its_size_and_licence_and_is_never_swapped(hub):
-    hub.shutdown()
-    hub.server_close()
+    hub.trouble = lambda method, name: 400
     done = geex("complete", "-l", "python", "# sort\n")
     assert (done.returncode, done.stdout) == (1, "")
     for phrase in ("12.5 GB", "requires registration", "Cannot reach", "smollm2-360m"):
