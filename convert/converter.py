@@ -16,10 +16,11 @@ from geexmlx.convert.families.vocabulary import has_tokenizer, read_vocabulary
 from geexmlx.convert.quantize.rounding import Format
 from geexmlx.convert.readers.checkpoint import read_checkpoint
 from geexmlx.convert.readers.lora import Adapter, read_adapter
+from geexmlx.convert.readers.tying import EMBEDDING_WEIGHT, HEAD_WEIGHT, separate_head
 from geexmlx.convert.readers.weights import SourceWeights
 from geexmlx.convert.writer import WeightsWriter, format_of, lay_out
 from geexmlx.errors import ModelError, RequestError
-from geexmlx.store.config import EMBEDDING, HEAD, Config, parse_config
+from geexmlx.store.config import EMBEDDING, Config, parse_config
 from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
 from geexmlx.store.folder import GROUP_SIZES, read_config
@@ -48,7 +49,7 @@ def convert(
 ) -> None:
     """Converts the checkpoint in the folder `source` to the new folder `destination`.
 
-    `bits` is 4, 8 or 16; the default is 4, or 8 for a publisher's int8 checkpoint. `lora` is a PEFT
+    `bits` is 4, 8 or 16; the default is 4, or 8 for a publisher's int8 checkpoint. `lora` is an
     adapter to merge. `calibrate` is a folder of code to fit the rounding to, or True for Python's
     own library.
     """
@@ -56,7 +57,8 @@ def convert(
     folder = Path(source).absolute()
     fields = read_config(folder)
     if "geexmlx" in fields or "quantization" in fields:
-        raise ModelError(f"{folder} is converted already. Use it as it is, with -m.")
+        remedy = "Merge the adapter into the publisher's checkpoint" if lora else "Use it with -m"
+        raise ModelError(f"{folder} is converted already. {remedy}.")
     family = recognise_family(folder, fields, family)
     packed_bits = fields.integer("quantization_bit", 0, low=0)
     if packed_bits not in (0, 4, 8):
@@ -112,7 +114,7 @@ def check_request(bits: int | None, group_size: int, family: str | None, calibra
 def _open_source(
     folder: Path, fields: Fields, family: str, adapter: Adapter, packed_bits: int
 ) -> tuple[dict[str, Any], SourceWeights]:
-    settings = translate_config(fields, family)
+    settings, tensors = translate_config(fields, family), read_checkpoint(folder)
 
     def read() -> tuple[Config, dict[str, Origin]]:
         config = parse_config(Fields(settings, fields.origin))
@@ -122,10 +124,13 @@ def _open_source(
     embedding = adapter.replacements.get(f"{origins[EMBEDDING].module}.weight")
     if embedding and len(embedding.shape) == 2:
         settings["vocab_size"] = embedding.shape[0] - image_rows(fields)
-    if f"{HEAD}.weight" in adapter.replacements and FAMILIES[family].layout != "chatglm1":
-        settings["tie_word_embeddings"] = False
+    if config.tie_word_embeddings and FAMILIES[family].layout == "transformers":
+        if HEAD_WEIGHT in tensors:  # some tools keep only the head of the two
+            tensors.setdefault(EMBEDDING_WEIGHT, tensors[HEAD_WEIGHT])
+        if head := separate_head(tensors, adapter):
+            tensors[HEAD_WEIGHT], settings["tie_word_embeddings"] = head, False
     config, origins = read()
-    return settings, SourceWeights(config, origins, read_checkpoint(folder), adapter, packed_bits)
+    return settings, SourceWeights(config, origins, tensors, adapter, packed_bits)
 
 
 def _choose_dtype(

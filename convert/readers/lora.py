@@ -1,22 +1,31 @@
-"""A PEFT LoRA adapter: low-rank updates, and tensors that replace the base's."""
+"""A LoRA adapter of PEFT or mlx-lm: low-rank updates, and tensors that replace the base's."""
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from geexmlx.convert.readers.checkpoint import read_tensor_file
 from geexmlx.errors import ModelError
+from geexmlx.store.config import EMBEDDING
 from geexmlx.store.fields import Fields
 from geexmlx.store.files import read_json
 from geexmlx.store.tensors import FLOAT_DTYPES, Floats, Tensor, damaged
 
-_KEY = re.compile(
-    r"(?:base_model\.model\.)?(?P<module>.+?)"
-    r"(?:\.lora_(?P<side>[AB])|\.modules_to_save|\.base_layer)?(?:\.default)?\.(?P<kind>weight|bias)"
+# Wrapping a PEFT model again adds another `base_model.model.`, and compiling it adds `_orig_mod.`.
+_WRAPPERS = re.compile(r"(?:base_model\.model\.|_orig_mod\.)*")
+_HALF = re.compile(
+    r"(?P<module>.+?)\.lora_(?P<embedding>embedding_)?(?P<side>[ABab])(?:\.default)?(?:\.weight)?"
 )
-_SAME_SHAPED = re.compile(r"codegeex[24]|chatglm[23]|glm-?4")
-"""Families whose adapters fit each other's tensors, so that only the name tells."""
+_WHOLE = re.compile(
+    r"(?P<module>.+?)(?:\.modules_to_save|\.base_layer)?(?:\.default)?\.(?P<kind>weight|bias)"
+)
+_SAME_SHAPED = re.compile(r"codegeex[24]|chatglm[23]")
+_GLM4 = re.compile(r"glm-?4")
+"""With `_SAME_SHAPED`, families whose adapters fit each other, so that only the name tells."""
+
+Halves = dict[str, Tensor]
+"""A module's two matrices, by `A` and `B`."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,10 @@ class Update:
     a: Tensor
     b: Tensor
     scale: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.b.shape[0], self.a.shape[1]
 
     def rows(self, start: int, stop: int) -> Floats:
         return (self.b.floats(start, stop) * self.scale) @ self.a.floats()
@@ -38,6 +51,10 @@ class Adapter:
     """By module."""
     replacements: dict[str, Tensor] = field(default_factory=dict)
     """By tensor."""
+    has_our_names: bool = False
+    """mlx-lm trains on a converted folder, where a GLM's fused matrices are already split."""
+    trained_head_apart: bool = False
+    """What it did to the embedding of a tied model did not reach the head."""
 
     def mismatch(self, reason: str) -> ModelError:
         return ModelError(
@@ -50,52 +67,108 @@ def read_adapter(folder: Path, family: str) -> Adapter:
     path = folder / "adapter_config.json"
     if not path.exists():
         raise ModelError(
-            f"{folder} has no adapter_config.json. Give --lora a PEFT adapter's folder."
+            f"{folder} has no adapter_config.json. "
+            "Give --lora the folder in which PEFT or mlx-lm saved an adapter."
         )
     fields = Fields(read_json(path), str(path))
+    is_mlx = "lora_parameters" in fields or "fine_tune_type" in fields
+    adapter = _read_mlx(folder, fields) if is_mlx else _read_peft(folder, fields)
+
+    base = str(fields.raw.get("model" if is_mlx else "base_model_name_or_path") or "").rstrip("/\\")
+    base_name = re.split(r"[/\\]", base)[-1].lower()
+    named = set(_SAME_SHAPED.findall(base_name))
+    if _GLM4.search(base_name):
+        named |= {"glm4", "glm4-0414"}
+    if named and family not in named:
+        raise adapter.mismatch(f"it names {base[-80:]}, and this is {family}")
+    return adapter
+
+
+def _read_peft(folder: Path, fields: Fields) -> Adapter:
     fields.require(
         peft_type="LORA", use_dora=False, fan_in_fan_out=False, lora_bias=False, use_qalora=False,
         layer_replication=None, alora_invocation_tokens=None, trainable_token_indices=None,
     )  # fmt: skip
+    if fields.raw.get("target_parameters"):
+        raise fields.refuse("target_parameters", "it to be absent. Merge this adapter with PEFT")
     initialisation = fields.raw.get("init_lora_weights")
     if str(initialisation).startswith(("pissa", "olora", "corda", "loftq")):
         raise fields.refuse("init_lora_weights", "one that leaves the base weights as they are")
 
     files = [folder / "adapter_model.safetensors", folder / "adapter_model.bin"]
-    file = next(filter(Path.exists, files), files[0])
-    sides: dict[str, dict[str, Tensor]] = {}
+    pairs, replacements = _read_tensors(next(filter(Path.exists, files), files[0]))
+    updates = {}
+    for module, halves in pairs.items():
+        a, b = _checked(module, halves)
+        updates[module] = Update(a, b, _peft_scale(fields, module, rank=a.shape[0]))
+    # PEFT wraps or copies the embedding alone, unless it is told to keep the tie.
+    copied = "embed_tokens" in str(fields.raw.get("modules_to_save"))
+    apart = (copied or EMBEDDING in updates) and not fields.flag("ensure_weight_tying")
+    return Adapter(folder, updates, replacements, trained_head_apart=apart)
+
+
+def _read_mlx(folder: Path, fields: Fields) -> Adapter:
+    if fields.text("fine_tune_type", "lora") not in ("lora", "full"):
+        raise fields.refuse("fine_tune_type", '"lora" or "full". Merge it with `mlx_lm.fuse`')
+    pairs, replacements = _read_tensors(folder / "adapters.safetensors")
+    updates = {}
+    for module, halves in pairs.items():
+        scale = fields.section("lora_parameters").number("scale")
+        if module == EMBEDDING:  # [vocabulary, rank] @ [rank, hidden]
+            halves = _swapped(halves)
+        else:  # [in, rank] @ [rank, out]
+            halves = {side: _transposed(half) for side, half in halves.items()}
+        updates[module] = Update(*_checked(module, halves), scale)
+    return Adapter(folder, updates, replacements, has_our_names=True)
+
+
+def _read_tensors(file: Path) -> tuple[dict[str, Halves], dict[str, Tensor]]:
+    """The halves of each update by module, and the whole tensors by name."""
+    pairs: dict[str, Halves] = {}
     replacements = {}
     for key, tensor in read_tensor_file(file).items():
-        parts = _KEY.fullmatch(key)
-        if not parts or "lora_" in parts["module"] or tensor.dtype not in FLOAT_DTYPES:
+        name = _WRAPPERS.sub("", key, count=1)
+        half, whole = _HALF.fullmatch(name), _WHOLE.fullmatch(name)
+        is_known = half or (whole and "lora_" not in name)
+        if not is_known or tensor.dtype not in FLOAT_DTYPES:
             raise ModelError(
-                f"{file}: geexmlx cannot merge {key}. Merge this adapter with PEFT, then convert."
+                f"{file}: geexmlx cannot merge {key}. "
+                "Merge this adapter with the tool that trained it, then convert."
             )
-        if parts["side"]:
-            sides.setdefault(parts["module"], {})[parts["side"]] = tensor
-        elif not parts["module"].endswith(".original_module"):
-            replacements[f"{parts['module']}.{parts['kind']}"] = tensor
-    if not sides and not replacements:
+        if half:
+            halves = {half["side"].upper(): tensor}
+            if half["embedding"]:  # its update is (B @ A) transposed
+                halves = _swapped({half["side"].upper(): _transposed(tensor)})
+            pairs.setdefault(half["module"], {}).update(halves)
+        elif whole and not whole["module"].endswith(".original_module"):
+            replacements[f"{whole['module']}.{whole['kind']}"] = tensor
+    if not pairs and not replacements:
         raise damaged(file, "it holds no tensors")
-    updates = {module: _update(fields, module, pair) for module, pair in sides.items()}
-    adapter = Adapter(folder, updates, replacements)
-    base = str(fields.raw.get("base_model_name_or_path") or "").rstrip("/\\")
-    named = _SAME_SHAPED.findall(re.split(r"[/\\]", base)[-1].lower())
-    families = {name.replace("-", "") for name in named}
-    if families and family not in families:
-        raise adapter.mismatch(f"it names {base[-80:]}, and this is {family}")
-    return adapter
+    return pairs, replacements
 
 
-def _update(fields: Fields, module: str, pair: dict[str, Tensor]) -> Update:
-    a, b = pair.get("A"), pair.get("B")
+def _transposed(tensor: Tensor) -> Tensor:
+    return replace(tensor, shape=tensor.shape[::-1], transposed=not tensor.transposed)
+
+
+def _swapped(halves: Halves) -> Halves:
+    return {"B" if side == "A" else "A": half for side, half in halves.items()}
+
+
+def _checked(module: str, halves: Halves) -> tuple[Tensor, Tensor]:
+    a, b = halves.get("A"), halves.get("B")
     if not (a and b and len(a.shape) == len(b.shape) == 2 and a.shape[0] == b.shape[1] > 0):
-        raise damaged((a or pair["B"]).path, f"the two halves of {module} do not fit each other")
-    rank = a.shape[0]  # whatever `r` and `rank_pattern` say, this is the rank that was trained
+        reason = f"geexmlx cannot merge {module}, whose two halves do not fit each other"
+        raise damaged((a or halves["B"]).path, reason)
+    return a, b
+
+
+def _peft_scale(fields: Fields, module: str, rank: int) -> float:
+    """`rank` is the one that was trained, whatever `r` and `rank_pattern` say."""
     alphas = fields.section("alpha_pattern")
     pattern = next((key for key in alphas.raw if _names(alphas, key, module)), None)
     alpha = fields.number("lora_alpha") if pattern is None else alphas.number(pattern)
-    return Update(a, b, alpha / (math.sqrt(rank) if fields.flag("use_rslora") else rank))
+    return alpha / (math.sqrt(rank) if fields.flag("use_rslora") else rank)
 
 
 def _names(alphas: Fields, pattern: str, module: str) -> bool:

@@ -31,7 +31,9 @@ class SourceWeights:
         self._tensors = tensors | adapter.replacements
         self._adapter = adapter
         self._packed_bits = packed_bits
-        self._columns = {name: shape[1] for name, shape in config.matrices()}
+        self._shapes = dict(config.matrices())
+        self._our_updates = adapter.updates if adapter.has_our_names else {}
+        self._their_updates = {} if adapter.has_our_names else adapter.updates
         self._check_adapter(tensors)
         self._check_depth()
         self._check_shapes()
@@ -50,16 +52,15 @@ class SourceWeights:
         values = self._tensors[f"{origin.module}.{kind}"].floats()
         return np.concatenate([values[rows.start : rows.stop] for rows in origin.rows])
 
+    def rows(self, name: str, start: int, stop: int) -> Floats:
+        parts = [self._publishers_rows(*span) for span in self._spans(name, start, stop)]
+        rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        update = self._our_updates.get(name)
+        return rows + update.rows(start, stop) if update else rows
+
     def blocks(self, name: str) -> Iterator[Floats]:
-        module = self._origins[name].module
-        update = self._adapter.updates.get(module)
         for start, stop in self._block_ranges(name):
-            if self._scales(module):
-                codes, scales = self._unpack(module, start, stop)
-                block = codes * scales
-            else:
-                block = self._tensors[f"{module}.weight"].floats(start, stop)
-            yield block + update.rows(start, stop) if update else block
+            yield self.rows(name, start, stop)
 
     def matrix(self, name: str) -> Floats:
         return np.concatenate(list(self.blocks(name)))
@@ -67,19 +68,37 @@ class SourceWeights:
     def packed_bits(self, name: str) -> int:
         """The bits that the publisher rounded this matrix to, if it still has those values."""
         module = self._origins[name].module
-        untouched = self._scales(module) and module not in self._adapter.updates
-        return self._packed_bits if untouched else 0
+        is_updated = module in self._their_updates or name in self._our_updates
+        return self._packed_bits if self._scales(module) and not is_updated else 0
 
     def packed_blocks(self, name: str) -> Iterator[tuple[NDArray[np.int8], Floats]]:
         """Signed codes [rows, in] and their rows' scales [rows, 1]."""
-        for start, stop in self._block_ranges(name):
-            yield self._unpack(self._origins[name].module, start, stop)
+        for block in self._block_ranges(name):
+            for span in self._spans(name, *block):
+                yield self._unpack(*span)
 
     def _block_ranges(self, name: str) -> Iterator[tuple[int, int]]:
-        step = max(16, _BLOCK_VALUES // self._columns[name])
-        for rows in self._origins[name].rows:
-            for start in range(rows.start, rows.stop, step):
-                yield start, min(start + step, rows.stop)
+        rows, columns = self._shapes[name]
+        step = max(16, _BLOCK_VALUES // columns)
+        for start in range(0, rows, step):
+            yield start, min(start + step, rows)
+
+    def _spans(self, name: str, start: int, stop: int) -> Iterator[tuple[str, int, int]]:
+        """The publisher's modules and rows that hold our rows `start` to `stop`."""
+        origin, first = self._origins[name], 0
+        for rows in origin.rows:
+            if wanted := rows[max(start - first, 0) : max(stop - first, 0)]:
+                yield origin.module, wanted.start, wanted.stop
+            first += len(rows)
+
+    def _publishers_rows(self, module: str, start: int, stop: int) -> Floats:
+        if self._scales(module):
+            codes, scales = self._unpack(module, start, stop)
+            rows = codes * scales
+        else:
+            rows = self._tensors[f"{module}.weight"].floats(start, stop)
+        update = self._their_updates.get(module)
+        return rows + update.rows(start, stop) if update else rows
 
     def _scales(self, module: str) -> Tensor | None:
         replaced = f"{module}.weight" in self._adapter.replacements
@@ -98,16 +117,13 @@ class SourceWeights:
         return name.endswith(f"{OUT}.bias") and module.endswith("self_attention.dense")
 
     def _check_shapes(self) -> None:
-        for name, columns in self._columns.items():
+        for name, (_, columns) in self._shapes.items():
             module, rows = self._origins[name].module, self._origins[name].total_rows
             if self._scales(module):
                 self._require(f"{module}.weight", (rows, columns * self._packed_bits // 8), ("I8",))
                 self._require(f"{module}.weight_scale", (rows,))
             else:
                 self._require(f"{module}.weight", (rows, columns))
-            update = self._adapter.updates.get(module)
-            if update and (shape := [update.b.shape[0], update.a.shape[1]]) != [rows, columns]:
-                raise self._adapter.mismatch(f"{module} is {shape}, not {[rows, columns]}")
         for name, _ in self.config.vectors():
             ours, _, kind = name.rpartition(".")
             if not self._is_absent_bias(name):
@@ -136,9 +152,17 @@ class SourceWeights:
             )
 
     def _check_adapter(self, base: dict[str, Tensor]) -> None:
-        matrices = {self._origins[name].module for name in self._columns}
-        for module in self._adapter.updates.keys() - matrices:
-            raise self._adapter.mismatch(f"this one has no separate matrix {module}")
+        shapes = self._shapes
+        if not self._adapter.has_our_names:
+            origins = ((self._origins[name], columns) for name, (_, columns) in shapes.items())
+            shapes = {origin.module: (origin.total_rows, columns) for origin, columns in origins}
+        for module, update in self._adapter.updates.items():
+            if module not in shapes:
+                raise self._adapter.mismatch(f"this one has no separate matrix {module}")
+            if update.shape != shapes[module]:
+                raise self._adapter.mismatch(
+                    f"{module} is {list(update.shape)}, not {list(shapes[module])}"
+                )
         for name in self._adapter.replacements.keys() - base.keys() - {f"{HEAD}.weight"}:
             raise self._adapter.mismatch(f"this one has no tensor {name}")
 

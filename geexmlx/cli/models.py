@@ -119,7 +119,9 @@ def convert(
     family: Annotated[
         str | None, typer.Option(help="For a fine-tune that hides it, such as chatglm3.")
     ] = None,
-    lora: Annotated[Path | None, typer.Option(help="A PEFT adapter's folder to merge.")] = None,
+    lora: Annotated[
+        Path | None, typer.Option(help="The folder of a PEFT or mlx-lm adapter to merge.")
+    ] = None,
     calibrate: Annotated[
         bool, typer.Option("--calibrate", help="Fit the rounding to real code. Slow, and better.")
     ] = False,
