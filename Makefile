@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := $(wildcard geexmlx/backends/cpu/native/*)
+NATIVE := $(wildcard geexmlx/backends/cpu/native/*) convert/quantize/fitting.c
 # The tests run MLX on its CPU device, unless MLX=cuda12 or MLX=cuda13 asks for that build.
 MLX ?= mlx-cpu
 GPU ?= $(if $(filter Darwin,$(shell uname)),metal,cuda)

@@ -1,10 +1,13 @@
-"""The C extension. Everything else is in pyproject.toml."""
+"""The C extensions. Everything else is in pyproject.toml."""
 
 from pathlib import Path
 
 from setuptools import Extension, setup
 
 NATIVE = Path("geexmlx/backends/cpu/native")
+# Without contraction, the compiler cannot round a loop's body and its tail differently.
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", "-Wall", "-Wextra"]
+STABLE_API = {"define_macros": [("Py_LIMITED_API", "0x030b0000")], "py_limited_api": True}
 
 setup(
     ext_modules=[
@@ -12,15 +15,16 @@ setup(
             "geexmlx.backends.cpu._native",
             sources=sorted(map(str, NATIVE.glob("*.c"))),
             depends=sorted(map(str, NATIVE.glob("*.h"))),
-            define_macros=[("Py_LIMITED_API", "0x030b0000")],
-            # Without contraction, the compiler cannot round a loop's body and its tail differently.
-            extra_compile_args=[
-                "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", "-pthread", "-Wall",
-                "-Wextra",
-            ],
+            extra_compile_args=[*FLAGS, "-pthread"],
             extra_link_args=["-pthread", "-lm"],
-            py_limited_api=True,
-        )
+            **STABLE_API,
+        ),
+        Extension(
+            "geexmlx.convert.quantize._fitting",
+            sources=["convert/quantize/fitting.c"],
+            extra_compile_args=[*FLAGS, "-fno-trapping-math"],  # or comparisons stay scalar
+            **STABLE_API,
+        ),
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
-)  # fmt: skip
+)

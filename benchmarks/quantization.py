@@ -69,7 +69,8 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         convert(source, work / "exact", bits=16)
-        convert(source, work / "plain")
+        convert(source, work / "plain", plain_rounding=True)
+        convert(source, work / "weighted")
         convert(source, work / "calibrated", calibrate=True)
         variants = {
             "unquantised": work / "exact",
@@ -81,7 +82,8 @@ def main():
             "llama.cpp's Q4_0, head at 8 bits": rounded_by_others(
                 work / "exact", work / "d", q4_0_rounding, mlx_rounding(8)
             ),
-            "geex convert": work / "plain",
+            "geex convert --plain-rounding": work / "plain",
+            "geex convert": work / "weighted",
             "geex convert --calibrate": work / "calibrated",
         }
         models = {

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from geexmlx.api.progress import Progress, silent
+from geexmlx.backends import host
 from geexmlx.convert.families.layouts import Origin, image_rows, locate_modules, translate_config
 from geexmlx.convert.families.recognise import recognise_family
 from geexmlx.convert.families.vocabulary import has_tokenizer, read_vocabulary
 from geexmlx.convert.quantize.rounding import Format
+from geexmlx.convert.quantize.weighted import memory_needed, sample_tokens, write_weighted
 from geexmlx.convert.readers.checkpoint import read_checkpoint
 from geexmlx.convert.readers.lora import Adapter, read_adapter
 from geexmlx.convert.readers.tying import EMBEDDING_WEIGHT, HEAD_WEIGHT, separate_head
@@ -28,6 +30,7 @@ from geexmlx.store.integrity import sha256_of, with_own_hash
 from geexmlx.store.staging import staged
 from geexmlx.store.tensors import byte_size
 from geexmlx.store.traits import Traits
+from geexmlx.text.sizes import size_text
 from geexmlx.tokenizer import load_tokenizer
 from geexmlx.workspace.privacy import StrPath
 
@@ -45,15 +48,16 @@ def convert(
     family: str | None = None,
     lora: StrPath | None = None,
     calibrate: bool | StrPath = False,
+    plain_rounding: bool = False,
     progress: Progress = silent,
 ) -> None:
     """Converts the checkpoint in the folder `source` to the new folder `destination`.
 
     `bits` is 4, 8 or 16; the default is 4, or 8 for a publisher's int8 checkpoint. `lora` is an
     adapter to merge. `calibrate` is a folder of code to fit the rounding to, or True for Python's
-    own library.
+    own library. `plain_rounding` skips the quick fit to a sample that 4 bits get by default.
     """
-    check_request(bits, group_size, family, bool(calibrate))
+    check_request(bits, group_size, family, bool(calibrate), plain_rounding)
     folder = Path(source).absolute()
     fields = read_config(folder)
     if "geexmlx" in fields or "quantization" in fields:
@@ -91,6 +95,9 @@ def convert(
                 corpus = None if calibrate is True else Path(calibrate)
                 tokens = calibration_tokens(corpus, tokenizer, vocabulary.traits, config)
                 write_calibrated(writer, weights, layers, tokens, progress)
+            elif not plain_rounding and _can_weight(config, bits, packed_bits):
+                tokens = sample_tokens(tokenizer, vocabulary.traits, config)
+                write_weighted(writer, weights, layers, tokens, progress)
             else:
                 _write_rounded(writer, config, progress)
 
@@ -100,7 +107,9 @@ def convert(
         (partial / "config.json").write_text(json.dumps(with_own_hash(settings), indent=2) + "\n")
 
 
-def check_request(bits: int | None, group_size: int, family: str | None, calibrate: bool) -> None:
+def check_request(
+    bits: int | None, group_size: int, family: str | None, calibrate: bool, plain_rounding: bool
+) -> None:
     if bits not in (None, 4, 8, 16):
         raise RequestError(f"bits must be 4, 8 or 16, not {bits}.")
     if group_size not in GROUP_SIZES:
@@ -109,6 +118,23 @@ def check_request(bits: int | None, group_size: int, family: str | None, calibra
         raise RequestError(f"Unknown family {family!r}. Choose from {', '.join(FAMILIES)}.")
     if calibrate and bits == 16:
         raise RequestError("At 16 bits nothing is rounded, so there is nothing to calibrate.")
+    if calibrate and plain_rounding:
+        raise RequestError("Rounding is either calibrated or plain. Ask for one of the two.")
+
+
+def _can_weight(config: Config, bits: int, packed_bits: int) -> bool:
+    """At 8 bits plain rounding loses next to nothing, and a publisher's own codes are kept."""
+    if bits != 4 or packed_bits == 4 or config.architecture.decoder != "llama":
+        return False
+    needed, free = memory_needed(config), host.free_memory()
+    if needed > free:
+        log.warning(
+            "Using plain rounding, which loses more: weighted rounding needs %s of memory, and %s "
+            "is free. For better weights, convert the model again when there is more.",
+            size_text(needed),
+            size_text(free),
+        )
+    return needed <= free
 
 
 def _open_source(

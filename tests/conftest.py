@@ -109,6 +109,19 @@ def trained():
 
 
 @pytest.fixture(scope="session")
+def publishers_folder(trained):
+    """The download that a real small model was converted from."""
+
+    def find(name):
+        trained(name)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("GEEX_HOME", str(DOWNLOADS))
+            return install.find_checkpoint(locations.locate(name))
+
+    return find
+
+
+@pytest.fixture(scope="session")
 def base_model(trained):
     with geexmlx.load(trained("smollm2-360m"), backend="cpu") as model:
         yield model

@@ -1,4 +1,4 @@
-"""Activation-aware quantisation, one layer in memory at a time."""
+"""Calibration: GPTQ on a folder of real code, one layer in memory at a time."""
 
 import logging
 import random
@@ -6,16 +6,15 @@ import sysconfig
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from geexmlx.api.progress import Progress
-from geexmlx.convert.quantize.float_layer import SHARED_INPUTS, FloatLayer, rms_norm
+from geexmlx.convert.quantize.float_layer import FloatLayer, Tokens, embed, normalise
 from geexmlx.convert.quantize.gptq import add_inputs, round_calibrated, sensitivity_of
 from geexmlx.convert.quantize.rounding import Format, round_to_nearest
 from geexmlx.convert.readers.weights import SourceWeights
 from geexmlx.convert.writer import WeightsWriter, format_of
 from geexmlx.errors import RequestError
-from geexmlx.store.config import EMBEDDING, FINAL_NORM, Config, in_layer
+from geexmlx.store.config import EMBEDDING, FINAL_NORM, GATE, UP, Config, K, Q, V, in_layer
 from geexmlx.store.tensors import Floats
 from geexmlx.store.traits import Traits
 from geexmlx.tokenizer import Tokenizer
@@ -23,12 +22,11 @@ from geexmlx.workspace.walking import source_files
 
 log = logging.getLogger(__name__)
 
-Tokens = NDArray[np.int64]
-
 _WINDOW = 256
 _WINDOWS = 68
 _HELD_OUT = 4  # windows that measure the loss and take no part in the fit
 _BATCH = 8
+_SAME_INPUT_AS = {K: Q, V: Q, GATE: UP}
 
 
 def calibration_tokens(
@@ -72,7 +70,7 @@ def write_calibrated(
     steps = config.num_hidden_layers + 1
     progress("Calibrating", 0, steps)
 
-    exact = _embed(source, tokens)
+    exact = embed(source, tokens)
     held_out = exact[:_HELD_OUT].reshape(-1, config.hidden_size)
     calibrated = round_to_nearest(held_out, format_of(EMBEDDING, format)).values()
     calibrated = calibrated.reshape(exact[:_HELD_OUT].shape)
@@ -92,16 +90,6 @@ def write_calibrated(
     )
 
 
-def _embed(source: SourceWeights, tokens: Tokens) -> Floats:
-    hidden = np.empty((*tokens.shape, source.config.hidden_size), np.float32)
-    start = 0
-    for block in source.blocks(EMBEDDING):
-        here = (tokens >= start) & (tokens < start + len(block))
-        hidden[here] = block[tokens[here] - start]
-        start += len(block)
-    return hidden
-
-
 def _convert_layer(
     writer: WeightsWriter,
     source: SourceWeights,
@@ -113,23 +101,32 @@ def _convert_layer(
 ) -> tuple[Floats, Floats]:
     """Advances `exact` in place, and returns the held-out windows after each kind of rounding."""
     config, stem = source.config, in_layer(index, "")
-    matrices = {name: source.matrix(stem + name) for name in config.projections}
-    names = [name for name, _ in config.vectors() if name.startswith(stem)]
-    layer = FloatLayer(config, matrices, {n.removeprefix(stem): source.vector(n) for n in names})
+    matrices = {stem + name: source.matrix(stem + name) for name in config.projections}
+    sharers: dict[str, list[str]] = {}
+    for name in config.projections:
+        sharers.setdefault(stem + _SAME_INPUT_AS.get(name, name), []).append(stem + name)
+    hessians = {name: np.zeros((matrices[name].shape[1],) * 2, np.float32) for name in sharers}
 
-    sizes = {first: config.projections[first][1] for first, *_ in SHARED_INPUTS}
-    hessians = {name: np.zeros((size, size), np.float32) for name, size in sizes.items()}
+    def multiply(name: str, x: Floats) -> Floats:
+        return x @ matrices[name].T
+
+    def watch_and_multiply(name: str, x: Floats) -> Floats:
+        if name in hessians:
+            add_inputs(hessians[name], x)
+        return multiply(name, x)
+
+    layer = FloatLayer(source, index, multiply)
     exact[:_HELD_OUT] = layer(exact[:_HELD_OUT])
     for start in range(_HELD_OUT, len(exact), _BATCH):
         batch = exact[start : start + _BATCH]
-        batch[:] = layer(batch, lambda name, inputs: add_inputs(hessians[name], inputs))
+        batch[:] = FloatLayer(source, index, watch_and_multiply)(batch)
 
     rounded = {}
-    for group in SHARED_INPUTS:
-        sensitivity = sensitivity_of(hessians.pop(group[0]))
-        for name in group:
+    for watched, names in sharers.items():
+        sensitivity = sensitivity_of(hessians.pop(watched))
+        for name in names:
             rounded[name] = round_calibrated(matrices[name], sensitivity, format)
-            writer.append(stem + name, rounded[name])
+            writer.append(name, rounded[name])
             matrices[name] = round_to_nearest(matrices[name], format).values()
     plain = layer(plain)
     for name, quantized in rounded.items():
@@ -142,8 +139,8 @@ def _divergences(
 ) -> list[float]:
     """Mean KL of each rounded run from the exact one, a block of the vocabulary at a time."""
     config = source.config
-    norm = source.vector(f"{FINAL_NORM}.weight")
-    target, *runs = (rms_norm(x, norm, config).reshape(-1, len(norm)) for x in (exact, *rounded))
+    ends = (x.reshape(-1, config.hidden_size) for x in (exact, *rounded))
+    target, *runs = (normalise(source, FINAL_NORM, x) for x in ends)
     log_totals = np.full((1 + len(runs), len(target)), -np.inf)
     gaps = np.zeros((len(runs), len(target)))  # sum of p * (exact logit - rounded logit) so far
     for block in source.blocks(config.head):

@@ -1,48 +1,72 @@
-"""One decoder layer in float32 NumPy, so that calibration can watch what each matrix is given."""
+"""One decoder layer in float32 NumPy, so that rounding can watch what each matrix is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from geexmlx.store.config import DOWN, GATE, LAYER_NORMS, OUT, UP, Config, K, Q, Rope, V
+from geexmlx.convert.readers.weights import SourceWeights
+from geexmlx.store.config import (
+    DOWN,
+    EMBEDDING,
+    GATE,
+    LAYER_NORMS,
+    OUT,
+    UP,
+    K,
+    Q,
+    Rope,
+    V,
+    in_layer,
+)
 from geexmlx.store.tensors import Floats
 
-SHARED_INPUTS = ((Q, K, V), (OUT,), (GATE, UP), (DOWN,))
+Tokens = NDArray[np.int64]
+"""[windows, length]"""
+Multiply = Callable[[str, Floats], Floats]
+"""Given a matrix's name and its input [tokens, in], returns the product [tokens, out]."""
 
-Watcher = Callable[[str, Floats], None]
-"""Called with the first matrix of each of SHARED_INPUTS, and its input [tokens, in]."""
+
+def embed(source: SourceWeights, tokens: Tokens) -> Floats:
+    ids, places = np.unique(tokens, return_inverse=True)
+    rows = np.concatenate([source.rows(EMBEDDING, token, token + 1) for token in ids.tolist()])
+    return rows[places.reshape(tokens.shape)]
 
 
-@dataclass(frozen=True)
+def normalise(source: SourceWeights, name: str, x: Floats) -> Floats:
+    mean_square = np.mean(x * x, axis=-1, keepdims=True)
+    normed: Floats = x / np.sqrt(mean_square + source.config.rms_norm_eps)
+    return normed * source.vector(f"{name}.weight")
+
+
 class FloatLayer:
-    config: Config
-    matrices: dict[str, Floats]
-    vectors: dict[str, Floats]
-    """Both by their names within the layer."""
+    def __init__(self, source: SourceWeights, index: int, multiply: Multiply) -> None:
+        self.config = source.config
+        self._source = source
+        self._stem = in_layer(index, "")
+        self._multiply = multiply
 
-    def __call__(self, x: Floats, watch: Watcher = lambda name, inputs: None) -> Floats:
+    def __call__(self, x: Floats) -> Floats:
         """`x` is [windows, length, hidden]."""
         windows, length, hidden = x.shape
         x = x.reshape(-1, hidden)
-        first_norm, second_norm = (self.vectors[f"{name}.weight"] for name in LAYER_NORMS)
-
-        watch(Q, normed := rms_norm(x, first_norm, self.config))
+        normed = self._norm(LAYER_NORMS[0], x)
         q, k, v = (self._linear(name, normed).reshape(windows, length, -1) for name in (Q, K, V))
-        watch(OUT, attended := np.concatenate(list(map(self._attend, q, k, v))))
-        x = x + self._linear(OUT, attended)
+        x = x + self._linear(OUT, np.concatenate(list(map(self._attend, q, k, v))))
 
-        watch(GATE, normed := rms_norm(x, second_norm, self.config))
+        normed = self._norm(LAYER_NORMS[1], x)
         gated = self._linear(GATE, normed)
         gated /= 1 + np.exp(-gated)
         gated *= self._linear(UP, normed)
-        watch(DOWN, gated)
         return (x + self._linear(DOWN, gated)).reshape(windows, length, hidden)
 
+    def _norm(self, name: str, x: Floats) -> Floats:
+        return normalise(self._source, self._stem + name, x)
+
     def _linear(self, name: str, x: Floats) -> Floats:
-        y = x @ self.matrices[name].T
+        y = self._multiply(self._stem + name, x)
         if name in self.config.biased:
-            y += self.vectors[f"{name}.bias"]
+            y += self._source.vector(f"{self._stem}{name}.bias")
         return y
 
     def _attend(self, q: Floats, k: Floats, v: Floats) -> Floats:
@@ -56,11 +80,6 @@ class FloatLayer:
         np.exp(scores, out=scores)
         attended: Floats = scores @ v / scores.sum(axis=-1, keepdims=True)
         return attended.transpose(2, 0, 1, 3).reshape(length, -1)
-
-
-def rms_norm(x: Floats, weight: Floats, config: Config) -> Floats:
-    normed: Floats = x / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + config.rms_norm_eps)
-    return normed * weight
 
 
 def _rotate(x: Floats, rope: Rope) -> Floats:

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from geexmlx.convert.quantize.fitting import fit_groups
 from geexmlx.convert.quantize.rounding import Format, Quantized, nearest_codes
 from geexmlx.store.tensors import Floats
 
 _DAMPING = 0.01
-_SHRINKS = (1.0, 0.93, 0.86, 0.78, 0.7)
 _BLOCK = 512
-_FIT_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -70,44 +69,8 @@ def _cholesky_in_place(matrix: Floats) -> None:
 
 
 def round_calibrated(weights: Floats, sensitivity: Sensitivity, format: Format) -> Quantized:
-    step = max(1, _FIT_VALUES // weights.shape[1])
-    fits = [
-        _fit_groups(weights[start : start + step], sensitivity.energy, format)
-        for start in range(0, len(weights), step)
-    ]
-    scales, biases = (np.concatenate(parts) for parts in zip(*fits, strict=True))
+    scales, biases = fit_groups(weights, sensitivity.energy, format)
     return Quantized(_round_columns(weights, scales, biases, sensitivity, format), scales, biases)
-
-
-def _fit_groups(weights: Floats, energy: Floats, format: Format) -> tuple[Floats, Floats]:
-    """Tries a few ranges, refits each by weighted least squares, and keeps each group's best."""
-    values = weights.reshape(len(weights), -1, format.group_size)
-    share = energy.reshape(-1, format.group_size)
-    share = share / share.sum(axis=-1, keepdims=True)
-
-    def mean(x: Floats) -> Floats:
-        averaged: Floats = np.einsum("rgi,gi->rg", x, share)[..., None]
-        return averaged
-
-    low, high = values.min(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)
-    centre = mean(values)
-    centred = values - centre
-    best_error = np.full_like(low, np.inf)
-    best_scale, best_bias = np.zeros_like(low), np.zeros_like(low)
-    for shrink in _SHRINKS:
-        scale, bias = (high - low) * (shrink / format.top), centre + (low - centre) * shrink
-        for _ in range(2):
-            codes = nearest_codes(values, scale, bias, format)
-            mean_code = mean(codes)
-            codes -= mean_code
-            spread, agreement = mean(codes * codes), mean(codes * centred)
-            scale = np.divide(agreement, spread, out=scale, where=spread > 1e-3)
-            bias = centre - scale * mean_code
-        error = scale * (scale * spread - 2 * agreement)  # less a term that no candidate changes
-        better = ~(error >= best_error)
-        for best, candidate in ((best_error, error), (best_scale, scale), (best_bias, bias)):
-            np.copyto(best, candidate, where=better)
-    return format.representable(best_scale[..., 0]), format.representable(best_bias[..., 0])
 
 
 def _round_columns(

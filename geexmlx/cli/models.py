@@ -129,6 +129,9 @@ def convert(
         Path | None,
         typer.Option(help="The folder of code to calibrate on. Default: Python's own library."),
     ] = None,
+    plain_rounding: Annotated[
+        bool, typer.Option("--plain-rounding", help="Round each weight to the nearest. Quickest.")
+    ] = False,
 ) -> None:
     """Convert a checkpoint to a model folder, which mlx-lm loads too."""
     from geexmlx import convert as converter
@@ -138,7 +141,7 @@ def convert(
 
     if calibration_data and not calibration_data.is_dir():
         raise RequestError(f"{calibration_data} is not a folder. Name a folder of source code.")
-    check_request(bits, group_size, family, calibrate or bool(calibration_data))
+    check_request(bits, group_size, family, calibrate or bool(calibration_data), plain_rounding)
     require_vacant(destination)
     with progress_display() as progress:
         folder, known_family = install.checkpoint_for_conversion(source, progress)
@@ -150,6 +153,7 @@ def convert(
             family=family or known_family,
             lora=lora,
             calibrate=calibration_data or calibrate,
+            plain_rounding=plain_rounding,
             progress=progress,
         )
     log.info("Wrote %s to %s.", size_text(locations.folder_size(destination)), destination)

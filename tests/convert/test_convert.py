@@ -249,9 +249,10 @@ def test_calibration_lowers_the_loss_and_reports_it(generated, converted, tmp_pa
         return (np.exp(p) * (p - q)).sum(-1).mean()
 
     _, reported, reported_plain = caplog.records[-1].args
-    assert divergence(tmp_path / "model") < 0.6 * divergence(converted(family))
+    convert(generated(family), tmp_path / "plain", plain_rounding=True)
+    assert divergence(tmp_path / "model") < 0.6 * divergence(tmp_path / "plain")
     assert reported == pytest.approx(divergence(tmp_path / "model"), rel=0.35)
-    assert reported_plain == pytest.approx(divergence(converted(family)), rel=0.35)
+    assert reported_plain == pytest.approx(divergence(tmp_path / "plain"), rel=0.35)
 
 
 def cut(path):

@@ -1,0 +1,72 @@
+"""Rounds a matrix to suit a short sample of its inputs.
+
+Each group's scale and bias are fitted with errors weighted by how active each input is. Then each
+rounding error is made up for by nearby columns, as in GPTQ: a short sample can tell how a few
+hundred inputs move together, though not how thousands do.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geexmlx.convert.quantize import _fitting
+from geexmlx.convert.quantize.rounding import Format, Quantized
+from geexmlx.store.tensors import Floats
+
+_MAX_SPAN = 256
+_DAMPING = 0.7
+
+
+@dataclass(frozen=True)
+class Spans:
+    """What a sample says about a matrix's inputs, in runs of neighbouring columns."""
+
+    energy: Floats
+    """[in]: each input's summed square, with a floor, so that one that the sample missed counts."""
+    order: NDArray[np.uint8]
+    """[spans, span]: each span's columns, from the least active to the most."""
+    feedback: Floats
+    """[spans, span, span] in that order: how much of column j's error column i < j takes on."""
+
+
+def measure_spans(inputs: Floats, group_size: int) -> Spans:
+    """`inputs` is [tokens, in]."""
+    tokens, columns = inputs.shape
+    energy = np.einsum("ti,ti->i", inputs, inputs)
+    if not np.isfinite(energy).all():
+        inputs, energy = inputs[:0], np.zeros_like(energy)
+    # A few huge inputs would set the mean.
+    typical = float(np.minimum(energy, 20 * np.median(energy)).mean()) or 1.0
+    energy += typical * (0.05 + 4 / (tokens + 1))
+
+    widest = min(_MAX_SPAN, max(group_size, tokens // 4))  # an expert may get few tokens
+    span = max(size for size in range(group_size, widest + 1, group_size) if columns % size == 0)
+    order = np.argsort(energy.reshape(-1, span), kind="stable")
+    feedback = np.empty((len(order), span, span), np.float32)
+    for index, chosen in enumerate(order):
+        own = slice(index * span, (index + 1) * span)
+        hessian = inputs[:, own].T @ inputs[:, own]
+        np.fill_diagonal(hessian, (1 + _DAMPING) * energy[own])
+        factor = np.linalg.cholesky(hessian[chosen][:, chosen])
+        feedback[index] = factor / factor.diagonal()
+    return Spans(energy, order.astype(np.uint8), feedback)
+
+
+def round_weighted(weights: Floats, spans: Spans, format: Format) -> Quantized:
+    weights = np.ascontiguousarray(weights, np.float32)
+    fits, codes = fit_groups(weights, spans.energy, format), np.empty(weights.shape, np.uint8)
+    _fitting.round_spans(
+        codes, fits, weights, spans.order, spans.feedback, format.group_size, format.top
+    )
+    return Quantized(codes, fits[0], fits[1])
+
+
+def fit_groups(weights: Floats, energy: Floats, format: Format) -> Floats:
+    """[2, rows, groups]: the scales, then the biases. `energy` is [in], and positive."""
+    grouped = energy.reshape(-1, format.group_size)
+    shares = (grouped / grouped.sum(axis=-1, keepdims=True)).astype(np.float32)
+    fits = np.empty((2, len(weights), len(shares)), np.float32)
+    values = np.ascontiguousarray(weights, np.float32)
+    _fitting.fit_groups(fits, values, shares, format.group_size, format.top)
+    return format.representable(fits)

@@ -1,0 +1,75 @@
+"""The default rounding: a short sample runs through the model, and shows which inputs matter.
+
+Each matrix is multiplied and rounded as it is read, so no layer is ever in memory whole.
+"""
+
+import math
+from importlib import resources
+
+import numpy as np
+
+from geexmlx.api.progress import Progress
+from geexmlx.convert.quantize.fitting import Spans, measure_spans, round_weighted
+from geexmlx.convert.quantize.float_layer import FloatLayer, Tokens, embed
+from geexmlx.convert.quantize.rounding import Format
+from geexmlx.convert.readers.weights import SourceWeights
+from geexmlx.convert.writer import WeightsWriter
+from geexmlx.store.config import EMBEDDING, Config
+from geexmlx.store.tensors import Floats
+from geexmlx.store.traits import Traits
+from geexmlx.tokenizer import Tokenizer
+
+_WINDOW = 128
+_WINDOWS = 8
+_BLOCK_VALUES = 1 << 22  # enough rows for the matrix product to run at full speed
+
+
+def sample_tokens(tokenizer: Tokenizer, traits: Traits, config: Config) -> Tokens:
+    """[windows, length] of the text that ships with geexmlx, so every machine uses the same."""
+    sample = resources.files(__package__).joinpath("sample.txt").read_text(encoding="utf-8")
+    length = min(_WINDOW, config.max_position_embeddings)
+    windows = [[*traits.prefix_ids, *tokenizer.encode(text)] for text in sample.split("%%\n")]
+    return np.array([np.resize(window, length) for window in windows])
+
+
+def memory_needed(config: Config) -> int:
+    """In bytes: the sample's activations, and a block of weights with its temporaries."""
+    queries = config.num_attention_heads * config.head_dim
+    row = 4 * config.hidden_size + 4 * queries + 3 * config.intermediate_size
+    return 4 * (_WINDOWS * _WINDOW * row + 4 * _BLOCK_VALUES)
+
+
+def write_weighted(
+    writer: WeightsWriter, source: SourceWeights, format: Format, tokens: Tokens, progress: Progress
+) -> None:
+    config = source.config
+    shapes = dict(config.matrices())
+    done, total = 0, sum(map(math.prod, shapes.values()))
+    measured: tuple[Floats, Spans] | None = None
+
+    def advance(name: str) -> None:
+        nonlocal done
+        done += math.prod(shapes[name])
+        progress("Converting", done, total)
+
+    def multiply_and_write(name: str, x: Floats) -> Floats:
+        nonlocal measured
+        if not measured or measured[0] is not x:  # q, k and v share an input, as do gate and up
+            measured = x, measure_spans(x, format.group_size)
+        rows, columns = shapes[name]
+        y = np.empty((len(x), rows), np.float32)
+        step = max(1, _BLOCK_VALUES // columns)
+        for start in range(0, rows, step):
+            block = source.rows(name, start, min(start + step, rows))
+            np.matmul(x, block.T, out=y[:, start : start + step])
+            writer.append(name, round_weighted(block, measured[1], format))
+        advance(name)
+        return y
+
+    progress("Converting", done, total)
+    hidden = embed(source, tokens)
+    for index in range(config.num_hidden_layers):
+        hidden = FloatLayer(source, index, multiply_and_write)(hidden)
+    for name in dict.fromkeys((EMBEDDING, config.head)):
+        writer.copy_matrix(name)
+        advance(name)
