@@ -19,8 +19,8 @@ from geexmlx.store.tensors import Floats
 from geexmlx.store.traits import Traits
 from geexmlx.tokenizer import Tokenizer
 
-_WINDOW = 128
-_WINDOWS = 8
+_WINDOW = 64  # short and many, since a text's first token matters far more than any other
+_WINDOWS = 16
 _BLOCK_VALUES = 1 << 22  # enough rows for the matrix product to run at full speed
 
 
@@ -28,8 +28,9 @@ def sample_tokens(tokenizer: Tokenizer, traits: Traits, config: Config) -> Token
     """[windows, length] of the text that ships with geexmlx, so every machine uses the same."""
     sample = resources.files(__package__).joinpath("sample.txt").read_text(encoding="utf-8")
     length = min(_WINDOW, config.max_position_embeddings)
-    windows = [[*traits.prefix_ids, *tokenizer.encode(text)] for text in sample.split("%%\n")]
-    return np.array([np.resize(window, length) for window in windows])
+    texts = [tokenizer.encode(text) for text in sample.split("%%\n")]
+    halves = [half for ids in texts for half in (ids[: len(ids) // 2], ids[len(ids) // 2 :])]
+    return np.array([np.resize([*traits.prefix_ids, *ids], length) for ids in halves])
 
 
 def memory_needed(config: Config) -> int:
