@@ -46,7 +46,7 @@ class _Daemon(uvicorn.Server):
         self._routes = Routes(self._models)
         self._socket = files.socket.stat()
         self._signalled = asyncio.Event()
-        super().__init__(build_server(self._routes.app).config)
+        super().__init__(build_server(self._routes).config)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         with suppress(RuntimeError):  # the loop has ended

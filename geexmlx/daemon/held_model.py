@@ -12,8 +12,7 @@ from starlette.types import ASGIApp
 
 from geexmlx.errors import GeexError
 from geexmlx.library.locations import Location
-from geexmlx.server.app import build_app
-from geexmlx.server.guard import Access
+from geexmlx.server.app import build_private_app
 from geexmlx.server.replies import describe
 from geexmlx.service.local import LocalService
 from geexmlx.service.neighbours import Claim, load_beside_others
@@ -97,7 +96,7 @@ class HeldModel:
                 error = GeexError(f"Loading failed: {error!r}")
             return self.free(describe(error, "/daemon/hold")[1])
         log.info("Loaded %s: %s.", service.name, service.plan)
-        self.service, self.routes = service, build_app(service, Access())
+        self.service, self.routes = service, build_private_app(service)
         self._announce({"ready": {"id": self.id, "pid": os.getpid()}})
         await self._freeing.wait()
         self.service = self.routes = None

@@ -1,7 +1,8 @@
-"""The daemon's routes. Under `/models/ID`, each model has those of a `geex serve`."""
+"""The daemon's routes. Under `/models/ID`, each model has those of `server/native.py`."""
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
-from starlette.routing import Mount, Route
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from geexmlx import __version__
@@ -21,6 +22,8 @@ from geexmlx.server.replies import HttpError, error_response, json_response, rea
 from geexmlx.service.shared import PULSE_SECONDS
 from geexmlx.settings.stamps import installation
 from geexmlx.settings.values import Settings
+
+_MODEL_ROUTE = re.compile(r"/models/(?P<id>\w+)(?P<route>/.*)")
 
 
 class _HoldBody(BaseModel):
@@ -38,9 +41,8 @@ class Routes:
         self._models = models
         self._installation = installation()
         self.is_leaving = False
-        self.app = Starlette(
+        self._own = Starlette(
             routes=[
-                Mount("/models/{model_id}", self._to_model),
                 Route("/daemon/status", self._status),
                 Route("/daemon/hold", self._hold, methods=["POST"]),
                 Route("/daemon/release", self._release, methods=["POST"]),
@@ -48,12 +50,16 @@ class Routes:
             exception_handlers={GeexError: _explain},
         )
 
-    async def _to_model(self, scope: Scope, receive: Receive, send: Send) -> None:
-        model = self._models.find(scope["path_params"]["model_id"])
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Every keystroke comes this way, so it passes through only its model's middleware."""
+        if not (found := _MODEL_ROUTE.fullmatch(scope["path"])):
+            return await self._own(scope, receive, send)
+        model = self._models.find(found["id"])
         if not (model and model.routes):
-            raise HttpError(503, "model_failed", "The daemon has freed this model. Ask again.")
+            refusal = GeexError("The daemon has freed this model. Ask again.")
+            return await error_response(refusal, scope["path"])(scope, receive, send)
         model.used_at = time.monotonic()
-        await model.routes(scope, receive, send)
+        return await model.routes({**scope, "path": found["route"]}, receive, send)
 
     async def _status(self, request: Request) -> Response:
         """Every version must keep `installation` and `is_replaced`: they are the handshake."""

@@ -13,6 +13,7 @@ from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from geexmlx.api.service import Service
 from geexmlx.errors import GeexError
@@ -94,6 +95,16 @@ def build_app(service: Service, access: Access) -> Starlette:
     return app
 
 
+def build_private_app(service: Service) -> Starlette:
+    """Only what a `RemoteService` calls, for a socket that nobody else can reach."""
+    handlers = (native.submit, native.control, native.describe_model, native.show_prompt)
+    others = (_health, llama_cpp.tokenize, llama_cpp.detokenize)
+    routes = [route for each in (*handlers, *others) for route in ROUTES if route.endpoint is each]
+    app = Starlette(routes=routes, exception_handlers={GeexError: _explain})
+    app.state.shared = State(service)
+    return app
+
+
 def listen(host: str, port: int) -> socket.socket:
     """Binds before the model loads, so that a taken port is reported at once."""
     try:
@@ -110,7 +121,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def build_server(app: Starlette) -> uvicorn.Server:
+def build_server(app: ASGIApp) -> uvicorn.Server:
     """With no access log: prompts and keys stay out of every log."""
     config = uvicorn.Config(
         app,

@@ -26,7 +26,7 @@ from geexmlx.prompts.language.table import LANGUAGES
 from geexmlx.prompts.write.spotting import request_before
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import json_response, read_body, to_json
-from geexmlx.server.responding import Chunks, ModelResponse
+from geexmlx.server.responding import Chunks, LastChunk, ModelResponse
 from geexmlx.server.state import client_of, state_of
 from geexmlx.workspace.privacy import Label
 
@@ -88,7 +88,7 @@ class _WriteBody(_Body):
 def _lines(stream: Stream) -> Chunks:
     for piece in stream:
         yield to_json({"text": piece}) + "\n"
-    yield to_json({"completion": stream.result().to_json()}) + "\n"
+    yield LastChunk(to_json({"completion": stream.result().to_json()}) + "\n")
 
 
 async def submit(request: Request) -> Response:

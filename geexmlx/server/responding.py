@@ -23,6 +23,10 @@ Chunks = Generator[str, None, None]
 Framing = Literal["application/json", "text/event-stream", "application/x-ndjson"]
 
 
+class LastChunk(str):
+    """Saves the wait for another thread to say that no chunk follows."""
+
+
 class ModelResponse(Response):
     def __init__(
         self,
@@ -88,6 +92,8 @@ class ModelResponse(Response):
             with self._state.admission.admit(self._client), closing(self._write(self)) as chunks:
                 while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
                     await self._send(send, chunk)
+                    if isinstance(chunk, LastChunk):
+                        break
         except GeexError as error:
             status, content = describe(error, scope["path"])
             if self._breaks_off:
