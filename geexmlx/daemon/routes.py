@@ -18,7 +18,7 @@ from geexmlx import __version__
 from geexmlx.daemon.held_model import Inbox
 from geexmlx.daemon.model_cache import ModelCache
 from geexmlx.errors import GeexError
-from geexmlx.server.replies import HttpError, error_response, json_response, read_body, to_json
+from geexmlx.server.replies import error_response, json_response, read_body, to_json
 from geexmlx.service.shared import PULSE_SECONDS
 from geexmlx.settings.stamps import installation
 from geexmlx.settings.values import Settings
