@@ -10,7 +10,7 @@ from collections.abc import Callable
 from geexmlx.prompts.cursor.surroundings import Cursor
 from geexmlx.prompts.language.elements import count_unpaired
 from geexmlx.prompts.language.layout import awaits_more, closes, goes_on, is_label, may_open
-from geexmlx.prompts.language.lexer import Line, LineReader, indent_of
+from geexmlx.prompts.language.lexer import Line, indent_of
 
 _MOST_LINES = 200
 _MOST_BLANK_LINES = 3  # before anything else
@@ -23,7 +23,7 @@ class Extent:
     def __init__(self, cursor: Cursor, fits: Callable[[str], bool]) -> None:
         """`fits` says whether the document is no worse with a text."""
         self._cursor, self._fits = cursor, fits
-        self._reader = LineReader(cursor.inner_language, cursor.state)
+        self._reader = cursor.new_reader()
         self._is_on_new_line = not cursor.line_before.strip()
         self._depth = min(len(cursor.state.brackets), len(cursor.state_above.brackets))
         self._indent = indent_of(cursor.line_before)
@@ -45,13 +45,21 @@ class Extent:
     def end(self) -> int:
         return self.lines[-1].end if self.lines else 0
 
+    @property
+    def has_closed_all(self) -> bool:
+        """Whether its first line opens a bracket, and the model has gone on to close it."""
+        if not self._opened(self.lines[0].after.brackets):
+            return False
+        lines = filter(None, (self.lines[-1], self.next_line))
+        return any(not self._opened(line.after.brackets) for line in lines)
+
     def read(self, text: str) -> None:
         for line in self._reader.read(text):
             if self.is_done:
                 return
             if not line.text.strip():
                 self.is_done = not self.lines and text.count("\n", 0, line.end) > _MOST_BLANK_LINES
-            elif self._can_tell(line) and self._ends_before(line):
+            elif self._can_tell(line) and self._ends_before(line, text):
                 self.next_line, self.is_done = line, True
             elif line.is_whole:
                 self._add(line)
@@ -81,11 +89,13 @@ class Extent:
             return False
         return not last.is_comment and not awaits_more(last.code) and not self._has_open_tag()
 
-    def _ends_before(self, line: Line) -> bool:
+    def _ends_before(self, line: Line, text: str) -> bool:
         cursor = self._cursor
         if not self.lines and (self._is_on_new_line or line.start == 0):
             return False
-        if line.is_whole and line.text.rstrip() == self._below and not self._is_own_literal(line):
+        # The model has reached the next line, unless the document cannot end a string opened here.
+        is_like_below = line.is_whole and line.text.rstrip() == self._below
+        if is_like_below and (not line.before.inside or self._fits(text[: self.end])):
             return True
         if not self.lines and not self._may_start_on_next_line(line):
             return True
@@ -128,7 +138,7 @@ class Extent:
         if not self._is_first(line) or opened or self._fills_block:
             return False
         # Most suggestions are one line, and can end without waiting for the start of the next.
-        if may_open(line.code or cursor.code_before) or self._has_open_tag():
+        if may_open(f"{cursor.code_before} {line.code}".strip()) or self._has_open_tag():
             return False
         if self.whole(line).rstrip() == self._below:  # what follows it may be new
             return False
@@ -138,12 +148,6 @@ class Extent:
 
     def _is_first(self, line: Line) -> bool:
         return len(self.lines) == 1 and (line.start == 0 or self._is_on_new_line)
-
-    def _is_own_literal(self, line: Line) -> bool:
-        """Whether it is in a string or a comment that the document does not go on with."""
-        return line.before.inside is not None and not self._fits(
-            self.lines[0].text if self.lines else ""
-        )
 
     def _opened(self, brackets: str) -> str:
         """Those from the cursor's line onwards. In prose they need not close, so there are none."""
@@ -178,13 +182,17 @@ class Extent:
             return False
         if cursor.rest:
             return cursor.is_in_pair
-        return not cursor.is_in_list and indent_of(self._below) < self._indent
+        if cursor.is_in_list:
+            return bool(cursor.missing_closer)
+        return indent_of(self._below) < self._indent
 
     def _closes_block(self, line: Line) -> bool:
         """Whether it closes the cursor's block in a way that the document does not."""
         if not closes(line.code):
             return not line.is_whole and line.code.startswith("end")
         if not self._below or indent_of(self._below) < indent_of(line.text) or self._cursor.rest:
+            return True
+        if self._cursor.missing_closer:
             return True
         return self._below.strip() == "}" and (not line.is_whole or line.code.endswith("{"))
 

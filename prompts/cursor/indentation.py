@@ -5,10 +5,11 @@ from functools import cached_property
 
 from geexmlx.prompts.cursor.surroundings import Cursor
 from geexmlx.prompts.language.layout import awaits_more, closes
-from geexmlx.prompts.language.lexer import LineReader, margin_of
+from geexmlx.prompts.language.lexer import margin_of
 
 _REACH = 2000  # characters on each side that show the file's style
 _MARGIN = re.compile(r"\n([ \t]++)(?=[^\s*])")
+_RULE_OR_RECIPE = re.compile(r"\t|[^#=]+:(?!:?=)")
 _MOST_HELD = 200
 
 
@@ -36,7 +37,7 @@ class Indentation:
 
     def _ends_literal(self, text: str) -> bool:
         cursor = self._cursor
-        line = next(LineReader(cursor.inner_language, cursor.state).read(text + "\n"))
+        line = next(cursor.new_reader().read(text + "\n"))
         return cursor.state.inside is not None and line.exits[:1] == (0,)
 
     def _is_stray(self, space: str) -> bool:
@@ -58,16 +59,20 @@ class Indentation:
         cursor = self._cursor
         if "\n" not in text and cursor.line_before:
             return text
-        lines, is_continued = text.split("\n"), cursor.line_above.endswith("\\")
-        for index, line in enumerate(
-            LineReader(cursor.inner_language, cursor.state).read(text + "\n")
-        ):
+        lines, above = text.split("\n"), cursor.line_above
+        for index, line in enumerate(cursor.new_reader().read(text + "\n")):
             has_own_margin = index > 0 or not cursor.line_before
-            if has_own_margin and not line.before.inside and not is_continued:
+            if has_own_margin and not line.before.inside and self._may_restyle_under(above):
                 margin = margin_of(line.text)
                 lines[index] = self._converted(margin) + line.text[len(margin) :]
-            is_continued = line.text.endswith("\\")
+            above = lines[index] if index else cursor.line_before + lines[0]
         return "\n".join(lines)
+
+    def _may_restyle_under(self, above: str) -> bool:
+        language = self._cursor.inner_language
+        if language and language.needs_tabs and not _RULE_OR_RECIPE.match(above):
+            return False
+        return not above.endswith("\\")
 
     def _converted(self, margin: str) -> str:
         if self._step == "\t" and "\t" not in margin:

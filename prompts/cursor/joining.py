@@ -9,11 +9,14 @@ from dataclasses import dataclass
 
 from geexmlx.prompts.cursor.judging import Fit
 from geexmlx.prompts.cursor.surroundings import Cursor
+from geexmlx.prompts.language.layout import goes_on
 from geexmlx.prompts.language.lexer import Line, Scan, scan
 
-_FIRST_TOKEN = re.compile(r"\w+|</|\S")
+_FIRST_TOKEN = re.compile(r"\w+|</|`+|\S")
+_CLOSING_MARK = re.compile(r"""(?:"{3}|'{3}|\*/|`;?)$""")
 _STARTS_OPERAND = re.compile(r"""[\w$@"'`]""")
 _ENDS_OPERAND = re.compile(r"""[\w)\]"'`]""")
+_IN_WORD = re.compile(r"(?<=\w)\w")
 _MOST_PLACES = 4
 
 
@@ -43,7 +46,7 @@ def _joins_within_line(text: str, last: Line, scanned: Scan, cursor: Cursor) -> 
         kept = text[: last.start + place]
         return Join(kept.rstrip(" \t") if is_spaced else kept)
 
-    if line.endswith(rest) and _is_token_at(last, len(line) - len(rest), rest):
+    if line.endswith(rest) and _is_token_at(last, len(line) - len(rest), rest, cursor):
         yield up_to(len(line) - len(rest))
     for needle in dict.fromkeys((rest, _first_token(rest))):
         yield from map(up_to, _places_of(needle, last, cursor))
@@ -69,7 +72,7 @@ def _joins_at_end_of_line(
         return Join(text[: last.start + place].rstrip(), needs=needs)
 
     # The model may write on one line what the document has on two.
-    before = code[last.start :].removesuffix(f" {below}")
+    before = code[last.start :].removesuffix(below if goes_on(below) else f" {below}")
     if re.search(r"\w", below) and before.strip() and before != code[last.start :]:
         yield up_to(len(before), Fit.BALANCED)
     if wants_comma:
@@ -80,6 +83,8 @@ def _joins_at_end_of_line(
         yield Join(code[:-1], needs=Fit.VALID) if code.endswith(",") else Join(code, ",", Fit.VALID)
     for place in reversed(scanned.exits[-_MOST_PLACES:]):
         yield up_to(place, Fit.BALANCED)
+    if mark := _CLOSING_MARK.search(last.text):  # the string or the comment may go on below
+        yield up_to(mark.start(), Fit.VALID)
     if below:
         for place in _places_of(_first_token(below), last, cursor):
             if last.text[:place].strip():
@@ -94,17 +99,23 @@ def _first_token(text: str) -> str:
 def _places_of(needle: str, line: Line, cursor: Cursor) -> list[int]:
     """Where `needle` stands in `line`, outside what the suggestion opens."""
     places: list[int] = []
-    for count, found in enumerate(re.finditer(re.escape(needle), line.text[:1000])):
+    ignores_case = cursor.inner_language is not None and cursor.inner_language.kind == "query"
+    pattern = re.compile(re.escape(needle), re.IGNORECASE if ignores_case else 0)
+    for count, found in enumerate(pattern.finditer(line.text[:1000])):
         if len(places) == _MOST_PLACES or count > 5 * _MOST_PLACES:
             break
-        if _is_token_at(line, found.start(), needle) and _is_outside(line, found.start(), cursor):
-            places.append(found.start())
+        place = found.start()
+        if _is_token_at(line, place, needle, cursor) and _is_outside(line, place, cursor):
+            places.append(place)
     return places
 
 
-def _is_token_at(line: Line, place: int, needle: str) -> bool:
-    """Whether `needle` ends where a word ends. It may start in one, as the cursor may be in one."""
-    return re.match(r"\w\w", line.text[place + len(needle) - 1 :]) is None
+def _is_token_at(line: Line, place: int, needle: str, cursor: Cursor) -> bool:
+    """Whether `needle` splits no word there, other than one that the cursor is in."""
+    if _IN_WORD.match(line.text, place + len(needle)):
+        return False
+    around_cursor = cursor.line_before[-1:] + cursor.line_after[:1]
+    return bool(_IN_WORD.match(around_cursor, 1)) or not _IN_WORD.match(line.text, place)
 
 
 def _is_outside(line: Line, place: int, cursor: Cursor) -> bool:

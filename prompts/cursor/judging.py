@@ -83,7 +83,7 @@ class Judge:
         if parser and language and language.trusts_grammar(lines):
             if self._cannot_follow(parser, lines):
                 return Fit.BROKEN
-            is_worse = is_worse or self._is_valid_elsewhere
+            is_worse = is_worse or self._is_fault_here(parser, lines)
         elif is_worse and self._strays_in(lines) > self._strays_in(self._line_as_it_is):
             return Fit.BROKEN
         if not is_worse:
@@ -123,20 +123,20 @@ class Judge:
             return False  # to a parser, half of a string is an error
         return not parser.can_go_on(cursor.above + lines) and parser.can_go_on(cursor.above)
 
-    @cached_property
-    def _is_valid_elsewhere(self) -> bool:
+    def _is_fault_here(self, parser: Parser, lines: str) -> bool:
         """Whether the document parses without the cursor's statement, or its line, or as it is."""
-        filler = f"{self._cursor.margin}pass" if self._cursor.has_indented_blocks else ""
+        first_line = lines.lstrip("\n").partition("\n")[0]
+        filler = f"{margin_of(first_line)}pass" if self._cursor.has_indented_blocks else ""
         documents = (
-            self._without_statement(),
+            self._without_statement(first_line),
             self._document(filler),
             self._document(self._line_as_it_is),
         )
-        return self._parser is not None and any(map(self._parser.is_valid, documents))
+        return any(map(parser.is_valid, documents))
 
-    def _without_statement(self) -> str:
+    def _without_statement(self, first_line: str) -> str:
         cursor = self._cursor
-        above = cursor.above + self._line_as_it_is
+        above = cursor.above + first_line
         start = self._start_of_statement(above)
         margin = margin_of(above[start:])
         indent = indent_of(margin)

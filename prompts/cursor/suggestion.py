@@ -61,7 +61,7 @@ class Suggestion:
         if not extent.is_done or len(text) != extent.end:
             extent = self._new_extent()
             extent.read(text + "\n")
-        if note := self._why_nothing(extent, reason):
+        if note := self._why_nothing(text, extent, reason):
             return Verdict(0, note=note)
 
         join = self._best(
@@ -82,7 +82,7 @@ class Suggestion:
             return Verdict(0, note="the text after the cursor says that already")
         return Verdict(len(join.kept), tail=join.tail)
 
-    def _why_nothing(self, extent: Extent, reason: Ending) -> str | None:
+    def _why_nothing(self, text: str, extent: Extent, reason: Ending) -> str | None:
         cursor = self._cursor
         if not extent.lines:
             if extent.next_line:
@@ -96,8 +96,11 @@ class Suggestion:
             return "the model had nothing to add"
         end = extent.statement_ends[0] if extent.statement_ends else extent.end
         lines = [extent.whole(line).rstrip() for line in extent.lines if line.end <= end]
-        if cursor.rest or closes(lines[0].strip()) or not re.search(r"\w", lines[0]):
+        if cursor.rest:
             return None
+        if closes(lines[0].strip()) or not re.search(r"\w", lines[0]):  # such lines often repeat
+            is_spare = cursor.is_followed_by(lines) and self._fit("") > self._fit(text[:end])
+            return "the next line says that already" if is_spare else None
         if cursor.is_followed_by(lines) and not cursor.repeats_already(lines[0]):
             return "the next line says that already"
         is_echo = len(extent.lines) == 1 and lines[0] == cursor.line_above
@@ -133,6 +136,10 @@ class Suggestion:
                     replace(join, needs=max(join.needs, self._judge.best)) if is_cut_short else join
                 )
 
+        if is_cut_short and cursor.missing_closer:
+            for end in reversed([*extent.statement_ends, last.end][-_MOST_EARLIER_LINES:]):
+                yield Join(text[:end].rstrip(), cursor.missing_closer, Fit.VALID)
+
         tail = (
             f"\n{cursor.margin}"
             if cursor.rest and (first.start or not cursor.line_before.strip())
@@ -149,7 +156,7 @@ class Suggestion:
 
         if tail and first.start:
             yield Join(text[: first.end].rstrip(), tail)
-        may_be_unfinished = self._may_be_unfinished(extent)
+        may_be_unfinished = self._may_be_unfinished(extent, is_cut_short=is_cut_short)
         for join in self._joins_after(first, text, extent):
             is_plain = join.needs == Fit.NO_WORSE and not join.tail
             yield replace(join, needs=Fit.UNFINISHED) if may_be_unfinished and is_plain else join
@@ -162,15 +169,19 @@ class Suggestion:
         )
         return joins(text[: line.end], line, self._cursor, wants_comma=wants_comma)
 
-    def _may_be_unfinished(self, extent: Extent) -> bool:
+    def _may_be_unfinished(self, extent: Extent, *, is_cut_short: bool) -> bool:
         """Whether the first line may leave its statement for the author to finish."""
         cursor, first = self._cursor, extent.lines[0]
-        if cursor.rest or cursor.state.inside or first.after.inside or first.is_comment:
+        if cursor.rest or first.after.inside or first.is_comment:
             return True
         line = first.text if first.start else cursor.line_before + first.text
         if indent_of(cursor.line_below) > indent_of(line):
             return False  # the rest of the statement is there, and this does not go with it
+        if extent.has_closed_all:
+            return False  # the whole statement was seen, and it does not fit
         code = first.code if first.start else cursor.code_before + first.code
+        if is_cut_short and len(extent.lines) > 1:  # the model may have lost its way in it
+            return may_open(code)
         goes_on = len(extent.lines) > 1 or extent.next_line is None
         return (
             goes_on

@@ -6,7 +6,15 @@ from itertools import islice
 
 from geexmlx.prompts.language.embedded import part_at_cursor
 from geexmlx.prompts.language.layout import closes, may_open
-from geexmlx.prompts.language.lexer import Scan, State, indent_of, margin_of, scan
+from geexmlx.prompts.language.lexer import (
+    CLOSER_OF,
+    LineReader,
+    Scan,
+    State,
+    indent_of,
+    margin_of,
+    scan,
+)
 from geexmlx.prompts.language.outline import CodeLine, outline_above, outline_below, text_of
 from geexmlx.prompts.language.skipping import shorten_above, shorten_below
 from geexmlx.prompts.language.table import Language
@@ -14,7 +22,8 @@ from geexmlx.prompts.language.table import Language
 FITTING_REACH = 65_536
 """Fitting depends on this many characters on each side of the cursor, and on no others."""
 
-_LONGEST_LINE = 8000
+_LONGEST_LINE = 2000
+_MOST_LINES = 1500  # on each side
 _NEXT_LINE = re.compile(r"^.*\S.*", re.MULTILINE)
 
 
@@ -26,9 +35,13 @@ class Cursor:
         self.language = language
         before, after, self.inner_language = part_at_cursor(self.prefix, self.suffix, language)
         """That of the text at the cursor, which in a page's script is not the document's."""
-        self._is_start_cut = len(before) == FITTING_REACH
-        self.is_partial = self._is_start_cut or len(after) == FITTING_REACH
+        self._is_start_cut = len(before) == FITTING_REACH or before.count("\n") > _MOST_LINES
+        is_end_cut = len(after) == FITTING_REACH or after.count("\n") > _MOST_LINES
+        self.is_partial = self._is_start_cut or is_end_cut
         """If so, what is open at the outline's end may close beyond it."""
+        if self.is_partial:
+            before = "\n".join(before.split("\n")[-_MOST_LINES - 1 :])
+            after = "\n".join(after.split("\n")[: _MOST_LINES + 1])
         if len(before) > _LONGEST_LINE and "\n" not in before[-_LONGEST_LINE:]:
             before = before[-_LONGEST_LINE:]
         if len(after) > _LONGEST_LINE and "\n" not in after[:_LONGEST_LINE]:
@@ -83,6 +96,10 @@ class Cursor:
     def state(self) -> State:
         return self._line_so_far.state
 
+    def new_reader(self) -> LineReader:
+        """For a text that is written at the cursor."""
+        return LineReader(self.inner_language, self.state_above, typed=self.line_before)
+
     @property
     def code_before(self) -> str:
         """`line_before`, stripped and masked."""
@@ -123,6 +140,28 @@ class Cursor:
     @property
     def margin(self) -> str:
         return margin_of(self.line_before)
+
+    @cached_property
+    def missing_closer(self) -> str:
+        """That of the bracket around the cursor, on its own line, if the lines below are outside."""
+        brackets, below = self.state_above.brackets, self.line_below
+        if not brackets or not below or self.rest or self.state_above.inside:
+            return ""
+        if closes(below.strip()) and indent_of(below) >= indent_of(self._opening_margin):
+            return ""
+        if indent_of(below) > indent_of(self._opening_margin) or self.is_partial:
+            return ""
+        _, lines = self.below(self.state_above)
+        if not scan(text_of(lines), self.inner_language, self.state_above).state.brackets:
+            return ""
+        return f"\n{self._opening_margin}{CLOSER_OF[brackets[-1]]}"
+
+    @cached_property
+    def _opening_margin(self) -> str:
+        """That of the line that opens the bracket around the cursor."""
+        depth, lines = len(self.state_above.brackets), LineReader(self.inner_language, State())
+        outer = [line for line in lines.read(self.above) if len(line.before.brackets) < depth]
+        return margin_of(outer[-1].text)
 
     @cached_property
     def spans_lines(self) -> bool:

@@ -8,8 +8,9 @@ import re
 _CLOSER = (
     r"[]})]|/?>|</|\{[/:]|\\end\b|\{%-? end"
     r"|(?:[Ee]nd(?:if|for|foreach|while|function|module|case|macro)?|END|fi|done|esac)\b(?! *[=.:])"
+    r"|until\b(?!.*\bdo$)|(?:Next(?: \w+)?|Loop(?: (?:While|Until) .*)?|Wend)$"
 )
-_CLAUSE = r"(?:else|elif|elsif|elseif|except|finally|catch|rescue|ensure|when|then|do|where)\b"
+_CLAUSE = r"(?:(?i:else|elsif|elseif|catch)|elif|except|finally|rescue|ensure|when|then|do|where)\b"
 _CLOSES = re.compile(_CLOSER)
 _GOES_ON = re.compile(rf"{_CLOSER}|{_CLAUSE}(?! *=)|\{{$|[.?:,] |\??\.\w|[&|]|<\?")
 _OPENING_WORD = re.compile(

@@ -173,9 +173,11 @@ class Line:
 class LineReader:
     """Reads a growing text, lexing each whole line once."""
 
-    def __init__(self, language: Language | None, state: State) -> None:
+    def __init__(self, language: Language | None, state: State, *, typed: str = "") -> None:
+        """`typed` comes before the text on its first line, and `state` before that."""
         self._language = language
-        self._state = state
+        self._typed, self._state_above = typed, state
+        self._state = scan(typed, language, state).state
         self._start = 0
 
     def read(self, text: str) -> Iterator[Line]:
@@ -191,4 +193,7 @@ class LineReader:
         result = scan(text, self._language, self._state)
         bare = text.removesuffix("\n")
         code = result.code[: len(bare)].strip()
-        return Line(self._start, bare, code, self._state, result.state, bare != text, result.exits)
+        after = result.state
+        if self._typed and self._start == 0:  # the cursor may be inside a mark such as `/*`
+            after = scan(self._typed + text, self._language, self._state_above).state
+        return Line(self._start, bare, code, self._state, after, bare != text, result.exits)

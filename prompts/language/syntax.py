@@ -6,6 +6,7 @@ import re
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
 import tree_sitter
@@ -21,10 +22,19 @@ _NEWER_PYTHON = re.compile(
     re.MULTILINE,
 )
 _SOURCE_NAME = "<geexmlx>"
+_SECONDS_A_BYTE = 3e-6  # several times what code needs
+_LONGEST_LINE = 5000
+_GRACE_SECONDS = 0.02
+# The scanners of YAML and Markdown write past their buffer at some 250 levels, and so crash.
+_DEEP_NESTING = re.compile(r"^[-?:>*+.)\d \t]{100}", re.MULTILINE)
 
 
 class TooSlowError(Exception):
-    """Recovering from errors takes quadratic time and memory on some texts."""
+    """The text was given up. On some, recovering from errors takes quadratic time and memory."""
+
+
+class _NewerPythonError(Exception):
+    """The running Python rejects a line that a later one may accept."""
 
 
 def has_grammar(language: Language | None) -> bool:
@@ -49,6 +59,7 @@ class Parser:
     def __init__(self, language: Language, seconds: float) -> None:
         self._language = language
         self._seconds_left = seconds
+        self._head_start = seconds / 8
 
     def parse(self, text: str) -> tree_sitter.Tree:
         """In a dialect that accepts it, or else in the likeliest one."""
@@ -64,8 +75,9 @@ class Parser:
         return not self.parse(text).root_node.has_error
 
     def is_valid(self, text: str) -> bool:
-        if self._language.blocks == "indentation" and not _NEWER_PYTHON.search(text):
-            return self._python_complaint(text) is None
+        if self._language.blocks == "indentation":
+            with suppress(_NewerPythonError):
+                return self._python_complaint(text) is None
         return self.accepts(text)
 
     def can_go_on(self, text: str) -> bool:
@@ -73,13 +85,17 @@ class Parser:
         source = _encode(text.rstrip())
         for dialect in self._likeliest_first(text):
             if not self._parse(tree_sitter.Parser(dialect), source).root_node.has_error:
-                if self._language.blocks != "indentation" or _NEWER_PYTHON.search(text):
-                    return True
-                complaint = self._python_complaint(text)
-                return complaint is None or complaint.startswith("expected")
+                return self._language.blocks != "indentation" or self._python_can_go_on(text)
             if not self._meets_error(dialect, source):
                 return True
         return False
+
+    def _python_can_go_on(self, text: str) -> bool:
+        try:
+            complaint = self._python_complaint(text)
+        except _NewerPythonError:
+            return True
+        return complaint is None or complaint.startswith("expected")
 
     def _meets_error(self, dialect: tree_sitter.Language, source: bytes) -> bool:
         """A tree does not say whether the parser got stuck before the text's end. Its log does."""
@@ -96,19 +112,27 @@ class Parser:
         return False
 
     def _likeliest_first(self, text: str) -> Iterator[tree_sitter.Language]:
+        is_too_deep = self._language.kind in ("data", "prose") and _DEEP_NESTING.search(text)
+        if is_too_deep or max(map(len, text.split("\n"))) > _LONGEST_LINE:
+            raise TooSlowError
         dialects = self._language.grammar.split()
         if dialects[-1].endswith("tsx") and ("</" in text or "/>" in text):
             dialects.reverse()
         return map(_load, dialects)
 
     def _parse(self, parser: tree_sitter.Parser, source: bytes) -> tree_sitter.Tree:
-        deadline = time.thread_time() + self._seconds_left
+        began = time.thread_time()
+        deadline = began + self._seconds_left
 
-        def is_late(*_: object) -> bool:
-            return time.thread_time() > deadline
+        def is_late(offset: int, _: object) -> bool:
+            # The last step cannot be halted, and on a text that is slow to read it takes ten times
+            # as long as the rest. Such a text is given up early. A log is slow for its own reasons.
+            due = deadline if parser.logger else began + self._head_start + offset * _SECONDS_A_BYTE
+            return time.thread_time() > min(due, deadline)
 
         def read(offset: int, _: object) -> bytes:
-            return b"" if is_late() else source[offset : offset + _CHUNK]
+            is_stuck_in_lexer = time.thread_time() > deadline + _GRACE_SECONDS
+            return b"" if is_stuck_in_lexer else source[offset : offset + _CHUNK]
 
         try:
             tree = parser.parse(read, progress_callback=is_late)
@@ -127,6 +151,8 @@ class Parser:
         try:
             ast.parse(_encode(text + "\n").decode(), _SOURCE_NAME)
         except SyntaxError as error:
+            if _NEWER_PYTHON.search(error.text or ""):
+                raise _NewerPythonError from None
             return error.msg
         except ValueError as error:  # a null character
             return str(error)
