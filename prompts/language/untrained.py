@@ -21,7 +21,7 @@ _ROWS = (
     row("Git Commit", "#", ".gitmessage commit_editmsg", "git-rebase scminput", kind="prose",
         strings=()),
     row("Gleam", "//", ".gleam", strings=lit.ML_STRINGS),
-    row("Go Module", "//", "go.mod go.work", "gomod gowork", kind="data", strings=lit.GO_STRINGS),
+    row("Go Module", "//", ".gomod go.mod go.work", "gowork", kind="data", strings=lit.GO_STRINGS),
     row("GraphQL", "#", ".graphql .gql", strings=lit.JAVA_STRINGS),
     row("HCL", f"#  {_C}", ".hcl .tf .tfvars", "terraform terraform-vars", strings=lit.HCL_STRINGS),
     row("HLSL", _C, ".hlsl .shader .wgsl .metal", "shaderlab"),
@@ -36,7 +36,8 @@ _ROWS = (
         grammar_gaps=r",\s*[]}]"),  # many tools allow a last comma
     row("JSON5", _C, ".json5", kind="data", strings=lit.BOTH_QUOTES),
     row("Just", "#", ".just justfile", strings=lit.BOTH_QUOTES, has_free_text=True),
-    row("Nginx", "#", "nginx.conf", kind="data", strings=lit.BOTH_QUOTES, has_free_text=True),
+    row("Nginx", "#", ".nginx nginx.conf", kind="data", strings=lit.BOTH_QUOTES,
+        has_free_text=True),
     row("Nim", "#  #[ ]#", ".nim", strings=lit.JAVA_STRINGS),
     row("Nix", "#  /* */", ".nix", strings=lit.NIX_STRINGS),
     row("Odin", _C, ".odin", strings=lit.GO_STRINGS),

@@ -1,6 +1,5 @@
 """How a suggestion ends and fits, mostly with no model. `‸` is the cursor."""
 
-import ast
 import json
 import random
 import subprocess
@@ -136,12 +135,9 @@ def test_at_the_token_limit_a_suggestion_ends_with_a_whole_statement(scripted):
     prefix, texts = "def f(path):\n    ", set()
     model = scripted(says(prefix, BODY))
     whole = model.complete(prefix, language="python", max_tokens=400).usage.completion_tokens
-    for limit in range(whole // 3, whole, 3):
-        text = model.complete(prefix, language="python", max_tokens=limit).text
-        ast.parse(prefix + text)
-        assert BODY.startswith(text + "\n")
-        texts.add(text)
-    assert len(texts) >= 4
+    for limit in range(whole // 3, whole, 4):
+        texts.add(model.complete(prefix, language="python", max_tokens=limit).text)
+    assert texts == {BODY.partition(f"\n    {word}")[0] for word in ("try", "for", "return")}
 
 
 def test_a_block_that_is_cut_short_gets_the_closer_that_the_lines_below_need(scripted):
