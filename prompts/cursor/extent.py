@@ -90,30 +90,34 @@ class Extent:
         return not last.is_comment and not awaits_more(last.code) and not self._has_open_tag()
 
     def _ends_before(self, line: Line, text: str) -> bool:
-        cursor = self._cursor
         if not self.lines and (self._is_on_new_line or line.start == 0):
             return False
-        # The model has reached the next line, unless the document cannot end a string opened here.
-        is_like_below = line.is_whole and line.text.rstrip() == self._below
-        if is_like_below and (not line.before.inside or self._fits(text[: self.end])):
+        if self._has_reached_line_below(line, text):
             return True
         if not self.lines and not self._may_start_on_next_line(line):
             return True
-        if line.before.inside:
-            return False
+        return not self._is_in_statement(line)
 
+    def _has_reached_line_below(self, line: Line, text: str) -> bool:
+        """In a string, that counts only if the document goes on to end the string."""
+        if not line.is_whole or line.text.rstrip() != self._below:
+            return False
+        return not line.before.inside or self._fits(text[: self.end])
+
+    def _is_in_statement(self, line: Line) -> bool:
+        """Or in the block, where the suggestion is the rest of one."""
         indent, opened = indent_of(line.text), self._opened(line.before.brackets)
-        if indent > self._indent or opened.endswith(("(", "[")):
-            return False
+        if line.before.inside or indent > self._indent or opened.endswith(("(", "[")):
+            return True
         if opened:  # a block whose lines are not indented may never close
-            return not (goes_on(line.code) or is_label(line.code) or line.is_comment)
+            return goes_on(line.code) or is_label(line.code) or line.is_comment
         if indent < self._indent:
-            return not (self._fills_block and self._closes_block(line))
-        if not self.lines:
-            return not (may_open(cursor.code_before) or line.code.startswith("{"))
+            return self._fills_block and self._closes_block(line)
+        if not self.lines:  # a body that is not indented, or a brace on its own line
+            return may_open(self._cursor.code_before) or line.code.startswith("{")
         if self._fills_block or goes_on(line.code) or self._has_open_tag():
-            return False
-        return not (self._is_on_new_line and awaits_more(self.lines[-1].code))
+            return True
+        return self._is_on_new_line and awaits_more(self.lines[-1].code)
 
     def _may_start_on_next_line(self, line: Line) -> bool:
         cursor = self._cursor
@@ -127,7 +131,7 @@ class Extent:
         cursor, so_far = self._cursor, text[: line.end]
         if cursor.rest and self._leaves_pair(line):
             return True
-        if line.after.inside:
+        if line.after.inside:  # in a string or a comment, the suggestion is the rest of the line
             is_around_cursor = cursor.state.inside and not any(n.exits for n in self.lines)
             return bool(is_around_cursor) and not cursor.rest and self._is_first(line)
         opened = self._opened(line.after.brackets)
@@ -135,16 +139,20 @@ class Extent:
             return not opened or self._fits(so_far)
         if line.start and not line.before.inside and indent_of(line.text) < self._indent:
             return closes(line.code) and not opened and not line.code.endswith("{")
-        if not self._is_first(line) or opened or self._fills_block:
+        return not opened and self._stands_alone(line) and self._fits(so_far)
+
+    def _stands_alone(self, line: Line) -> bool:
+        """Most suggestions are one line, and can end without waiting for the start of the next."""
+        cursor = self._cursor
+        if not self._is_first(line) or self._fills_block or self._has_open_tag():
             return False
-        # Most suggestions are one line, and can end without waiting for the start of the next.
-        if may_open(f"{cursor.code_before} {line.code}".strip()) or self._has_open_tag():
+        if may_open(f"{cursor.code_before} {line.code}".strip()):
             return False
         if self.whole(line).rstrip() == self._below:  # what follows it may be new
             return False
         if self._is_on_new_line and not line.code.endswith((";", ",")) and not line.is_comment:
             return False
-        return not may_lack_comma(cursor, line.code) and self._fits(so_far)
+        return not may_lack_comma(cursor, line.code)
 
     def _is_first(self, line: Line) -> bool:
         return len(self.lines) == 1 and (line.start == 0 or self._is_on_new_line)
@@ -189,11 +197,12 @@ class Extent:
     def _closes_block(self, line: Line) -> bool:
         """Whether it closes the cursor's block in a way that the document does not."""
         if not closes(line.code):
-            return not line.is_whole and line.code.startswith("end")
-        if not self._below or indent_of(self._below) < indent_of(line.text) or self._cursor.rest:
+            return not line.is_whole and line.code.startswith("end")  # too early to tell
+        if self._cursor.rest or self._cursor.missing_closer:
             return True
-        if self._cursor.missing_closer:
+        if not self._below or indent_of(self._below) < indent_of(line.text):
             return True
+        # The model's `} else {` can take over the document's `}`.
         return self._below.strip() == "}" and (not line.is_whole or line.code.endswith("{"))
 
 

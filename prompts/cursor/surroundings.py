@@ -143,25 +143,19 @@ class Cursor:
 
     @cached_property
     def missing_closer(self) -> str:
-        """That of the bracket around the cursor, on its own line, if the lines below are outside."""
-        brackets, below = self.state_above.brackets, self.line_below
-        if not brackets or not below or self.rest or self.state_above.inside:
+        """A line that closes the bracket around the cursor, if the lines below are outside it."""
+        state = self.state_above
+        if not state.brackets or state.inside or self.rest or self.is_partial:
             return ""
-        if closes(below.strip()) and indent_of(below) >= indent_of(self._opening_margin):
+        below = text_of(self.below(state)[1])
+        if not below or not scan(below, self.inner_language, state).state.brackets:
             return ""
-        if indent_of(below) > indent_of(self._opening_margin) or self.is_partial:
-            return ""
-        _, lines = self.below(self.state_above)
-        if not scan(text_of(lines), self.inner_language, self.state_above).state.brackets:
-            return ""
-        return f"\n{self._opening_margin}{CLOSER_OF[brackets[-1]]}"
-
-    @cached_property
-    def _opening_margin(self) -> str:
-        """That of the line that opens the bracket around the cursor."""
-        depth, lines = len(self.state_above.brackets), LineReader(self.inner_language, State())
-        outer = [line for line in lines.read(self.above) if len(line.before.brackets) < depth]
-        return margin_of(outer[-1].text)
+        lines = LineReader(self.inner_language, State()).read(self.above)
+        opening = [line for line in lines if len(line.before.brackets) < len(state.brackets)][-1]
+        step = indent_of(below) - indent_of(opening.text)
+        if step > 0 or (step == 0 and closes(below.lstrip())):
+            return ""  # the bracket that lacks its closer is another one
+        return f"\n{margin_of(opening.text)}{CLOSER_OF[state.brackets[-1]]}"
 
     @cached_property
     def spans_lines(self) -> bool:

@@ -164,7 +164,7 @@ LANGUAGES = (
     row("XSLT", _XML, ".xslt .xsl", tag=_XML_TAG, strings=lit.MARKUP_STRINGS, kind="markup"),
     row("YAML", "#", ".yaml .yml", "dockercompose helm ansible github-actions-workflow",
         kind="data", strings=lit.YAML_STRINGS, has_free_text=True, grammar="yaml",
-        grammar_gaps=r"\{[{%]"),
+        grammar_gaps=r"\{[{%]|^\t"),
     row("Zig", "//", ".zig", has_directives=False, strings=lit.ZIG_STRINGS),
     *UNTRAINED,
 )  # fmt: skip

@@ -84,20 +84,23 @@ def test_a_model_that_knows_the_file_gets_its_authors_line(cut, cursors):
 
 
 JAVA_BODY = "class A {\n    void f() {\n        ‸\n    }\n}\n"
+COUNTS = "".join(f"int temp{n} = a[j];\n        " for n in range(1, 51))
+GROWS = "".join(f"go{'WithN' * n}();\n        " for n in range(1, 12))
+DEEPENS = "".join(f"spec:\n{'  ' * n}name: x\n{'  ' * n}" for n in range(2, 15))
 
 
 @pytest.mark.parametrize(
     ("language", "document", "output", "expected"),
     [
-        ("java", JAVA_BODY, "".join(f"int temp{n} = a[j];\n        " for n in range(1, 51)), "int temp1 = a[j];"),
+        ("java", JAVA_BODY, COUNTS, "int temp1 = a[j];"),
         ("python", "f(‸)\n", ", ".join(f"arg{n}" for n in range(1, 51)), "arg1,"),
-        ("java", JAVA_BODY, "".join(f"go{'WithN' * n}();\n        " for n in range(1, 12)), "goWithN();"),
-        ("yaml", "a:\n  ‸\n", "".join(f"spec:\n{'  ' * n}name: x\n{'  ' * n}" for n in range(2, 15)), "spec:\n    name: x"),
+        ("java", JAVA_BODY, GROWS, "goWithN();"),
+        ("yaml", "a:\n  ‸\n", DEEPENS, "spec:\n    name: x"),
         ("markdown", "# ‸\n", "1." * 80, "1."),
         ("python", "def f():\n    ‸\n", "a = 1\n    " + "push(a)\n    " * 40, "a = 1\n    push(a)"),
     ],
     ids=["counts", "counts in a line", "grows", "deepens", "dotted", "exact"],
-)  # fmt: skip
+)
 def test_a_loop_is_cut_before_its_second_copy(scripted, language, document, output, expected):
     assert fit(document, output, language) == expected
     done = complete(scripted, document, output, language, max_tokens=900)
