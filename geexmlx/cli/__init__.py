@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from geexmlx import __version__
-from geexmlx.cli import cache, chat, complete, daemon, doctor, measure, models, servers
+from geexmlx.cli import cache, chat, complete, daemon, doctor, measure, models, servers, setup
 from geexmlx.cli.terminal import prepare_terminal
 from geexmlx.errors import ContextError, GeexError, RequestError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(setup.setup)
 app.command()(complete.complete)
 app.command()(chat.chat)
 app.command()(servers.lsp)

@@ -54,9 +54,9 @@ def keystroke_seconds(model: Model, file_tokens: int, keystrokes: int) -> float:
     return median(times[True] or times[False])
 
 
-def memory_bandwidth(threads: int) -> float:
+def memory_bandwidth(threads: int, size: int = 1 << 30) -> float:
     """Bytes a second that `threads` read from a buffer far larger than any cache."""
-    buffer, rates = np.ones(1 << 30, np.uint8), []
+    buffer, rates = np.ones(size, np.uint8), []
     for _ in range(9):
         began = time.perf_counter()
         rates.append(_native.read_through(buffer, threads) / (time.perf_counter() - began))

@@ -12,7 +12,7 @@ interface State {
 
 const ICONS = { "not loaded": "sparkle", loading: "loading~spin", ready: "sparkle", failed: "warning" };
 const NOT_FOUND =
-  "The geex program was not found. Run `pipx install .` in geexmlx's folder, or set geex.path.";
+  "The geex program was not found. Install geexmlx and run `geex setup`, or set geex.path.";
 
 const ASK_FOR_STATE: StaticFeature = {
   fillClientCapabilities(capabilities) {

@@ -1,0 +1,58 @@
+"""The changes that `geex setup` proposes. None of them replaces anything that the user wrote."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    """What `apply` will do, as an order such as "write this file". Without `apply`, a remark."""
+    apply: Callable[[], None] | None = None
+    afterwards: str = ""
+
+
+def shown(path: Path) -> str:
+    home = Path.home()
+    return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)
+
+
+def existing_text(path: Path) -> str | None:
+    """None if there is no file. Odd bytes and line ends survive a round trip through `write`."""
+    if not os.path.lexists(path):
+        return None
+    return path.read_bytes().decode(errors="surrogateescape")
+
+
+def new_file(path: Path, text: str, afterwards: str = "", if_taken: str = "") -> Step:
+    present = existing_text(path)
+    if present is None:
+        return Step(f"write {shown(path)}", lambda: write(path, text), afterwards)
+    if present == text:
+        return Step(f"{shown(path)} is in place. {afterwards}")
+    return Step(f"{shown(path)} is yours, so it stays as it is. {if_taken}")
+
+
+def with_added(present: str, addition: str) -> str:
+    """After a blank line, with the line ends that the file has."""
+    newline = "\r\n" if "\r\n" in present else "\n"
+    gap = newline if present.endswith("\n") else 2 * newline
+    return present + (gap if present else "") + addition.replace("\n", newline)
+
+
+def write(path: Path, text: str) -> None:
+    """Whole or not at all. A link, as into a repository of dotfiles, stays a link."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(0, "It is read-only", str(path))
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".geex-") as folder:
+        staged = Path(folder, path.name)
+        staged.write_bytes(text.encode(errors="surrogateescape"))
+        if path.exists():
+            shutil.copymode(path, staged)
+        staged.replace(path)
