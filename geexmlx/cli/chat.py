@@ -1,19 +1,23 @@
 """`geex chat`"""
 
+import re
 import select
 import sys
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from geexmlx.api.options import CHAT_TOKENS, OptionKeywords, read_options
 from geexmlx.api.requests import Chat
+from geexmlx.cli import inputs
 from geexmlx.cli.options import Seed, Temperature, TopP, open_service, with_settings
 from geexmlx.cli.terminal import log
-from geexmlx.errors import ContextError
+from geexmlx.errors import ContextError, RequestError
 from geexmlx.settings.values import Settings
+from geexmlx.text.textfile import with_lf
 
 if TYPE_CHECKING:
     from geexmlx.api.results import Stream
@@ -33,6 +37,16 @@ _CUT_SHORT = {
 @with_settings("api_key")
 def chat(
     settings: Settings,
+    question: Annotated[
+        str | None, typer.Argument(help="Answer this and leave; - reads standard input.")
+    ] = None,
+    files: Annotated[list[Path] | None, typer.Argument(help="Files that it is about.")] = None,
+    context: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--context", "--file", "-f", help="A file or folder to talk about. Repeatable."
+        ),
+    ] = None,
     system: Annotated[str | None, typer.Option(help="Instructions for the whole chat.")] = None,
     max_tokens: Annotated[int, typer.Option(help="The most to an answer.")] = CHAT_TOKENS,
     temperature: Temperature = 0.0,
@@ -42,7 +56,12 @@ def chat(
         str | None, typer.Option(metavar="URL", help="Chat with the model of this `geex serve`.")
     ] = None,
 ) -> None:
-    """Chat in the terminal. Ctrl-C stops an answer, and not the chat."""
+    """Answer a question, or chat in the terminal, where Ctrl-C stops only an answer.
+
+    \b
+    geex chat "what does this do?" app.py
+    git diff | geex chat "write a commit message"
+    """
     from geexmlx.library.catalogue import CATALOGUE, catalogue_name
     from geexmlx.prompts.chat.formats import base_model_error
 
@@ -53,16 +72,55 @@ def chat(
     name = None if server else catalogue_name(settings.model)
     if name and not CATALOGUE[name].can_chat:
         raise base_model_error()  # before a download
+    question, attached = _read_inputs(question, [*(files or ()), *(context or ())])
     with closing(open_service(settings)) as service:
         model = service.describe()
         if not model.chat:
             raise base_model_error()
+        if question is not None:
+            return _answer_once(service, system, f"{attached}{question}", options)
         if sys.stdin.isatty():
             with suppress(ImportError):
                 import readline  # noqa: F401  (gives `input` editing and history)
             log.info("Chatting with %s. %s", model.name, _HELP)
-        opening = [{"role": "system", "content": system}] if system else []
-        _converse(service, opening, options)
+        # In the opening, the files outlast the turns that a full context forgets.
+        return _converse(service, _opening(f"{attached}{system or ''}".strip()), options)
+
+
+def _read_inputs(question: str | None, paths: list[Path]) -> tuple[str | None, str]:
+    """The question, and the texts that go before it."""
+    from geexmlx.workspace.context import display_name
+
+    named = [path for path in paths if str(path) != inputs.STANDARD_INPUT]
+    texts = [(display_name(path), text) for path, text in inputs.read_files(named)]
+    if question == inputs.STANDARD_INPUT:
+        question = inputs.standard_input()
+    elif question is not None:
+        question = inputs.argument_text(question)
+        texts.append(("", inputs.piped_text() if named == paths else inputs.standard_input()))
+    elif named != paths:
+        raise RequestError("Standard input cannot be both a file and the chat. Add a question.")
+    if question is not None and not question.strip():
+        raise RequestError('The question is empty. Try: geex chat "what is a closure?"')
+    return question, "".join(_fenced(name, text) for name, text in texts if text.strip())
+
+
+def _fenced(name: str, text: str) -> str:
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)  # or the text could close it
+    heading = f"{name}:\n" if name else ""
+    return f"{heading}{fence}\n{with_lf(text).rstrip()}\n{fence}\n\n"
+
+
+def _opening(system: str | None) -> list[dict[str, str]]:
+    return [{"role": "system", "content": system}] if system else []
+
+
+def _answer_once(
+    service: "Service", system: str | None, question: str, options: OptionKeywords
+) -> None:
+    messages = [*_opening(system), {"role": "user", "content": question}]
+    _print_answer(service.submit(Chat(messages), read_options(options, CHAT_TOKENS)), is_last=True)
 
 
 def _converse(service: "Service", opening: list[dict[str, str]], options: OptionKeywords) -> None:
@@ -135,9 +193,10 @@ def _start(
         return stream
 
 
-def _print_answer(stream: "Stream") -> str:
+def _print_answer(stream: "Stream", *, is_last: bool = False) -> str:
+    """Ctrl-C ends the command only if no turn is to follow."""
     pieces, reason = [], ""
-    with closing(stream), suppress(KeyboardInterrupt):
+    with closing(stream), suppress() if is_last else suppress(KeyboardInterrupt):
         for piece in stream:
             pieces.append(piece)
             print(piece, end="", flush=True)

@@ -121,8 +121,14 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _is_not_about_breaking_off(record: logging.LogRecord) -> bool:
+    return "without completing response" not in str(record.msg)
+
+
 def build_server(app: ASGIApp) -> uvicorn.Server:
     """With no access log: prompts and keys stay out of every log."""
+    # We break off a reply on purpose, and have then said why.
+    logging.getLogger("uvicorn.error").addFilter(_is_not_about_breaking_off)
     config = uvicorn.Config(
         app,
         lifespan="off",

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support.lsp_client import INLINE, Client
 
+from geexmlx.prompts.language.lookup import language_of_file
+
 TESTS = Path(__file__).parents[1]
 URI = "file:///project/a.py"
 
@@ -50,3 +52,53 @@ def test_the_first_vs_code_extension_still_gets_the_state(bridge):
         client.notify("workspace/didChangeConfiguration", {"settings": {"geex": {"enabled": True}}})
         client.wait_for(lambda: len(client.sent("geex/state")) == 2)
         assert [each["state"] for each in client.sent("geex/state")] == ["loading", "ready"]
+
+
+def replay(client, capabilities, options, language):
+    """Types into brackets that the editor has closed, after a character of two UTF-16 units."""
+    client.initialize(capabilities, options)
+    assert "inlineCompletionProvider" in client.capabilities
+    assert "completionProvider" not in client.capabilities
+    client.open(URI, 'x = "😀"; print', language)
+    column = {"utf-16": 15, "utf-32": 14}[client.capabilities["positionEncoding"]]
+    client.type(URI, 0, column, "()")
+    assert client.suggestion(URI, 0, column + 1)  # this waits for the model to load
+    (item,) = client.reply(client.ask(URI, 0, column + 1, invoked=False))["result"]["items"]
+    cursor = {"line": 0, "character": column + 1}
+    assert (item["insertText"], item["range"]) == ("name", {"start": cursor, "end": cursor})
+    assert not client.sent("geex/state")
+
+
+def test_jetbrains_through_lsp4ij(bridge):
+    """Rebuilt from the plugin's source. It takes a range only to skip text, so ours is empty."""
+    template = json.loads((TESTS.parent / "editors/jetbrains/template.json").read_text())
+    assert template["programArgs"]["default"] == "geex lsp"
+    for mapping in template["fileTypeMappings"]:
+        assert all(language_of_file(f"a{end[1:]}") for end in mapping["fileType"]["patterns"])
+    capabilities = {
+        "general": {"positionEncodings": ["utf-16"], "staleRequestSupport": {"cancel": True}},
+        "workspace": {
+            "configuration": True,
+            "didChangeConfiguration": {"dynamicRegistration": True},
+        },
+        "textDocument": {
+            "inlineCompletion": {"dynamicRegistration": True},
+            "completion": {"dynamicRegistration": True, "completionItem": {"snippetSupport": True}},
+        },
+        "window": {"workDoneProgress": True},
+        "experimental": {},
+    }
+    with Client(bridge, initialize=False) as client:
+        replay(client, capabilities, {}, template["fileTypeMappings"][0]["languageId"])
+
+
+def test_emacs_lsp_mode(bridge):
+    """As recorded from it, less the capabilities that we never look at."""
+    capabilities = {
+        "general": {"positionEncodings": ["utf-32", "utf-8", "utf-16"]},
+        "workspace": {"workspaceFolders": True, "configuration": True},
+        "textDocument": {"completion": {"contextSupport": True}, "inlineCompletion": None},
+        "window": {"workDoneProgress": True, "showDocument": {"support": True}},
+    }
+    with Client(bridge, initialize=False) as client:
+        replay(client, capabilities, None, "python")

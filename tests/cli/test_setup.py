@@ -1,0 +1,135 @@
+"""`geex setup`, in a home folder of its own, with programs that stand for the editors."""
+
+import json
+import os
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from support.commands import geex
+
+from geexmlx.backends.choose import Resources
+from geexmlx.cli import editors
+from geexmlx.evaluate import recommending
+
+GB = 10**9
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch):
+    """The home folder. Each editor's program says its version, and notes its arguments."""
+    folder, programs = tmp_path / 'the "user"', tmp_path / "bin"
+    (folder / ".config/JetBrains").mkdir(parents=True)
+    programs.mkdir()
+    for name in ("code", "nvim", "emacs", "hx", "zed"):
+        (programs / name).write_text('#!/bin/sh\necho "$@" >> "$0.calls"; echo NVIM v0.12.2\n')
+        (programs / name).chmod(0o755)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("PATH", str(programs))
+    for name in ("XDG_CONFIG_HOME", "NVIM_APPNAME"):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+def contents(*folders):
+    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files}
+
+
+def connect(name):
+    steps = list(editors.EDITORS[name]())
+    for step in steps:
+        if step.apply:
+            step.apply()
+    return " ".join(step.text for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("bandwidth", "memory", "expected"),
+    [
+        (400 * GB, 24 * GB, "qwen2.5-coder-7b"),
+        (400 * GB, 5 * GB, "qwen2.5-coder-1.5b"),
+        (60 * GB, 24 * GB, "qwen2.5-coder-1.5b"),
+        (30 * GB, 24 * GB, "qwen2.5-coder-0.5b"),
+        (1 * GB, 24 * GB, "smollm2-135m"),
+    ],
+)
+def test_the_recommendation_follows_speed_and_memory(bandwidth, memory, expected):
+    machine = recommending.Machine(Resources(memory=memory), None, "", memory, bandwidth)
+    assert recommending.recommended(recommending.estimates(machine))[0].name == expected
+
+
+def test_a_dry_run_and_a_refusal_change_nothing(user, home):
+    dry = geex("setup", "--dry-run", "--backend", "cpu")
+    assert dry.returncode == 0 and "Recommended: " in dry.stdout and "GB/s" in dry.stdout
+    assert "Model: would fetch" in dry.stdout and "Neovim: would write" in dry.stdout
+    refused = geex("setup", "--backend", "cpu", input=b"what?\nno\n" + b"n\n" * 20)
+    assert refused.returncode == 0 and "There is no model yet" in refused.stdout
+    unanswered = geex("setup", "--backend", "cpu")
+    assert unanswered.returncode == 2 and "--yes" in unanswered.stderr
+    assert not contents(user, home)
+
+
+def test_yes_connects_every_editor_and_a_second_run_changes_nothing(user, home, converted):
+    home.mkdir()
+    (home / "settings.toml").write_bytes(b"\xef\xbb\xbf# mine\r\nthreads = 1")
+    done = geex("setup", "--yes", "-m", converted("llama"), "--backend", "cpu")
+    assert done.returncode == 0 and ("suggests this" in done.stdout or "runs, but" in done.stdout)
+    expected = f'\ufeff# mine\r\nthreads = 1\r\n\r\nmodel = "{converted("llama")}"\r\n'
+    assert (home / "settings.toml").read_bytes() == expected.encode()
+
+    program = str(Path(sys.executable).with_name("geex"))
+    helix = tomllib.loads((user / ".config/helix/languages.toml").read_text())
+    template = json.loads((home / "editors/jetbrains/template.json").read_text())
+    assert helix["language-server"]["geex"]["command"] == program
+    assert template["programArgs"]["default"].replace('"', "") == f"{program} lsp"
+    assert f'{{ "{program}", "lsp" }}' in (user / ".config/nvim/plugin/geex.lua").read_text()
+    assert "edit_predictions" in json.loads((user / ".config/zed/settings.json").read_text())
+
+    before = contents(user, home)
+    again = geex("setup", "--yes", "-m", converted("qwen2"), "--backend", "cpu")
+    assert again.returncode == 0 and "Edit that file to change it" in again.stdout
+    assert contents(user, home) == before
+
+
+def test_the_users_own_settings_stay(user):
+    own = {
+        ".config/nvim/plugin/geex.lua": b"-- changed by hand\n",
+        ".config/zed/settings.json": b'// mine\n{"theme": "One"}',
+        ".config/helix/languages.toml": b'[[language]]\nname = "python"\nauto-format = true\n',
+        "dotfiles/emacs": b";; caf\xe9",
+    }
+    for name, content in own.items():
+        (user / name).parent.mkdir(parents=True, exist_ok=True)
+        (user / name).write_bytes(content)
+    (user / "dotfiles/emacs").chmod(0o600)
+    (user / ".emacs").symlink_to(user / "dotfiles/emacs")
+
+    assert "stays as it is" in connect("Neovim") and "stays as it is" in connect("Zed")
+    connect("Helix"), connect("Emacs")
+    assert all((user / name).read_bytes().startswith(content) for name, content in own.items())
+    helix = tomllib.loads((user / ".config/helix/languages.toml").read_text())
+    assert [each["name"] for each in helix["language"]] == ["python", "java", "rust"]
+    assert (user / ".emacs").is_symlink() and b"\n(load " in (user / ".emacs").read_bytes()
+    assert (user / ".emacs").stat().st_mode & 0o777 == 0o600
+
+    (user / ".config/helix/languages.toml").write_text("[broken")
+    assert "nothing can safely be added" in connect("Helix")
+
+
+def test_vs_code_gets_the_extension_or_its_user_is_told_how(user, tmp_path, monkeypatch):
+    extension = tmp_path / "geexmlx.vsix"
+    monkeypatch.setattr(editors, "shipped", lambda name: extension)
+    assert "make vsix" in connect("VS Code")
+    extension.touch()
+    connect("VS Code")
+    assert (tmp_path / "bin/code.calls").read_text() == f"--install-extension {extension} --force\n"
+    assert os.access(user / ".local/bin/geex", os.X_OK)
+
+
+def test_one_editors_trouble_does_not_stop_the_others(user, converted):
+    (user / ".config/nvim").write_text("a file, where a folder should be")
+    done = geex("setup", "--yes", "-m", converted("llama"), "--backend", "cpu")
+    assert done.returncode == 1 and "geex: Neovim: " in done.stderr
+    assert (user / ".config/helix/languages.toml").exists()
