@@ -196,7 +196,8 @@ def _start(
 def _print_answer(stream: "Stream", *, is_last: bool = False) -> str:
     """Ctrl-C ends the command only if no turn is to follow."""
     pieces, reason = [], ""
-    with closing(stream), suppress() if is_last else suppress(KeyboardInterrupt):
+    survived = () if is_last else (KeyboardInterrupt,)
+    with closing(stream), suppress(*survived):
         for piece in stream:
             pieces.append(piece)
             print(piece, end="", flush=True)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,25 +13,37 @@ from pathlib import Path
 
 import pytest
 
-EDITORS = Path(__file__).parents[2] / "editors"
+TESTS = Path(__file__).parents[1]
+EDITORS = TESTS.parent / "editors"
+BLOCK = "    total = sum(items)\n    print(total)\n    return total\n"
 START = "names = ['a', 'b']\nfor name in names:\n    p\n"
 FINISHED = "names = ['a', 'b']\nfor name in names:\n    print(name)\n"
 
-NEOVIM_SCRIPT = """
-local function ghost_text()
+NEOVIM_DRIVER = """
+local function shows(text)
+  local lines = {}
   for _, mark in ipairs(vim.api.nvim_buf_get_extmarks(0, -1, 0, -1, { details = true })) do
-    if mark[4].virt_text then return mark[4].virt_text[1][1] end
+    for _, line in ipairs({ mark[4].virt_text or {{ "" }}, unpack(mark[4].virt_lines or {}) }) do
+      table.insert(lines, line[1][1])
+    end
   end
+  return table.concat(lines, "\\n") == text
 end
-local steps = {
-  { function() return #vim.lsp.get_clients({ name = "geex", bufnr = 0 }) > 0 end, "GAr" },
-  { function() return ghost_text() == "int(name)" end, "i" },
-  { function() return ghost_text() == "nt(name)" end, "<Tab>" },
-  { function() return vim.api.nvim_get_current_line():find(")") end, "<Esc>:wq<CR>" },
-}
+local function ends(text) return vim.endswith(vim.api.nvim_get_current_line(), text) end
+local function attached() return #vim.lsp.get_clients({ name = "geex", bufnr = 0 }) > 0 end
+local steps = { %s }
 vim.uv.new_timer():start(50, 50, vim.schedule_wrap(function()
-  if steps[1] and steps[1][1]() then vim.api.nvim_input(table.remove(steps, 1)[2]) end
+  local step = steps[1]
+  if step and step[1](step[2]) then vim.api.nvim_input(table.remove(steps, 1)[3]) end
 end))
+"""
+LSP_MODE_SCRIPT = """
+(progn (require 'lsp-mode)
+       (setq lsp-auto-guess-root t lsp-client-packages nil lsp-auto-configure nil)
+       (find-file "a.py") (lsp)
+       (while (not (lsp-feature? "textDocument/inlineCompletion")) (accept-process-output nil 0.1))
+       (goto-char (1- (point-max))) (insert "ri") (lsp-inline-completion-display)
+       (call-interactively (key-binding (kbd "TAB"))) (save-buffer))
 """
 EMACS_SCRIPT = """
 (progn (find-file "a.py") (call-interactively 'eglot) (goto-char (1- (point-max))) (insert "ri")
@@ -62,24 +75,71 @@ def eventually(condition, seconds=60):
     return any(condition() or time.sleep(0.2) for _ in range(5 * seconds))
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_neovim(project, newline):
+def neovim(project, steps, before="", after=""):
+    """Each step waits for a condition of the driver's to hold of a text, and then types keys."""
     version = subprocess.run([program("nvim"), "--version"], capture_output=True, text=True).stdout
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 12):
         pytest.skip("ghost text needs Neovim 0.12")
-    Path("a.py").write_text(START, newline=newline)
-    (project / "script.lua").write_text(NEOVIM_SCRIPT)
-    command = [
-        "nvim",
-        "--headless",
-        "-u",
-        EDITORS / "neovim" / "geex.lua",
-        "a.py",
-        "-S",
-        project / "script.lua",
-    ]
+    listed = ", ".join(f"{{ {check}, {json.dumps(t)}, {json.dumps(k)} }}" for check, t, k in steps)
+    ours = f"dofile({json.dumps(str(EDITORS / 'neovim' / 'geex.lua'))})"
+    (project / "init.lua").write_text("\n".join([before, ours, after, NEOVIM_DRIVER % listed]))
+    command = ["nvim", "--headless", "-u", project / "init.lua", "a.py"]
     subprocess.run(command, stdin=subprocess.DEVNULL, timeout=90, check=True)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_neovim(project, newline):
+    Path("a.py").write_text(START, newline=newline)
+    steps = [
+        ("attached", "", "GAr"),
+        ("shows", "int(name)", "i"),
+        ("shows", "nt(name)", "<Tab>"),
+        ("ends", ")", "<Esc>:wq<CR>"),
+    ]
+    neovim(project, steps)
     assert Path("a.py").read_bytes() == FINISHED.replace("\n", newline).encode()
+
+
+@pytest.fixture
+def scripted_geex(converted, tmp_path, monkeypatch):
+    """A program that is `geex lsp`, but for a model that writes one block."""
+    script = json.dumps({"after": "def f():\n", "continuations": [BLOCK]})
+    words = [sys.executable, "-m", "support.scripted_bridge", str(converted("llama")), script]
+    path = tmp_path / "scripted-geex"
+    path.write_text(f"#!/bin/sh\nPYTHONPATH={shlex.quote(str(TESTS))} exec {shlex.join(words)}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_neovim_accepts_in_parts_and_keeps_the_users_own_tab(project, scripted_geex):
+    Path("a.py").write_text("def f():\n    \n")
+    steps = [
+        ("attached", "", "GA"),
+        ("shows", BLOCK.strip(), "<M-Right>"),
+        ("ends", "total", "<M-Right>"),
+        ("ends", "total = sum", "<M-Down>"),
+        ("ends", "sum(items)", "<M-Down>"),
+        ("ends", "print(total)", "<Tab>"),
+        ("ends", "return total", "<Tab>"),
+        ("ends", "# mine", "<Esc>:wq<CR>"),
+    ]
+    own_tab = 'vim.keymap.set("i", "<Tab>", function() return " # mine" end, { expr = true })'
+    neovim(project, steps, own_tab, f'vim.lsp.config("geex", {{ cmd = {{ "{scripted_geex}" }} }})')
+    assert Path("a.py").read_text() == f"def f():\n{BLOCK.rstrip()} # mine\n"
+
+
+@pytest.mark.editors
+def test_emacs_lsp_mode(project):
+    emacs = [program("emacs"), "--batch", "--funcall", "package-initialize"]
+    found = subprocess.run(
+        [*emacs, "--eval", '(kill-emacs (if (locate-library "lsp-inline-completion") 0 1))']
+    )
+    if found.returncode:
+        pytest.skip("lsp-mode 10 is not installed, or is not on EMACSLOADPATH")
+    subprocess.run(["git", "init", "--quiet"], check=True)  # lsp-mode asks about a bare folder
+    ours = EDITORS / "emacs" / "geex-lsp-mode.el"
+    subprocess.run([*emacs, "-l", ours, "--eval", LSP_MODE_SCRIPT], timeout=180, check=True)
+    assert Path("a.py").read_text() == FINISHED
 
 
 @pytest.mark.editors

@@ -19,6 +19,7 @@ def test_the_readme_runs_on_a_clean_install(trained, tmp_path):
     unwanted = shutil.ignore_patterns(".*", "build", "*.so", "*.egg-info", "node_modules")
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=unwanted)
     programs = tmp_path / "venv" / "bin"
+    (source / "editors/vscode/geexmlx.vsix").touch()  # a release builds it first
     variables = os.environ | {
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
         "GEEX_HOME": str(DOWNLOADS),
@@ -36,6 +37,12 @@ def test_the_readme_runs_on_a_clean_install(trained, tmp_path):
     shutil.rmtree(source)
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
     assert not {"convert", "prompts", "tests", "torch"} & set(os.listdir(packages))
+    for editor in ("emacs", "helix", "jetbrains", "neovim", "zed"):
+        assert set(os.listdir(packages / "geexmlx/editors" / editor)) == set(
+            os.listdir(ROOT / "editors" / editor)
+        )
+    assert os.listdir(packages / "geexmlx/editors/vscode") == ["geexmlx.vsix"]
+    assert "Recommended" in run(programs / "geex", "setup", "--dry-run")
 
     readme = (ROOT / "README.md").read_text()
     examples = re.findall(r"(?m)^geex (?:complete|doctor)\b.*", readme)
