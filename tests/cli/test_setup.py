@@ -71,6 +71,7 @@ def test_a_dry_run_and_a_refusal_change_nothing(user, home):
     assert not contents(user, home)
 
 
+@pytest.mark.slow
 def test_yes_connects_every_editor_and_a_second_run_changes_nothing(user, home, converted):
     home.mkdir()
     (home / "settings.toml").write_bytes(b"\xef\xbb\xbf# mine\r\nthreads = 1")
@@ -128,6 +129,7 @@ def test_vs_code_gets_the_extension_or_its_user_is_told_how(user, tmp_path, monk
     assert os.access(user / ".local/bin/geex", os.X_OK)
 
 
+@pytest.mark.slow
 def test_one_editors_trouble_does_not_stop_the_others(user, converted):
     (user / ".config/nvim").write_text("a file, where a folder should be")
     done = geex("setup", "--yes", "-m", converted("llama"), "--backend", "cpu")

@@ -30,7 +30,14 @@ local function shows(text)
   return table.concat(lines, "\\n") == text
 end
 local function ends(text) return vim.endswith(vim.api.nvim_get_current_line(), text) end
-local function attached() return #vim.lsp.get_clients({ name = "geex", bufnr = 0 }) > 0 end
+local state
+local function is(wanted)
+  for _, client in ipairs(vim.lsp.get_clients({ name = "geex", bufnr = 0 })) do
+    local status = { command = "geex.status" }
+    client:request("workspace/executeCommand", status, function(_, said) state = said.state end)
+  end
+  return state == wanted
+end
 local steps = { %s }
 vim.uv.new_timer():start(50, 50, vim.schedule_wrap(function()
   local step = steps[1]
@@ -63,6 +70,7 @@ def project(trained, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("GEEX_MODEL", str(trained("smollm2-360m")))
     monkeypatch.setenv("GEEX_BACKEND", "cpu")
+    monkeypatch.setenv("GEEX_TIMEOUT", "60")  # a busy machine should not cost a suggestion
     for kind in ("CONFIG", "DATA", "STATE", "CACHE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / kind))
     (tmp_path / "project").mkdir()
@@ -91,7 +99,7 @@ def neovim(project, steps, before="", after=""):
 def test_neovim(project, newline):
     Path("a.py").write_text(START, newline=newline)
     steps = [
-        ("attached", "", "GAr"),
+        ("is", "ready", "GAr"),
         ("shows", "int(name)", "i"),
         ("shows", "nt(name)", "<Tab>"),
         ("ends", ")", "<Esc>:wq<CR>"),
@@ -111,10 +119,11 @@ def scripted_geex(converted, tmp_path, monkeypatch):
     return path
 
 
+@pytest.mark.slow
 def test_neovim_accepts_in_parts_and_keeps_the_users_own_tab(project, scripted_geex):
     Path("a.py").write_text("def f():\n    \n")
     steps = [
-        ("attached", "", "GA"),
+        ("is", "ready", "GA"),
         ("shows", BLOCK.strip(), "<M-Right>"),
         ("ends", "total", "<M-Right>"),
         ("ends", "total = sum", "<M-Down>"),
