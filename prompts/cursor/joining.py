@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from geexmlx.prompts.cursor.judging import Fit
 from geexmlx.prompts.cursor.surroundings import Cursor
-from geexmlx.prompts.language.layout import goes_on
+from geexmlx.prompts.language.layout import closes, goes_on
 from geexmlx.prompts.language.lexer import Line, Scan, scan
 
 _FIRST_TOKEN = re.compile(r"\w+|</|`+|\S")
@@ -73,7 +73,8 @@ def _joins_at_end_of_line(
 
     # The model may write on one line what the document has on two.
     before = code[last.start :].removesuffix(below if goes_on(below) else f" {below}")
-    if re.search(r"\w", below) and before.strip() and before != code[last.start :]:
+    ends_with_below = before.strip() and before != code[last.start :]
+    if ends_with_below and re.search(r"\w", below) and not closes(below):
         yield up_to(len(before), Fit.BALANCED)
     if wants_comma:
         yield Join(code, ",")

@@ -80,7 +80,7 @@ class Judge:
             return Fit.VALID
         imbalance = imbalance_of(document, language)
         is_worse = bool(imbalance) and imbalance.exceeds(self._imbalance_as_it_is)
-        if parser and language and language.trusts_grammar(lines):
+        if parser and language and language.trusts_grammar(f"{cursor.line_above}\n{lines}"):
             if self._cannot_follow(parser, lines):
                 return Fit.BROKEN
             is_worse = is_worse or self._is_fault_here(parser, lines)
@@ -126,6 +126,8 @@ class Judge:
     def _is_fault_here(self, parser: Parser, lines: str) -> bool:
         """Whether the document parses without the cursor's statement, or its line, or as it is."""
         first_line = lines.lstrip("\n").partition("\n")[0]
+        if goes_on(first_line.strip()):  # a closer is not to blame for the block that it closes
+            first_line = self._line_as_it_is
         filler = f"{margin_of(first_line)}pass" if self._cursor.has_indented_blocks else ""
         documents = (
             self._without_statement(first_line),

@@ -5,6 +5,7 @@ words need few. Rows of numbers, closing braces and rulers need very many.
 """
 
 import re
+from bisect import bisect_left
 
 from geexmlx.prompts.output.rules import Ending, Verdict
 from geexmlx.prompts.output.series import Series
@@ -129,11 +130,11 @@ class Loops:
     def check(self, text: str) -> Verdict:
         if cut := self.find(text):
             return Verdict(cut, "repetition", retry=True)
-        while self._certain < len(text):
-            floor = max(0, self._certain - _LONGEST_UNIT)
-            if text.find(text[self._certain :], floor, len(text) - 1) >= 0:
-                break
-            self._certain += 1
+
+        def is_copy_from(start: int) -> bool:  # if so, then from every later place too
+            return text.find(text[start:], max(0, start - _LONGEST_UNIT), len(text) - 1) >= 0
+
+        self._certain = bisect_left(range(len(text)), True, self._certain, key=is_copy_from)
         return Verdict(min([self._certain, *(series.certain(text) for series in self._series)]))
 
     def finish(self, text: str, reason: Ending) -> Verdict:

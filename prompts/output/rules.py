@@ -43,6 +43,7 @@ class StopStrings:
         found = [at for stop in self._stops if (at := text.find(stop, self._certain)) >= 0]
         if found:
             return Verdict(min(found), "stop" if self._retry else "stop string", self._retry)
+        self._certain = max(self._certain, len(text) - max(map(len, self._stops), default=0))
         while self._certain < len(text):
             pending = text[self._certain :]
             if any(stop.startswith(pending) for stop in self._stops):
