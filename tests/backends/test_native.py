@@ -71,7 +71,7 @@ def test_neon_under_qemu(tmp_path):
 
 @pytest.mark.slow
 @x86_linux
-def test_avx512_on_simde(tmp_path):
+def test_avx512_and_avx_vnni_on_simde(tmp_path):
     require(Path("/usr/include/simde").exists(), "SIMDe")
     flags = [
         "-O1",
@@ -82,7 +82,7 @@ def test_avx512_on_simde(tmp_path):
         "-DGEEX_NO_UNROLL",
         "-DGEEX_EMULATE_AVX512",
     ]
-    assert check_kernels(tmp_path, "cc", [*flags, f"-I{CHECKS}"]) == ["avx512"]
+    assert check_kernels(tmp_path, "cc", [*flags, f"-I{CHECKS}"]) == ["avx512", "avxvnni", "avx512bw"]
 
 
 @pytest.mark.slow

@@ -159,7 +159,8 @@ static void check_all(void) {
 
 int main(void) {
 #ifdef GEEX_EMULATE_AVX512
-    const Kernels *usable[] = {&avx512_kernels, &scalar_kernels};
+    const Kernels *usable[] = {&avx512_kernels, &avxvnni_kernels, &avx512bw_kernels,
+                               &scalar_kernels};
 #else
     const Kernels *usable[MAX_KERNEL_SETS + 1];
     usable_kernels(usable);

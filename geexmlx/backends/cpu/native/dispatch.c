@@ -14,9 +14,16 @@ static void add_vector_kernels(const Kernels ***next) {
     if (!__get_cpuid_count(7, 0, &a, &extended, &more, &d)) return;
 
     const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512VL;
-    if ((saved_registers & 0xe6) == 0xe6 && (extended & avx512) == avx512 && more & bit_AVX512VNNI)
-        *(*next)++ = &avx512_kernels;
-    if ((saved_registers & 0x06) == 0x06 && extended & bit_AVX2) *(*next)++ = &avx2_kernels;
+    const bool has_avx2 = (saved_registers & 0x06) == 0x06 && extended & bit_AVX2;
+    const bool has_avx512 = (saved_registers & 0xe6) == 0xe6 && (extended & avx512) == avx512;
+    if (has_avx512 && more & bit_AVX512VNNI) *(*next)++ = &avx512_kernels;
+#if HAS_AVXVNNI
+    unsigned newer;
+    if (has_avx2 && a >= 1 && __get_cpuid_count(7, 1, &newer, &b, &more, &d) && newer & bit_AVXVNNI)
+        *(*next)++ = &avxvnni_kernels;
+#endif
+    if (has_avx512) *(*next)++ = &avx512bw_kernels;
+    if (has_avx2) *(*next)++ = &avx2_kernels;
 }
 
 #elif defined(__aarch64__) && defined(__APPLE__)

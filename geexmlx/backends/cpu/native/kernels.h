@@ -65,10 +65,17 @@ typedef struct {
     void (*to_half)(uint16_t *out, const float *x, int n);
 } Kernels;
 
-extern const Kernels scalar_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+#if defined(__x86_64__) && __has_include(<avxvnniintrin.h>) /* GCC 11, Clang 12 */
+#define HAS_AVXVNNI 1
+#else
+#define HAS_AVXVNNI 0
+#endif
+
+extern const Kernels scalar_kernels, avx2_kernels, avxvnni_kernels, avx512bw_kernels,
+    avx512_kernels, neon_kernels;
 
 /* The kernel sets that this processor runs, fastest first, ending in NULL. */
-#define MAX_KERNEL_SETS 4
+#define MAX_KERNEL_SETS 5
 void usable_kernels(const Kernels *found[MAX_KERNEL_SETS + 1]);
 
 /* Row `row` of `m` as floats. */
