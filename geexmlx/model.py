@@ -18,7 +18,7 @@ from geexmlx.api.progress import Progress, silent
 from geexmlx.api.requests import Chat, Raw, Write, require_text
 from geexmlx.api.results import Completion, Stream
 from geexmlx.errors import RequestError
-from geexmlx.service.documents import DocumentReader
+from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
 from geexmlx.service.local import LocalService
 from geexmlx.settings.values import DEFAULT_MODEL, DEFAULT_PROMPT_TOKENS, Settings, with_values
 from geexmlx.tokenizer import Tokenizer
@@ -69,7 +69,7 @@ class Model:
 
     def __init__(self, service: LocalService) -> None:
         self._service = service
-        self._documents = DocumentReader()
+        self._documents = DocumentReader(patience=PROGRAM_PATIENCE)
 
     @property
     def name(self) -> str:
@@ -96,18 +96,21 @@ class Model:
         suffix: str = "",
         path: StrPath | None = None,
         context: Context | None = None,
+        project: StrPath | None = None,
         raw: bool = False,
         **options: Unpack[OptionKeywords],
     ) -> Completion:
         """The text that belongs between `prefix` and `suffix`: a line, a statement or a block.
 
-        `context` is other files, as paths or as a mapping from names to texts. With `raw`, the
-        bare model continues `prefix` and nothing is added, trimmed or checked. `max_tokens=0` only
-        fills the cache.
+        `context` is other files, as paths or as a mapping from names to texts. `project` is a
+        folder whose files inform the suggestion; its saved copy of `path` is never used. With
+        `raw`, the bare model continues `prefix` and nothing is added, trimmed or checked.
+        `max_tokens=0` only fills the cache.
         """
         return self.stream(
-            prefix, language=language, suffix=suffix, path=path, context=context, raw=raw, **options
-        ).result()
+            prefix, language=language, suffix=suffix, path=path, context=context, project=project,
+            raw=raw, **options,
+        ).result()  # fmt: skip
 
     def stream(
         self,
@@ -117,6 +120,7 @@ class Model:
         suffix: str = "",
         path: StrPath | None = None,
         context: Context | None = None,
+        project: StrPath | None = None,
         raw: bool = False,
         **options: Unpack[OptionKeywords],
     ) -> Stream:
@@ -125,7 +129,7 @@ class Model:
         if raw:
             require_text(prompt=prefix)
             return self._service.submit(Raw(prefix), settings)
-        request = self._documents.suggest(prefix, suffix, language, path, context)
+        request = self._documents.suggest(prefix, suffix, language, path, context, project)
         return self._service.submit(request, settings)
 
     def write(
@@ -185,7 +189,7 @@ class Model:
     def close(self) -> None:
         """Gives the memory back and ends the model's threads. Closing twice does nothing."""
         self._service.close()
-        self._documents.forget()
+        self._documents.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,26 +1,69 @@
 """What can be asked of a model. A request is a frozen value, and a prompt depends on it alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
 
 from geexmlx.errors import RequestError
+
+MAX_SNIPPETS = 256
+MAX_KNOWLEDGE_CHARACTERS = 600_000
 
 
 @dataclass(frozen=True)
 class Snippet:
-    """A piece of another file, which the prompt shows if it has room."""
-
     file: str
-    place: int
-    """Snippets are shown in this order, whatever their rank."""
     text: str
-    is_relevant: bool
-    """If not, it is shown only where all the other files fit whole."""
 
     def __post_init__(self) -> None:
         require_text(file=self.file, text=self.text)
-        _require_counts(place=self.place)
+
+
+@dataclass(frozen=True)
+class Hint(Snippet):
+    lines_up: int
+    """It belongs above the line that is this far above the cursor's."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_counts(lines_up=self.lines_up)
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What other code has to offer. The prompt shows as much of it as it has room for."""
+
+    files: tuple[Snippet, ...] = ()
+    """The other open files, to be shown whole or not at all."""
+    definitions: tuple[Snippet, ...] = ()
+    """Of what the document imports, in that order."""
+    similar: tuple[Snippet, ...] = ()
+    """Code like that above the cursor, the best first."""
+    similar_lines_up: int = 0
+    hint: Hint | None = None
+    related: tuple[Snippet, ...] | None = None
+    """Never shown, but its n-grams guide the model, with the document's. None uses no n-grams."""
+
+    def __post_init__(self) -> None:
+        _require_counts(similar_lines_up=self.similar_lines_up)
+        parts = (self.files, self.definitions, self.similar, self.related or ())
+        snippets = [snippet for part in parts for snippet in part]
+        size = sum(len(snippet.file) + len(snippet.text) for snippet in snippets)
+        if len(snippets) > MAX_SNIPPETS or size > MAX_KNOWLEDGE_CHARACTERS:
+            raise RequestError(
+                f"A request may carry {MAX_SNIPPETS} snippets, of {MAX_KNOWLEDGE_CHARACTERS:,} "
+                "characters in all. Send fewer."
+            )
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        values = dict(content)
+        for name, value in values.items():
+            if isinstance(value, list | tuple):
+                values[name] = tuple(Snippet(**snippet) for snippet in value)
+        if values.get("hint") is not None:
+            values["hint"] = Hint(**values["hint"])
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -32,19 +75,17 @@ class Suggest:
     """Both have LF line ends."""
     language: str | None
     name: str
+    """Empty for a document that has none."""
     newline: str = "\n"
     """The line end that the answer is to have."""
-    snippets: tuple[Snippet, ...] = ()
-    """The best first."""
-    context_size: int = 0
-    """The characters in the files that the snippets were chosen from."""
+    knowledge: Knowledge = field(default_factory=Knowledge)
     gap: int = 0
     """Characters left out of `prefix`, after its head and far from the cursor."""
 
     def __post_init__(self) -> None:
         require_text(prefix=self.prefix, suffix=self.suffix, name=self.name)
         require_text(language=self.language or "")
-        _require_counts(context_size=self.context_size, gap=self.gap)
+        _require_counts(gap=self.gap)
         if self.newline not in ("\n", "\r\n"):
             raise RequestError("newline must be LF or CRLF.")
 
@@ -86,9 +127,9 @@ _KINDS: dict[str, type[Request]] = {"suggest": Suggest, "write": Write, "chat": 
 
 
 def request_to_json(request: Request) -> dict[str, Any]:
-    content = {field.name: getattr(request, field.name) for field in fields(request)}
+    content = {each.name: getattr(request, each.name) for each in fields(request)}
     if isinstance(request, Suggest):
-        content["snippets"] = [vars(snippet) for snippet in request.snippets]
+        content["knowledge"] = asdict(request.knowledge)
     return {"kind": type(request).__name__.lower(), **content}
 
 
@@ -96,12 +137,14 @@ def request_from_json(content: Mapping[str, Any]) -> Request:
     values = dict(content)
     try:
         kind = _KINDS[values.pop("kind")]
-        if "snippets" in values:
-            values["snippets"] = tuple(Snippet(**snippet) for snippet in values["snippets"])
+        if "knowledge" in values:
+            values["knowledge"] = Knowledge.from_json(values["knowledge"])
         if isinstance(values.get("prompt"), list):
             values["prompt"] = tuple(values["prompt"])
         return kind(**values)
-    except (KeyError, TypeError):
+    except RequestError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError):
         raise RequestError(
             f"The request is not a well-formed {', '.join(_KINDS)} request. "
             "Give the client and the server the same version of geexmlx."

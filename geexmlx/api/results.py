@@ -48,7 +48,8 @@ class Completion:
     """The text that the model saw."""
     usage: Usage
     confidence: float
-    """From 0 to 1: the geometric mean of the probabilities of the text's tokens."""
+    """From 0 to 1. For a suggestion, the chance that its first line is right. For other requests,
+    the geometric mean of the probabilities of the text's tokens."""
     empty_reason: str | None
     """Why `text` is empty, if it is."""
     tool_calls: tuple[ToolCall, ...]

@@ -59,6 +59,16 @@ def complete(
     context: Annotated[
         list[Path] | None, typer.Option(help="Another file to draw on, with --file. Repeatable.")
     ] = None,
+    project: Annotated[
+        Path | None,
+        typer.Option(
+            help="A folder whose files inform the suggestion. Default: --file's Git tree."
+        ),
+    ] = None,
+    no_project: Annotated[bool, typer.Option("--no-project", help="Read no project.")] = False,
+    candidates: Annotated[
+        int | None, typer.Option(help="How many suggestions to try. --json lists the others.")
+    ] = None,
     max_tokens: Annotated[
         int | None, typer.Option(help="Default: 512, or 128 at a cursor.")
     ] = None,
@@ -82,15 +92,22 @@ def complete(
     geex complete --file app.py --line 12 --column 9
     """
     options = OptionKeywords(
-        temperature=temperature, top_p=top_p, top_k=top_k, seed=seed, stop=stop
+        temperature=temperature,
+        top_p=top_p,
+        top_k=top_k,
+        seed=seed,
+        stop=stop,
+        candidates=candidates,
     )
     if max_tokens is not None:
         options["max_tokens"] = max_tokens
     usual_tokens = SUGGESTION_TOKENS if file or raw else PROGRAM_TOKENS
     checked = read_options(options, usual_tokens)  # a mistake should not wait for a download
+    if project and no_project:
+        raise RequestError("Give --project or --no-project, not both.")
     if file is None:
-        if line or column or context:
-            raise RequestError("--line, --column and --context need --file.")
+        if line or column or context or project:
+            raise RequestError("--line, --column, --context and --project need --file.")
         prefix, suffix = _read_prompt(prompt), ""
     elif prompt is not None:
         raise RequestError("Give a prompt or --file, not both.")
@@ -101,9 +118,13 @@ def complete(
     if raw:
         request = Raw(prefix)
     elif file:
-        from geexmlx.service.documents import DocumentReader
+        from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
+        from geexmlx.workspace.privacy import Exclusions, project_root
 
-        request = DocumentReader().suggest(prefix, suffix, language, file, context)
+        if project is None and not no_project and settings.project_context:
+            project = project_root(file.absolute())
+        reader = DocumentReader(Exclusions.of(settings), PROGRAM_PATIENCE)
+        request = reader.suggest(prefix, suffix, language, file.absolute(), context, project)
     else:
         request = Write(prefix, language)
         _report_repairs(request)

@@ -97,7 +97,9 @@ def evaluate(
     ] = False,
     pipeline: Annotated[
         Literal["both", "geexmlx", "bare", "reference"],
-        typer.Option(help="Whose solutions pass@k scores; `reference` needs no model."),
+        typer.Option(
+            help="`geexmlx` leaves out the bare model and the steps. `reference` is for pass@k."
+        ),
     ] = "both",
     samples: Annotated[int, typer.Option(min=1, help="Solutions to a problem.")] = 1,
     temperature: Temperature = 0.0,
@@ -117,7 +119,9 @@ def evaluate(
         if not sets:
             holes = cursors.choose_holes(path, limit or 200, seed, only)
             service = held.enter_context(closing(_open_cold(settings)))
-            rows = cursors.evaluate_holes(service, holes, progress)
+            rows = cursors.evaluate_holes(
+                service, path, holes, progress, in_steps=pipeline != "geexmlx"
+            )
         elif not allow_code_execution:
             raise RequestError(
                 "Scoring runs code that a model wrote, with your rights and only limits on time "

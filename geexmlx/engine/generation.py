@@ -11,6 +11,7 @@ from geexmlx.engine.drafting import MAX_DRAFT, Drafter, Guess, look_up
 from geexmlx.engine.healing import Healer
 from geexmlx.engine.job import Job
 from geexmlx.engine.steering import Grammar, Guide, combined_nudges
+from geexmlx.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Brief:
     max_tokens: int
     """Not counting those that only spell the prompt's end again."""
     stop_ids: Collection[int]
-    heals: bool = False
+    retyped: int = 0
+    """How many of the prompt's last tokens are healed."""
     alternatives: int = 0
     guides: tuple[Guide, ...] = ()
     grammar: Grammar | None = None
@@ -31,15 +33,22 @@ class Brief:
     bans: tuple[tuple[int, int], ...] = ()
     """(count, token): that token may not come after that many generated ones."""
 
-    def retry(self, kept: list[int], banned: int) -> "Brief":
-        earlier = tuple(ban for ban in self.bans if ban[0] <= len(kept))
-        return replace(self, kept=tuple(kept), bans=(*earlier, (len(kept), banned)))
+    def going_on_from(self, kept: list[int]) -> "Brief":
+        return replace(self, kept=tuple(kept))
+
+    def banning(self, token: int, *, after: int) -> "Brief":
+        earlier = tuple(ban for ban in self.bans if ban[0] <= after)
+        return replace(self, bans=(*earlier, (after, token)))
+
+    def typed_bytes(self, tokenizer: Tokenizer) -> int:
+        """The size of what healing writes again."""
+        retyped = self.prompt[len(self.prompt) - self.retyped :]
+        return sum(len(tokenizer.spell(token)) for token in retyped)
 
 
 class Generation(Job[list[Choice]]):
     def __init__(self, brief: Brief, healer: Healer, drafter: Drafter | None) -> None:
-        redo = healer.tokens_to_redo(brief.prompt) if brief.heals else 0
-        start = len(brief.prompt) - redo
+        start = len(brief.prompt) - brief.retyped
         super().__init__(brief.prompt[:start], start)
         self.brief = brief
         self._healer, self._drafter = healer, drafter
@@ -82,7 +91,7 @@ class Generation(Job[list[Choice]]):
             draft, masks = [], [self._without_banned(None)]
         written = self.tokens[self.prompt_length :] if self.brief.guides else []
         steers = [
-            Steer(mask, combined_nudges(self.brief.guides, written + draft[:count]))
+            Steer(mask, combined_nudges(self.brief.guides, written + draft[:count], mask))
             for count, mask in enumerate(masks)
         ]
         want = Choose(self.brief.sampling, steers, self.brief.alternatives)
@@ -117,7 +126,9 @@ class Generation(Job[list[Choice]]):
     def _draft(self, limit: int, is_alone: bool) -> list[int]:
         if self._drafter is None:
             return []
-        self._guess = look_up(self._history)
+        written = self.tokens[self.prompt_length :] if self.brief.guides else []
+        guesses = [*(guide.guess(written) for guide in self.brief.guides), look_up(self._history)]
+        self._guess = max(filter(None, guesses), key=lambda guess: guess.matched, default=None)
         if is_alone:
             return self._drafter.draft(self._guess, limit)
         return self._drafter.surest_part(self._guess, limit)

@@ -74,9 +74,12 @@ class AllLogits(_Reading[Floats]):
 class Scoring(_Reading[list[Choice]]):
     """How likely the model finds each token of `continuation` after `prompt`."""
 
-    def __init__(self, prompt: list[int], continuation: list[int]) -> None:
+    def __init__(
+        self, prompt: list[int], continuation: list[int], asked: int | None = None
+    ) -> None:
+        """If the end of `prompt` is only being tried out, `asked` is the length before that."""
         self._whole = prompt + continuation
-        super().__init__(self._whole[:-1], len(prompt), first=len(prompt) - 1)
+        super().__init__(self._whole[:-1], asked or len(prompt), first=len(prompt) - 1)
 
     def _want(self, end: int) -> Score:
         return Score(self._whole[self.settled + 1 : end + 1])

@@ -174,11 +174,21 @@ class PrefixCache:
         entry.cache.release()
         if is_edit:
             self._idle.remove(source)
+            if job.prompt_length != source.prompt_length:
+                self._release_siblings(source)
             source.cache.truncate(shared)
             entry.cache = source.cache
         else:
             entry.cache = source.cache.fork(shared)
         job.cached_tokens = min(job.cached_tokens + shared - have, job.prompt_length)
+
+    def _release_siblings(self, source: _Entry) -> None:
+        """Candidates leave several caches of one prompt. Once it is edited, none is wanted."""
+        length = source.prompt_length
+        for entry in self._idle.copy():
+            if entry.prompt_length == length and entry.tokens[:length] == source.tokens[:length]:
+                self._idle.remove(entry)
+                entry.cache.release()
 
     def _closest(self, job: Job[Any], entries: Iterable[_Entry]) -> tuple[int, _Entry | None]:
         """Of equally good ones, the last."""

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from geexmlx.backends.protocol import Mask, Nudge
+from geexmlx.engine.drafting import Guess
 
 _REPETITION_REACH = 64  # tokens, as in llama.cpp
 
 
 class Guide(Protocol):
-    def nudges(self, written: list[int]) -> Mapping[int, Nudge]:
+    def nudges(self, written: list[int], allowed: Mask | None) -> Mapping[int, Nudge]:
         """For the token after `written`, which is all that has been generated."""
+
+    def guess(self, written: list[int]) -> Guess | None:
+        """A draft of what follows."""
 
 
 class Grammar(Protocol):
@@ -32,7 +36,10 @@ class Penalties:
     """Unlike the other two, this one looks at the end of the prompt as well."""
     biases: Mapping[int, float]
 
-    def nudges(self, written: list[int]) -> dict[int, Nudge]:
+    def guess(self, written: list[int]) -> None:
+        return None
+
+    def nudges(self, written: list[int], allowed: Mask | None) -> dict[int, Nudge]:
         biases = dict(self.biases)
         if self.presence or self.frequency:
             for token, count in Counter(written).items():
@@ -44,10 +51,12 @@ class Penalties:
         return nudges
 
 
-def combined_nudges(guides: Iterable[Guide], written: list[int]) -> dict[int, Nudge]:
+def combined_nudges(
+    guides: Iterable[Guide], written: list[int], allowed: Mask | None
+) -> dict[int, Nudge]:
     nudges: dict[int, Nudge] = {}
     for guide in guides:
-        for token, new in guide.nudges(written).items():
+        for token, new in guide.nudges(written, allowed).items():
             if old := nudges.get(token):
                 new = Nudge(old.penalty * new.penalty, old.bias + new.bias, old.boost + new.boost)
             nudges[token] = new

@@ -4,6 +4,8 @@ import ast
 import random
 import warnings
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, median
@@ -11,9 +13,9 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from geexmlx.api.options import SUGGESTION_TOKENS, read_options
+from geexmlx.api.options import SUGGESTION_TOKENS, OptionKeywords, read_options
 from geexmlx.api.progress import Progress
-from geexmlx.api.requests import Raw
+from geexmlx.api.requests import Knowledge, Raw, Request, Suggest
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Service
 from geexmlx.errors import RequestError
@@ -21,10 +23,11 @@ from geexmlx.prompts.language.lexer import LineReader, State
 from geexmlx.prompts.language.syntax import Parser, TooSlowError, has_grammar
 from geexmlx.prompts.language.table import Language
 from geexmlx.service.documents import DocumentReader
+from geexmlx.settings.values import DEFAULT_FLOOR
 from geexmlx.workspace.walking import SourceFile, source_files
 
-CONFIDENCE_FLOOR = 0.6
-_CURSORS_A_FILE = 4
+_CURSORS_A_FILE = 6
+_NEIGHBOURHOOD = 30  # lines of code
 _LONGEST_LINE = 160
 _PARSE_SECONDS = 2
 
@@ -38,6 +41,10 @@ class Hole:
     @property
     def truth(self) -> str:
         return self.file.text[self.start : self.end]
+
+    @property
+    def is_at_line_start(self) -> bool:
+        return not self.file.text[: self.start].rpartition("\n")[2].strip()
 
     def filled_with(self, text: str) -> str:
         return self.file.text[: self.start] + text + self.file.text[self.end :]
@@ -55,7 +62,10 @@ class Attempt:
 
 
 def choose_holes(folder: Path, limit: int, seed: int, language: Language | None) -> list[Hole]:
-    """Any column of any line that holds code, a few to a file unless files are few."""
+    """Half at the start of a line of code, and half within one.
+
+    A file's few holes lie near each other, as a programmer's cursors do, and so share a prefill.
+    """
     shuffler = random.Random(seed)
     holes: list[Hole] = []
     spare: list[Hole] = []
@@ -63,11 +73,18 @@ def choose_holes(folder: Path, limit: int, seed: int, language: Language | None)
         if language not in (None, file.language):
             continue
         lines = LineReader(file.language, State()).read(file.text)
-        code = [n for n in lines if n.code and not n.before.inside and len(n.text) <= _LONGEST_LINE]
-        found = []
-        for line in shuffler.sample(code, min(limit, len(code))):
+        code = [n for n in lines if len(n.code) > 1 and not n.before.inside]
+        code = [line for line in code if len(line.text) <= _LONGEST_LINE]
+        first = shuffler.randrange(max(1, len(code) - _NEIGHBOURHOOD + 1))
+        near, far = code[first:][:_NEIGHBOURHOOD], code[:first] + code[first + _NEIGHBOURHOOD :]
+        found: list[Hole] = []
+        for line in shuffler.sample(near, len(near)) + shuffler.sample(far, min(limit, len(far))):
             end = line.start + len(line.text.rstrip())
-            found.append(Hole(file, shuffler.randrange(line.start, end), end))
+            start = end - len(line.text.strip())
+            is_within = (len(holes) + len(found)) % 2
+            found.append(
+                Hole(file, shuffler.randrange(start + 1, end) if is_within else start, end)
+            )
         share = min(_CURSORS_A_FILE, len(found) // 10)  # so that tiny files do not dominate
         holes, spare = holes + found[:share], spare + found[share:]
         if len(holes) >= limit:
@@ -79,41 +96,57 @@ def choose_holes(folder: Path, limit: int, seed: int, language: Language | None)
     return sorted((holes + spare)[:limit], key=lambda hole: (hole.file.path, hole.start))
 
 
-def evaluate_holes(service: Service, holes: list[Hole], progress: Progress) -> list[dict[str, Any]]:
-    """One row for each language and each step of the pipeline."""
+def evaluate_holes(
+    service: Service, folder: Path, holes: list[Hole], progress: Progress, *, in_steps: bool
+) -> list[dict[str, Any]]:
+    """For each language, a row for the whole pipeline, and `in_steps` one for each part too."""
     attempts: defaultdict[tuple[str, str], list[Attempt]] = defaultdict(list)
-    for done, hole in enumerate(holes):
-        progress("Completing", done, len(holes))
-        for step, attempt in _attempts(service, hole).items():
-            attempts[hole.file.language.name, step].append(attempt)
+    with closing(DocumentReader()) as reader:
+        progress("Indexing", 0, 1)
+        reader.project(folder).refresh()
+        reader.project(folder).wait(None)
+        for done, hole in enumerate(holes):
+            progress("Completing", done, len(holes))
+            text, file = hole.file.text, hole.file
+            request = reader.suggest(
+                text[: hole.start], text[hole.end :], file.language.name, file.path, None, folder
+            )
+            results = _first_steps(service, request) if in_steps else {}
+            results["geexmlx"] = whole = _as_a_keystroke(service, request, {})
+            is_shown = whole.confidence >= DEFAULT_FLOOR
+            results[f"geexmlx, confidence ≥ {DEFAULT_FLOOR}"] = (
+                whole if is_shown else replace(whole, text="")
+            )
+            for step, result in results.items():
+                seconds = result.timings.prompt_seconds + result.timings.generation_seconds
+                attempts[file.language.name, step].append(Attempt(hole, result.text, seconds))
     progress("Completing", len(holes), len(holes))
     keys = sorted(attempts, key=lambda key: key[0])
     return [{"language": key[0], "pipeline": key[1], **_scores(attempts[key])} for key in keys]
 
 
-def _attempts(service: Service, hole: Hole) -> dict[str, Attempt]:
-    """The prompt is cached first, so the times are those of a keystroke."""
-    text, file = hole.file.text, hole.file
-    prefix, suffix = text[: hole.start], text[hole.end :]
-    request = DocumentReader().suggest(prefix, suffix, file.language.name, file.path.name)
-
-    def attempt(done: Completion) -> Attempt:
-        return Attempt(
-            hole, done.text, done.timings.prompt_seconds + done.timings.generation_seconds
-        )
-
-    prompt = service.submit(request, read_options({}, max_tokens=0)).result().prompt
+def _first_steps(service: Service, request: Suggest) -> dict[str, Completion]:
+    """Each adds to the one before. What is left to add after them is the candidates."""
+    alone = replace(request, knowledge=Knowledge())
+    shown = replace(request, knowledge=replace(request.knowledge, related=None))
+    fitted = _as_a_keystroke(service, alone, {"candidates": 1})
+    prompt = fitted.prompt
     if service.describe().infill:
-        prompt = prefix[-len(prompt) // 2 :]
-    attempts = {}
-    for step, heals in (("bare", False), ("+ healing", True)):
-        options = read_options({"stop": "\n"}, max_tokens=64)
-        attempts[step] = attempt(service.submit(Raw(prompt, heals=heals), options).result())
+        prompt = request.prefix[-len(prompt) // 2 :]
+    one_line = OptionKeywords(stop="\n", max_tokens=64)
+    return {
+        "bare": _as_a_keystroke(service, Raw(prompt), one_line),
+        "+ healing": _as_a_keystroke(service, Raw(prompt, heals=True), one_line),
+        "+ fitting": fitted,
+        "+ context": _as_a_keystroke(service, shown, {"candidates": 1}),
+        "+ n-grams": _as_a_keystroke(service, request, {"candidates": 1}),
+    }
 
-    done = service.submit(request, read_options({}, SUGGESTION_TOKENS)).result()
-    attempts["geexmlx"] = whole = attempt(done)
-    confident = whole if done.confidence >= CONFIDENCE_FLOOR else replace(whole, text="")
-    return attempts | {f"geexmlx, confidence ≥ {CONFIDENCE_FLOOR}": confident}
+
+def _as_a_keystroke(service: Service, request: Request, options: OptionKeywords) -> Completion:
+    """The prompt is cached first, so that it is not timed."""
+    service.submit(request, read_options({}, max_tokens=0)).result()
+    return service.submit(request, read_options(options, SUGGESTION_TOKENS)).result()
 
 
 def _scores(attempts: list[Attempt]) -> dict[str, Any]:
@@ -126,14 +159,21 @@ def _scores(attempts: list[Attempt]) -> dict[str, Any]:
     return {
         "cursors": len(attempts),
         "exact_line": fmean(map(is_exact, attempts)),
+        "at_line_start": _mean(is_exact(a) for a in attempts if a.hole.is_at_line_start),
+        "within_line": _mean(is_exact(a) for a in attempts if not a.hole.is_at_line_start),
         "edit_similarity": fmean(
             Levenshtein.normalized_similarity(a.first_line, a.hole.truth) for a in attempts
         ),
         "shown": len(shown) / len(attempts),
-        "exact_of_shown": fmean(map(is_exact, shown)) if shown else None,
-        "parses": fmean(sound) if sound else None,
+        "exact_of_shown": _mean(map(is_exact, shown)),
+        "parses": _mean(sound),
         "median_ms": round(1000 * median(attempt.seconds for attempt in attempts)),
     }
+
+
+def _mean(outcomes: Iterable[bool]) -> float | None:
+    listed = list(outcomes)
+    return fmean(listed) if listed else None
 
 
 def parses(text: str, language: Language) -> bool:

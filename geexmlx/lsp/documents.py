@@ -3,10 +3,10 @@
 pygls has a store of its own, but it also ends lines at a form feed or U+2028, which LSP does not.
 """
 
+import itertools
 import re
 from bisect import bisect_left
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -19,7 +19,8 @@ from geexmlx.workspace.privacy import Label
 _LINE_END = re.compile(r"\r\n?|\n")
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 _CLOSED_KEPT = 8
-_CONTEXT_FILES = 16
+_MOST_OTHERS = 64
+_serials = itertools.count()
 
 
 def width(text: str, encoding: str) -> int:
@@ -36,6 +37,8 @@ class EditorDocument:
     """Of the columns in positions."""
     is_open: bool = True
     was_edited: bool = False
+    serial: int = field(default_factory=lambda: next(_serials))
+    """It grows with each document that is opened."""
     _line_starts: list[int] = field(default_factory=lambda: [0], repr=False)
     """As far as they have been looked for."""
 
@@ -52,7 +55,11 @@ class EditorDocument:
         if scheme == "file" and path:
             return path
         whole = path.partition("#")[0]
-        return whole if scheme == "vscode-notebook-cell" and whole[:1] == "/" else Label(whole)
+        return whole if self.is_cell and whole[:1] == "/" else Label(whole)
+
+    @property
+    def is_cell(self) -> bool:
+        return self.uri.startswith("vscode-notebook-cell:")
 
     @property
     def _location(self) -> tuple[str, str]:
@@ -120,7 +127,18 @@ class EditorDocuments:
 
     def others(self, current: EditorDocument) -> list[EditorDocument]:
         """The most recent first."""
-        recent = (
-            document for document in reversed(self._by_uri.values()) if document is not current
-        )
-        return list(islice(recent, _CONTEXT_FILES))
+        recent = (each for each in reversed(self._by_uri.values()) if each is not current)
+        return list(itertools.islice(recent, _MOST_OTHERS))
+
+    def cells_before(self, current: EditorDocument) -> list[EditorDocument]:
+        """Editors open a notebook's cells from the top down."""
+        if not current.is_cell:
+            return []
+        cells = (each for each in self._by_uri.values() if each.is_cell and each.is_open)
+        earlier = [
+            cell
+            for cell in cells
+            if (cell.origin, cell.language_id) == (current.origin, current.language_id)
+            and cell.serial < current.serial
+        ]
+        return sorted(earlier, key=lambda cell: cell.serial)

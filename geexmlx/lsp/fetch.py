@@ -66,6 +66,6 @@ class Fetch:
     def _submit(self, service: Service, priority: Priority, replaces: Handle | None) -> Handle:
         options, query = read_options(self.options, None), self.query
         request = self._documents.suggest(
-            query.prefix, query.suffix, query.language, query.path, query.context
+            query.prefix, query.suffix, query.language, query.path, query.context, query.project
         )
         return service.submit(request, options, priority=priority, replaces=replaces)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
 
 from geexmlx import __version__
 from geexmlx.errors import GeexError
@@ -15,12 +17,12 @@ from geexmlx.lsp.editor_process import watch_editor
 from geexmlx.lsp.exclusions import why_off
 from geexmlx.lsp.model_loader import Connect, ModelLoader, log
 from geexmlx.lsp.protocol import Protocol
+from geexmlx.lsp.queries import query_for, root_of
 from geexmlx.lsp.reporter import Reporter
 from geexmlx.lsp.suggester import Suggester
 from geexmlx.lsp.suggestion_cache import Query
 from geexmlx.service.connect import connect
 from geexmlx.settings.values import Settings, with_values
-from geexmlx.text.textfile import with_lf
 
 STATUS_COMMAND = "geex.status"
 
@@ -44,6 +46,7 @@ class Server(LanguageServer):
         self._handle(lsp.TEXT_DOCUMENT_DID_OPEN, self._open)
         self._handle(lsp.TEXT_DOCUMENT_DID_CHANGE, self._change)
         self._handle(lsp.TEXT_DOCUMENT_DID_CLOSE, self._close)
+        self._handle(lsp.TEXT_DOCUMENT_DID_SAVE, self._save)
         options = lsp.InlineCompletionOptions()  # without any, the capability is not announced
         self._handle(lsp.TEXT_DOCUMENT_INLINE_COMPLETION, self._inline, options)
         self.command(STATUS_COMMAND)(lambda *_: reporter.status(self._loader, self._suggester.last))
@@ -54,6 +57,7 @@ class Server(LanguageServer):
 
     def release(self) -> None:
         self._suggester.stop()
+        self._suggester.forget()
         self._loader.unload(is_leaving=True)
 
     def _initialize(self, params: lsp.InitializeParams) -> None:
@@ -87,8 +91,8 @@ class Server(LanguageServer):
         if settings != self._loader.settings:
             self._suggester.supersede()
             self._suggester.stop()
-            self._suggester.forget()
             self._loader.configure(settings)
+            self._suggester.forget()
 
     def _load_if_enabled(self) -> None:
         if self._loader.settings.enabled:
@@ -98,10 +102,16 @@ class Server(LanguageServer):
         item, encoding = params.text_document, self.workspace.position_encoding
         name = getattr(encoding, "value", encoding) or "utf-16"
         self._documents.add(document := EditorDocument(item.uri, item.language_id, item.text, name))
-        if not why_off(document, self._loader.settings):
+        if not self._why_off(document):
             # The cursor is not known yet. Any place in the first window shares this prefix.
             cursor = 2 * self._loader.settings.prompt_tokens
-            self._suggester.warm(self._query(document, item.text[:cursor], item.text[cursor:]))
+            query = self._query(document, item.text[:cursor], item.text[cursor:])
+            self._suggester.refresh_index(query.project)
+            self._suggester.warm(query)
+
+    def _save(self, params: lsp.DidSaveTextDocumentParams) -> None:
+        if (document := self._documents.use(params.text_document.uri)) is not None:
+            self._suggester.refresh_index(self._query(document, "", "").project)
 
     def _close(self, params: lsp.DidCloseTextDocumentParams) -> None:
         self._documents.close(params.text_document.uri)
@@ -117,11 +127,11 @@ class Server(LanguageServer):
         span = selected.range if selected else lsp.Range(params.position, params.position)
         chosen = selected.text if selected else ""  # complete as if the popup's entry were typed
         invoked = params.context.trigger_kind == lsp.InlineCompletionTriggerKind.Invoked
-        text = await self._suggest(params.text_document.uri, span, chosen, invoked)
-        if text is None:
+        texts = await self._suggest(params.text_document.uri, span, chosen, invoked)
+        if texts is None:
             return None  # unlike an empty list, this leaves the ghost text that is showing
-        item = lsp.InlineCompletionItem(chosen + text, range=span)
-        return lsp.InlineCompletionList([item] if text else [])
+        items = [lsp.InlineCompletionItem(chosen + text, range=span) for text in texts]
+        return lsp.InlineCompletionList(items)
 
     async def _fallback(self, params: lsp.CompletionParams) -> lsp.CompletionList:
         """A popup filters by the word at the cursor, so the item includes that word."""
@@ -130,9 +140,10 @@ class Server(LanguageServer):
         before = document.line_before(cursor) if document else ""
         word = re.split(r"\W", before[-200:])[-1]
         invoked = not context or context.trigger_kind == lsp.CompletionTriggerKind.Invoked
-        text = await self._suggest(uri, lsp.Range(cursor, cursor), "", invoked)
-        if not (document and text):
+        texts = await self._suggest(uri, lsp.Range(cursor, cursor), "", invoked)
+        if not (document and texts):
             return lsp.CompletionList(is_incomplete=True, items=[])
+        text = texts[0]
         cursor = lsp.Position(cursor.line, width(before, document.encoding))
         start = lsp.Position(cursor.line, cursor.character - width(word, document.encoding))
         first, _, more = (word + text).strip().partition("\n")
@@ -146,19 +157,24 @@ class Server(LanguageServer):
         )
         return lsp.CompletionList(is_incomplete=True, items=[item])
 
-    async def _suggest(self, uri: str, span: lsp.Range, chosen: str, invoked: bool) -> str | None:
+    async def _suggest(
+        self, uri: str, span: lsp.Range, chosen: str, invoked: bool
+    ) -> list[str] | None:
         if (document := self._documents.use(uri)) is None:
             return self._suggester.decline("the document is not open")
-        if reason := why_off(document, self._loader.settings):
+        if reason := self._why_off(document):
             return self._suggester.decline(reason)
         prefix = document.text[: document.offset(span.start)] + chosen
         query = self._query(document, prefix, document.text[document.offset(span.end) :])
         return await self._suggester.suggest(query, invoked=invoked)
 
+    def _why_off(self, document: EditorDocument) -> str | None:
+        return why_off(document, self._loader.settings, root_of(document, self._folders()))
+
     def _query(self, document: EditorDocument, prefix: str, suffix: str) -> Query:
-        """Editors turn LF into the file's line end themselves, and would double a CR."""
         settings = self._loader.settings
-        others = self._documents.others(document) if settings.project_context else []
-        context = tuple((o.path, o.text) for o in others if not why_off(o, settings))
-        language = document.language.name if document.language else None
-        return Query(document.path, language, with_lf(prefix), with_lf(suffix), context)
+        return query_for(document, prefix, suffix, self._documents, self._folders(), settings)
+
+    def _folders(self) -> list[Path]:
+        uris = [*self.workspace.folders] or [self.workspace.root_uri or ""]
+        return [Path(path) for uri in uris if (path := to_fs_path(uri))]

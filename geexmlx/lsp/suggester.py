@@ -19,7 +19,9 @@ from geexmlx.lsp.fetch import Fetch
 from geexmlx.lsp.model_loader import ModelLoader, log
 from geexmlx.lsp.suggestion_cache import Query, SuggestionCache
 from geexmlx.service.documents import DocumentReader
+from geexmlx.workspace.privacy import Exclusions
 
+_CYCLED_CANDIDATES = 4
 _SERVER_GRACE_SECONDS = 2  # past the deadline, for a server that has stopped answering
 
 
@@ -27,7 +29,8 @@ class Suggester:
     def __init__(self, loader: ModelLoader) -> None:
         self._loader = loader
         self._cache = SuggestionCache()
-        self._documents = DocumentReader()
+        self._documents = DocumentReader(Exclusions.of(loader.settings))
+        self._shown_unasked: Query | None = None
         self._fetch: Fetch | None = None  # the latest
         self._is_awaited = False  # if not, it is work ahead of any request
         self._waiter: asyncio.Future[None] | None = None
@@ -36,8 +39,14 @@ class Suggester:
         """The last request, for the status command."""
 
     def forget(self) -> None:
+        """What was kept may not suit the settings as they are now."""
         self._cache.clear()
-        self._documents.forget()
+        self._documents.close()
+        self._documents = DocumentReader(Exclusions.of(self._loader.settings))
+
+    def refresh_index(self, project: str | None) -> None:
+        if project:
+            self._documents.project(project).refresh()
 
     def supersede(self) -> None:
         """Ends the request in hand, if any. Work ahead goes on: the edit may be leading to it."""
@@ -51,14 +60,16 @@ class Suggester:
             self._fetch.cancel()
         self._is_awaited = False
 
-    def decline(self, reason: str) -> str:
+    def decline(self, reason: str) -> list[str]:
         """No suggestion, with its reason kept for the status command."""
         self.last = {"text": "", "empty_reason": reason}
-        return ""
+        return []
 
-    async def suggest(self, query: Query, *, invoked: bool) -> str | None:
-        """None if a newer edit or request came first."""
+    async def suggest(self, query: Query, *, invoked: bool) -> list[str] | None:
+        """The best first. None if a newer edit or request came first."""
         self.supersede()
+        if query.project:
+            query = replace(query, revision=self._documents.project(query.project).revision)
         self._waiter = superseded = asyncio.get_running_loop().create_future()
         began, source = time.perf_counter(), "typed through"
         found = self._cache.find(query, finished=invoked)
@@ -69,17 +80,27 @@ class Suggester:
         if superseded.done():
             return None
         if found is None:
-            source, outcome = "model", await self._ask(query, invoked, superseded)
+            options = self._options(invoked=invoked)
+            source, outcome = "model", await self._ask(query, options, invoked, superseded)
             if superseded.done():
                 return None
             if not isinstance(outcome, Completion):
                 return self.decline(str(outcome))
             found = outcome.text, outcome
         text, done = found
+        others = _alternatives(text, done)
+        if invoked and text and not others and query == self._shown_unasked:  # the user is cycling
+            options = self._options(invoked=True) | OptionKeywords(candidates=_CYCLED_CANDIDATES)
+            more = await self._ask(query, options, True, superseded)
+            if superseded.done():
+                return None
+            others = [more.text, *more.alternatives] if isinstance(more, Completion) else []
+        self._shown_unasked = None if invoked else query
         seconds = time.perf_counter() - began
         self.last = {**done.to_json(), "text": text, "source": source, "seconds": seconds}
         self._look_ahead(query, text, done)
-        return text
+        texts = [text, *others] if text and invoked else [text]
+        return list(dict.fromkeys(filter(None, texts)))
 
     def warm(self, query: Query) -> None:
         """Fills the cache for a file, unless a request is in hand."""
@@ -101,7 +122,7 @@ class Suggester:
         return fetch if is_same_place and fetch.options["max_tokens"] else None
 
     async def _ask(
-        self, query: Query, invoked: bool, superseded: asyncio.Future[None]
+        self, query: Query, options: OptionKeywords, invoked: bool, superseded: asyncio.Future[None]
     ) -> Completion | GeexError | str:
         if not self._loader.loaded:
             loading = asyncio.ensure_future(self._loader.model(insist=invoked))
@@ -110,7 +131,7 @@ class Suggester:
             if superseded.done() or not self._loader.loaded:
                 return self._loader.failure or "the model is still loading"
 
-        fetch = self._begin(query, self._options(invoked=invoked), Priority.KEYSTROKE)
+        fetch = self._begin(query, options, Priority.KEYSTROKE)
         self._is_awaited = True
         try:
             await self._finish(fetch, superseded)
@@ -168,6 +189,14 @@ class Suggester:
 
     def _may_work_ahead(self) -> bool:
         return self._loader.settings.prefetch and not on_battery()
+
+
+def _alternatives(text: str, done: Completion) -> list[str]:
+    """Those that agree with what has been typed since. `text` is what is left of `done`'s own."""
+    if not done.text.endswith(text):
+        return []
+    typed = done.text.removesuffix(text)
+    return [other.removeprefix(typed) for other in done.alternatives if other.startswith(typed)]
 
 
 async def _either(

@@ -21,6 +21,9 @@ class Query:
     prefix: str
     suffix: str
     context: tuple[tuple[str, str], ...] = field(compare=False)
+    project: str | None = None
+    revision: int = 0
+    """Of the project's index."""
 
 
 class _Entry:
@@ -50,7 +53,7 @@ class _Entry:
 
 
 def _surroundings(query: Query) -> int:
-    return hash((query.path, query.language, frozenset(query.context)))
+    return hash((query.path, query.language, query.revision, frozenset(query.context)))
 
 
 def _up_to_closers(typed: str, rest: str, closers: str, language_name: str | None) -> str | None:

@@ -6,77 +6,62 @@ no request's parsing holds up another's tokens.
 
 import time
 from collections.abc import Callable, Generator
-from typing import cast
 
 from geexmlx.api.options import Options
 from geexmlx.api.results import Completion, FinishReason, Timings, Usage
-from geexmlx.api.service import Priority
-from geexmlx.backends.protocol import Choice
 from geexmlx.engine.generation import Brief, Generation
-from geexmlx.engine.ticket import Ticket
 from geexmlx.prompts.output.rules import Ending
-from geexmlx.service.generated_text import GeneratedText
-from geexmlx.service.prompt_builder import Task
-from geexmlx.tokenizer import Tokenizer
+from geexmlx.service import ranking
+from geexmlx.service.attempt import Attempt
+from geexmlx.service.candidates import Candidates
+from geexmlx.service.errand import Errand
+from geexmlx.service.prompt_builder import PromptBuilder, Task
 
-_MAX_ESCAPES = 3
-_CANCEL_POLL_SECONDS = 0.01
-
-Tokens = Ticket[list[Choice]]
+_SURE_ENOUGH = 0.75  # above this confidence, other lines seldom win
+_LONGEST_RANKED = 40  # tokens in a first line
+_RESCUE = 3  # ranking seldom raises the confidence by more than this factor
 
 
 class Answering:
-    """The `Control` of a local request."""
-
     def __init__(
         self,
         task: Task,
         options: Options,
-        tokenizer: Tokenizer,
-        ticket: Tokens,
-        try_again: Callable[[Brief, Tokens], Tokens],
+        builder: PromptBuilder,
+        errand: Errand,
+        brief: Brief,
+        generation: Callable[[Brief], Generation],
+        candidates: int,
     ) -> None:
-        self._task, self._options = task, options
-        self._ticket, self._try_again = ticket, try_again
-        self._first = cast(Generation, ticket.job)
-        self._brief = self._first.brief
-        self._text = GeneratedText(task, tokenizer, len(self._first.typed))
-        self._is_cancelled = False
-        self._first_token_at: float | None = None
-
-    def start(self) -> None:
-        self._ticket.start()
-
-    def cancel(self) -> None:
-        if not self._is_cancelled:
-            self._is_cancelled = True
-            self._ticket.cancel()
-
-    abandon = cancel
-
-    def promote(self, priority: Priority) -> None:
-        self._ticket.priority = min(self._ticket.priority, priority)
+        self._task, self._options, self._errand = task, options, errand
+        self._first = self._attempt = Attempt(
+            task, brief, builder.tokenizer, lambda each: errand.ticket(generation(each))
+        )
+        self._first_job = self._first.start().job
+        self._most_candidates = candidates
+        self._candidates = None
+        if task.suggestion and brief.max_tokens:
+            patience = errand.patience
+            self._candidates = Candidates(task, task.suggestion, builder, errand.ticket, patience)
+        self._confidence: float | None = None
+        self._alternatives: tuple[str, ...] = ()
 
     def pieces(self) -> Generator[str, None, Completion]:
         """Yields the text as it becomes certain."""
-        shown, escapes = "", _MAX_ESCAPES * self._task.escapes_loops
-        reason: Ending | None = None
+        shown = ""
         try:
-            while not (reason := reason or self._interruption()):
-                if (choices := self._ticket.read(self._patience())) is None:
-                    continue
-                self._first_token_at = self._first_token_at or time.perf_counter()
-                reason = self._take(choices)
-                if escapes and self._escape_loop():
-                    reason, escapes = None, escapes - 1
-                elif reason:
-                    self._ticket.cancel()  # the reader of the last piece may be slow to return
-                certain = "" if self._options.min_confidence else self._text.output.shown()
+            if self._candidates:
+                self._settle_first_line(self._candidates)
+            attempt = self._attempt
+            while not (reason := attempt.ending or self._interruption()):
+                attempt.read(self._errand.patience())
+                is_held = self._options.min_confidence and self._confidence is None
+                certain = "" if is_held else attempt.text.output.shown()
                 if len(certain) > len(shown):
                     yield certain[len(shown) :]
                     shown = certain
         finally:
-            self._ticket.cancel()
+            self._errand.finish()
 
         completion = self._finish(reason)
         if len(completion.text) > len(shown):
@@ -84,60 +69,54 @@ class Answering:
         return completion
 
     def _interruption(self) -> FinishReason | None:
-        cancel = self._options.cancel
-        if self._is_cancelled or (cancel is not None and cancel.is_set()):
-            return "cancelled"
-        if time.perf_counter() - self._options.asked_at >= self._options.timeout:
-            return "time"
-        return "length" if self._ticket.is_exhausted else None
-
-    def _patience(self) -> float:
-        """How long to wait for tokens before looking for an interruption again."""
-        left = self._options.asked_at + self._options.timeout - time.perf_counter()
-        return max(0, min(left, 60 if self._options.cancel is None else _CANCEL_POLL_SECONDS))
-
-    def _take(self, choices: list[Choice]) -> Ending | None:
-        for choice in choices:
-            if self._brief.max_tokens == 0:  # only the prompt was wanted
-                return "length"
-            if choice.token in self._brief.stop_ids:
-                return "stop"
-            self._text.add(choice)
-            if self._text.output.ending:
-                return self._text.output.ending.reason
-            if self._text.new_tokens >= self._brief.max_tokens:
-                return "length"
+        if reason := self._errand.interruption():
+            return reason
+        if self._confidence is not None and self._confidence < self._options.min_confidence:
+            return "stop"
         return None
 
-    def _escape_loop(self) -> bool:
-        """Goes back to before a loop or an echo, and bans the token that began it."""
-        ending = self._text.output.ending
-        if not ending or not ending.retry:
-            return False
-        if (banned := self._text.roll_back(ending.keep)) is None:
-            return False
-        self._brief = self._brief.retry(self._text.tokens, banned)
-        self._ticket = self._try_again(self._brief, self._ticket)
-        return True
+    def _settle_first_line(self, candidates: Candidates) -> None:
+        """Chooses the attempt to go on with, or gives up once the floor is out of reach."""
+        first, may_rank = self._first, self._most_candidates > 1
+        hopeless = self._options.min_confidence / (_RESCUE if may_rank else 1)
+        while not (first.ending or first.text.has_first_line or self._errand.interruption()):
+            first.read(self._errand.patience())
+            if hopeless and (so_far := ranking.best_case(candidates.line_of(first))) < hopeless:
+                self._confidence = so_far
+                return
+        line = candidates.fitted_line_of(first)
+        self._confidence = ranking.confidence(line)
+        is_unsure = self._confidence < _SURE_ENOUGH and line.tokens <= _LONGEST_RANKED
+        is_wanted = is_unsure or self._options.candidates is not None
+        has_line = first.text.first_line.strip() and first.ending in (None, "stop")
+        if may_rank and is_wanted and has_line and self._errand.has_time_to_spare():
+            (self._attempt, best), *others = candidates.rank(first, self._most_candidates)
+            self._confidence = ranking.confidence(best, [line for _, line in others])
+            self._alternatives = tuple(line.text for _, line in others)
 
     def _finish(self, reason: Ending) -> Completion:
-        text, finish_reason, note = self._text.output.finish(reason)
-        confidence = self._text.confidence()
-        if text and confidence < self._options.min_confidence:
+        written = self._attempt.text
+        text, finish_reason, note = written.output.finish(reason)
+        confidence = written.mean_probability() if self._confidence is None else self._confidence
+        is_given_up = self._attempt.ending is None and reason == "stop"
+        if (text or is_given_up) and confidence < self._options.min_confidence:
             text, note = "", f"its confidence, {confidence:.2f}, is below the floor"
+        elif not text:
+            confidence = 0.0
         calls, ended = self._task.tool_calls(), time.perf_counter()
-        first_token_at = self._first_token_at or ended
+        first_token_at = self._first.first_token_at or ended
         listed = self._options.logprobs
         return Completion(
             text=text,
             finish_reason=finish_reason,
             prompt=self._task.prompt,
-            usage=Usage(len(self._task.ids), self._first.cached_tokens, self._text.new_tokens),
+            usage=Usage(len(self._task.ids), self._first_job.cached_tokens, written.new_tokens),
             confidence=confidence,
             empty_reason=None if text or calls else _why_empty(finish_reason, note),
             tool_calls=calls,
             timings=Timings(first_token_at - self._options.asked_at, ended - first_token_at),
-            logprobs=() if listed is None else self._text.logprobs(listed),
+            alternatives=tuple(each for each in self._alternatives if text and each != text),
+            logprobs=() if listed is None else written.logprobs(listed),
         )
 
 

@@ -3,20 +3,32 @@
 from dataclasses import replace
 
 from geexmlx.api.requests import Suggest, require_text
-from geexmlx.prompts.cursor.snippets import SnippetRanker
+from geexmlx.prompts.context.credentials import blank_credentials
+from geexmlx.prompts.cursor.pipeline import line_end
 from geexmlx.prompts.cursor.surroundings import FITTING_REACH, Cursor
 from geexmlx.prompts.cursor.window import shorten_prefix
 from geexmlx.prompts.language.lookup import language_of_document, require_language
 from geexmlx.text.textfile import with_lf
-from geexmlx.workspace.context import Context, display_name, read_context
-from geexmlx.workspace.privacy import StrPath
+from geexmlx.workspace.context import (
+    Context,
+    display_name,
+    names_within,
+    read_context,
+    require_project,
+)
+from geexmlx.workspace.privacy import Exclusions, StrPath
+from geexmlx.workspace.project import Project
+from geexmlx.workspace.surveyor import Document, Surveyor
+
+PROGRAM_PATIENCE = 2.0
+"""The seconds that a program or a command waits for an index. An editor waits none."""
 
 
 class DocumentReader:
     """Each front end has its own, since it remembers the text of recent files."""
 
-    def __init__(self) -> None:
-        self._ranker = SnippetRanker()
+    def __init__(self, exclusions: Exclusions | None = None, patience: float = 0) -> None:
+        self._surveyor = Surveyor(exclusions or Exclusions(), patience)
 
     def suggest(
         self,
@@ -25,21 +37,26 @@ class DocumentReader:
         language: str | None = None,
         path: StrPath | None = None,
         context: Context | None = None,
+        project: StrPath | None = None,
     ) -> Suggest:
         """Private files are left out here, and a path becomes a name."""
         require_text(prefix=prefix, suffix=suffix, language=language or "")
-        newline = "\r\n" if "\r\n" in prefix[-4000:] + suffix[:4000] else "\n"
+        newline = line_end(prefix, suffix)
         prefix, suffix = with_lf(prefix.removeprefix("\ufeff")), with_lf(suffix)
         found = language_of_document(prefix, language, path)
-        if path is not None:
-            name = display_name(path)
-        else:
-            name = f"untitled{found.files[0] if found else ''}"
-        snippets, size = self._ranker.rank(read_context(context, path), prefix, suffix)
-        return Suggest(prefix, suffix, found.name if found else None, name, newline, snippets, size)
+        root = None if project is None else require_project(project)
+        name = "" if path is None else display_name(path, root)
+        saved_as = () if path is None else tuple(names_within(root, path))
+        others = read_context(context, path, root)
+        document = Document(name, found, prefix, suffix, others, root, saved_as)
+        knowledge = self._surveyor.survey(document)
+        return Suggest(prefix, suffix, found.name if found else None, name, newline, knowledge)
 
-    def forget(self) -> None:
-        self._ranker.forget()
+    def project(self, folder: StrPath) -> Project:
+        return self._surveyor.project(require_project(folder))
+
+    def close(self) -> None:
+        self._surveyor.forget()
 
 
 def cursor_of(request: Suggest) -> Cursor:
@@ -47,9 +64,13 @@ def cursor_of(request: Suggest) -> Cursor:
     return Cursor(request.prefix, request.suffix, language)
 
 
-def shortened(request: Suggest, prompt_tokens: int) -> Suggest:
-    """Without the text that neither a prompt of that size nor the fitting can reach."""
+def trimmed(request: Suggest, prompt_tokens: int) -> Suggest:
+    """Without credentials, or the text that neither a prompt of that size nor fitting can reach.
+
+    A client does this before it sends a request, and a second time changes nothing.
+    """
     prefix, gap = shorten_prefix(request.prefix, prompt_tokens, FITTING_REACH)
     # One character more shows that the text goes on.
     suffix = request.suffix[: max(prompt_tokens, FITTING_REACH) + 1]
+    prefix, suffix = blank_credentials(prefix, suffix)
     return replace(request, prefix=prefix, suffix=suffix, gap=request.gap + gap)

@@ -29,6 +29,11 @@ class GeneratedText:
     def _restart(self) -> None:
         self.output = self._task.new_output()
         self.new_tokens = 0
+        self.end_choice: Choice | None = None
+        """The model's end token, if it wrote one."""
+        self.first_line = ""
+        """As the model wrote it, with any blank lines before it and its own line end."""
+        self._first_line_tokens = 0
         self._entries: list[_Entry] = []
         self._spelled = 0
         self._text = TextStream(
@@ -40,13 +45,28 @@ class GeneratedText:
         self._spelled += len(self._tokenizer.spell(choice.token))
         is_new = not was_healing or self._spelled > self._typed_bytes
         start = len(self.output.text)
-        self.output.add(self._task.spellings.get(choice.token) or self._text.add(choice.token))
+        piece = self._task.spellings.get(choice.token) or self._text.add(choice.token)
+        self.output.add(piece)
+        if not self.has_first_line:
+            self.first_line += piece
+            self._first_line_tokens += 1
         self._entries.append(_Entry(choice, is_new, start, len(self.output.text)))
         self.new_tokens += is_new
 
     @property
     def tokens(self) -> list[int]:
         return [entry.choice.token for entry in self._entries]
+
+    @property
+    def has_first_line(self) -> bool:
+        return "\n" in self.first_line.lstrip()
+
+    def first_line_choices(self) -> list[Choice]:
+        """With those that healed the prompt, and the one that ended the line."""
+        choices = [entry.choice for entry in self._entries[: self._first_line_tokens]]
+        if self.end_choice and not self.has_first_line:
+            choices.append(self.end_choice)
+        return choices
 
     def roll_back(self, offset: int) -> int | None:
         """Returns to before the token that began the text at `offset`, and gives that token.
@@ -93,6 +113,6 @@ class GeneratedText:
             for choice in self._kept()
         )
 
-    def confidence(self) -> float:
+    def mean_probability(self) -> float:
         logprobs = [choice.logprob for choice in self._kept()]
         return math.exp(min(0.0, sum(logprobs) / len(logprobs))) if logprobs else 0.0

@@ -28,8 +28,11 @@ from geexmlx.engine.steering import Guide, Penalties
 from geexmlx.errors import RequestError
 from geexmlx.library.install import obtain
 from geexmlx.library.locations import locate
-from geexmlx.service.answering import Answering, Tokens
-from geexmlx.service.prompt_builder import PromptBuilder
+from geexmlx.service.answering import Answering
+from geexmlx.service.candidates import RUNNERS_UP
+from geexmlx.service.corpus import CorpusBuilder
+from geexmlx.service.errand import Errand
+from geexmlx.service.prompt_builder import PromptBuilder, Task
 from geexmlx.settings.home import prompts_folder
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
@@ -37,6 +40,9 @@ from geexmlx.store.tensors import Floats
 
 if TYPE_CHECKING:
     from geexmlx.service.json_grammar import JsonGrammars
+
+_CANDIDATES = 4
+_QUICK_CPU_BYTES = 1_200_000_000  # of weights read for a token
 
 OpenBackend = Callable[[ModelFolder, Device | None, Resources], tuple[Backend, Plan]]
 
@@ -72,6 +78,8 @@ class LocalService:
             held.callback(self._builder.forget)
             self.tokenizer = self._builder.tokenizer
             self._healer = Healer(self.tokenizer, self.folder.config.vocab_size)
+            self._corpus = CorpusBuilder(self.tokenizer, self.folder.config.vocab_size)
+            held.callback(self._corpus.forget)
             self._drafter = Drafter() if settings.drafting else None
             disk = None
             if settings.disk_cache and backend.limits.is_causal:
@@ -116,10 +124,12 @@ class LocalService:
         if options.json_schema is not None and (task.heals or task.escapes_loops):
             raise RequestError("json_schema is for chat and raw prompts. Leave it out.")
         priority = usual_priority(request, options) if priority is None else priority
-        generation = self._generation(self._brief(task.ids, options, heals=task.heals))
-        ticket = self.scheduler.ticket(generation, priority, client)
-        answering = Answering(task, options, self.tokenizer, ticket, self._try_again)
-        return Handle(answering.pieces(), answering)
+        errand = Errand(self.scheduler, options, priority, client)
+        brief, candidates = self._brief_for(task, options), self._candidates(options)
+        answering = Answering(
+            task, options, self._builder, errand, brief, self._generation, candidates
+        )
+        return Handle(answering.pieces(), errand)
 
     def tokenize(self, text: str, *, has_markers: bool = False) -> list[int]:
         return self._builder.tokenize(text, has_markers=has_markers)
@@ -162,7 +172,24 @@ class LocalService:
         finally:
             ticket.cancel()
 
-    def _brief(self, ids: list[int], options: Options, *, heals: bool = False) -> Brief:
+    def _brief_for(self, task: Task, options: Options) -> Brief:
+        retyped = self._healer.tokens_to_redo(task.ids) if task.heals else 0
+        brief = replace(self._brief(task.ids, options), retyped=retyped)
+        if (request := task.suggestion) is None or brief.max_tokens == 0:
+            return brief
+        guides = brief.guides
+        if request.knowledge.related is not None:
+            guides += (self._corpus.ngrams(request, brief.typed_bytes(self.tokenizer)),)
+        return replace(brief, guides=guides, alternatives=max(brief.alternatives, RUNNERS_UP))
+
+    def _candidates(self, options: Options) -> int:
+        """Left to itself, it tries several only where a step is quick and the choice is greedy."""
+        is_quick = self.plan.backend in ("metal", "cuda") or (
+            self.plan.backend == "cpu" and self.folder.bytes_a_token < _QUICK_CPU_BYTES
+        )
+        return options.candidates or (_CANDIDATES if is_quick and not options.temperature else 1)
+
+    def _brief(self, ids: list[int], options: Options) -> Brief:
         return Brief(
             ids,
             Sampling(
@@ -170,7 +197,6 @@ class LocalService:
             ),
             int(min(options.max_tokens, self.plan.context - len(ids))),
             self.folder.traits.stop_ids,
-            heals,
             alternatives=options.logprobs or 0,
             guides=self._penalties(ids, options),
             grammar=None
@@ -200,8 +226,3 @@ class LocalService:
 
     def _generation(self, brief: Brief) -> Generation:
         return Generation(brief, self._healer, self._drafter)
-
-    def _try_again(self, brief: Brief, earlier: Tokens) -> Tokens:
-        earlier.cancel()
-        generation = self._generation(brief)
-        return self.scheduler.ticket(generation, earlier.priority, earlier.client, earlier.arrival)

@@ -8,7 +8,7 @@ from geexmlx.convert.families.recognise import recognise_family
 from geexmlx.library import install, locations
 from geexmlx.prompts.cursor.formats import document_prompt
 from geexmlx.prompts.cursor.infill import INFILL_CONTROLS
-from geexmlx.service.documents import cursor_of
+from geexmlx.service.documents import cursor_of, trimmed
 from geexmlx.service.prompt_builder import PromptBuilder, prompt_budget
 from geexmlx.settings.values import Settings
 from geexmlx.store.config import DEFAULT_CONTEXT
@@ -31,10 +31,11 @@ def preview_prompt(request: Suggest, settings: Settings, options: Options) -> st
     budget = prompt_budget(
         settings.prompt_tokens, settings.context_length or DEFAULT_CONTEXT, options.max_tokens
     )
-    if len(request.prefix) > budget or request.snippets:
+    if len(request.prefix) > budget or request.knowledge.files:
         log.info(
             "%s is not converted yet, so where the prompt is cut is an estimate.", location.name
         )
+    request = trimmed(request, settings.prompt_tokens)
     infill = FAMILIES[family].infill if family else None
     controls = INFILL_CONTROLS[infill] if infill else ()
     return "".join(

@@ -25,7 +25,7 @@ from geexmlx.prompts.output.rules import Output, StopStrings
 from geexmlx.prompts.parts import Control, Parts
 from geexmlx.prompts.write.program import Program
 from geexmlx.prompts.write.repairing import repair_prompt
-from geexmlx.service.documents import cursor_of
+from geexmlx.service.documents import cursor_of, trimmed
 from geexmlx.store.files import read_json
 from geexmlx.store.folder import ModelFolder
 from geexmlx.text.textfile import read_text
@@ -50,6 +50,8 @@ class Task:
     tool_calls: Callable[[], tuple[ToolCall, ...]] = tuple
     json_schema: Mapping[str, Any] | None = None
     """In place of the options' own."""
+    suggestion: Suggest | None = None
+    """The request, if it is for one."""
 
 
 def prompt_budget(prompt_tokens: int, context_length: int, max_tokens: float) -> int:
@@ -92,10 +94,20 @@ class PromptBuilder:
             ids += [self._controls[part]] if is_control else self.tokenizer.encode(part)
         return ids
 
+    def continued(self, task: Task, text: str) -> list[int] | None:
+        """The tokens of a left-to-right prompt with `text` after it. None if they do not fit."""
+        if self._folder.traits.suffix_ids:
+            return None
+        try:
+            return self.encode([task.prompt + text])
+        except ContextError:
+            return None
+
     def forget(self) -> None:
         self._count.cache_clear()
 
     def _suggestion(self, request: Suggest, options: Options) -> Task:
+        request = trimmed(request, self._prompt_tokens)
         cursor, is_infill = cursor_of(request), self.has_infill
         budget = prompt_budget(self._prompt_tokens, self.context_length, options.max_tokens)
         parts = document_prompt(request, cursor, self._controls, budget, self._count)
@@ -105,7 +117,8 @@ class PromptBuilder:
             return suggestion_output(cursor, prompt, newline, options.stop, saw_suffix=is_infill)
 
         # Infill models are trained on text that is cut at any character, so they need no healing.
-        return Task(prompt, self.encode(parts), new_output, heals=not is_infill, escapes_loops=True)
+        ids = self.encode(parts)
+        return Task(prompt, ids, new_output, not is_infill, escapes_loops=True, suggestion=request)
 
     def _program(self, typed: Write, options: Options) -> Task:
         self._refuse_if_huge([typed.text])

@@ -14,7 +14,7 @@ from geexmlx.api.results import Completion, Timings, Usage
 from geexmlx.api.service import Handle, ModelInfo, Priority
 from geexmlx.errors import GeexError
 from geexmlx.service.connections import Connections, Exchange
-from geexmlx.service.documents import shortened
+from geexmlx.service.documents import trimmed
 
 _CHECK_SECONDS = 2
 _CANCEL_SECONDS = 1  # for the server to end a cancelled request, before we hang up on it
@@ -101,7 +101,7 @@ class RemoteService:
 
     def _body(self, request: Request, options: Options) -> dict[str, Any]:
         if isinstance(request, Suggest):
-            request = shortened(request, self._info.prompt_tokens)
+            request = trimmed(request, self._info.prompt_tokens)
         return {"request": request_to_json(request), **options.to_json()}
 
 

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "codegeex2-6b"
 DEFAULT_PROMPT_TOKENS = 2048
+DEFAULT_FLOOR = 0.4
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Settings:
     enabled: bool = True
     max_tokens: int = 128
     timeout: float = 5.0
-    min_confidence: float = 0.0
+    min_confidence: float = DEFAULT_FLOOR
     prefetch: bool = True
     project_context: bool = True
     idle_minutes: float = 30.0

@@ -1,10 +1,12 @@
-"""The part of a long file that the model sees: its imports, and the text nearest the cursor.
+"""The part of a long file that the model sees: its imports, the headers of the definitions that the
+cursor is in, and the text nearest the cursor.
 
 Whatever moves the start of the prompt throws the cache away. So the window starts only at fixed
 places in the file, far apart, and stays where it is while the user types.
 """
 
 import re
+from collections import deque
 from collections.abc import Callable
 
 Count = Callable[[str], int]
@@ -15,14 +17,39 @@ _IMPORT = re.compile(
     r"|extern crate\b|(?:const|let|var|local) .*\brequire\b)(?:[^\n({]*[({][^)}]{0,1000}[)}])?.*\n",
     re.MULTILINE,
 )
+_CODE_LINE = re.compile(r"^([ \t]*)(\S)", re.MULTILINE)
 _HEAD_REACH = 8000
 _MAX_CHARACTERS_A_TOKEN = 8
+
+
+def import_statements(prefix: str) -> tuple[str, ...]:
+    """The finished ones near the file's start."""
+    found = _IMPORT.findall(prefix, 0, _HEAD_REACH)
+    return tuple(each for each in found if not each.rstrip().endswith(("(", "{")))
+
+
+def enclosing_headers(prefix: str, start: int, floor: int = 0) -> list[str]:
+    """The lines that open the blocks in which the line at `start` lies, the outermost first."""
+    headers: list[str] = []
+    first = _CODE_LINE.search(prefix, start, start + _HEAD_REACH)
+    depth = len(first[1]) if first else 0
+    if first and first[2] in ")}]":  # it is the end of a block that began above
+        depth += 1
+    while depth:
+        shallower = re.compile(
+            rf"^([ \t]{{0,{depth - 1}}})[^\W\d].{{0,200}}[:{{(\[,]$", re.MULTILINE
+        )
+        if not (found := deque(shallower.finditer(prefix, floor, start), maxlen=1)):
+            break
+        headers.insert(0, f"{found[0][0]}\n")
+        start, depth = found[0].start(), len(found[0][1])
+    return headers
 
 
 def file_head(prefix: str, budget: int, count: Count) -> str:
     """As many of the file's import statements as fit."""
     head = ""
-    for statement in _IMPORT.findall(prefix, 0, _HEAD_REACH):
+    for statement in import_statements(prefix):
         if (budget := budget - count(statement)) < 0:
             break
         head += statement
@@ -44,9 +71,13 @@ def fit_prefix(prefix: str, budget: int, count: Count, gap: int = 0) -> str:
     if may_fit and _window_start(prefix, gap, budget, count) == 0:
         return prefix
     head = file_head(prefix, budget // 8, count)
-    start = _window_start(prefix, gap, budget - (count(head) + 2 if head else 0), count, budget)
+    room = budget - (count(head) + 2 if head else 0) - budget // 16
+    start = _window_start(prefix, gap, room, count, budget)
     head = file_head(prefix[: min(start, _HEAD_REACH)], budget // 8, count)
-    return head + "\n" * bool(head) + prefix[start:]
+    headers = enclosing_headers(prefix, start, _HEAD_REACH if gap else 0)
+    while count("".join(headers)) > budget // 16:
+        headers.pop()
+    return (f"{head}\n" if head else "") + "".join(headers) + prefix[start:]
 
 
 def _window_start(prefix: str, gap: int, budget: int, count: Count, scale: int = 0) -> int:

@@ -82,7 +82,11 @@ def test_avx512_and_avx_vnni_on_simde(tmp_path):
         "-DGEEX_NO_UNROLL",
         "-DGEEX_EMULATE_AVX512",
     ]
-    assert check_kernels(tmp_path, "cc", [*flags, f"-I{CHECKS}"]) == ["avx512", "avxvnni", "avx512bw"]
+    assert check_kernels(tmp_path, "cc", [*flags, f"-I{CHECKS}"]) == [
+        "avx512",
+        "avxvnni",
+        "avx512bw",
+    ]
 
 
 @pytest.mark.slow

@@ -27,7 +27,7 @@ def test_the_reported_prompt_gives_java_and_nothing_else(trained):
 
 def test_healing_finishes_a_word_that_the_bare_model_cannot(base_model):
     prefix = "import os\n\npath = os.path.join(a, b)\nif os.path.exis"
-    assert base_model.complete(prefix, language="python").text == "ts(path):"
+    assert base_model.complete(prefix, language="python").text.split("\n")[0] == "ts(path):"
     assert base_model.complete("def square(x):\n    retu", language="python").text.startswith(
         "rn x"
     )
@@ -38,7 +38,7 @@ def test_json_at_a_cursor(trained, tmp_path):
     flags = ("--file", tmp_path / "a.py", "--line", 2, "--column", 13, "--json", "--backend", "cpu")
     done = json.loads(geex("complete", "-m", trained("smollm2-360m"), *flags).stdout)
     assert (done["text"], done["finish_reason"]) == ("names", "stop")
-    assert done["prompt"] == "# language: Python\nnames = ['a', 'b']\nfor name in "
+    assert done["prompt"] == "# language: Python\n# Path: a.py\nnames = ['a', 'b']\nfor name in "
     assert set(done["usage"]) == {"prompt_tokens", "cached_tokens", "completion_tokens"}
 
 
@@ -51,7 +51,7 @@ def test_files_and_prompts_as_people_save_them(tmp_path, home, encoding):
     at_cursor = geex(
         "complete", "--file", path, "--line", 3, "--column", 8, "--show-prompt", LC_ALL="C"
     )
-    assert at_cursor.stdout == f"# language: Python\n{SOURCE[:-3]}"
+    assert at_cursor.stdout == f"# language: Python\n# Path: {path.name}\n{SOURCE[:-3]}"
     piped = geex("complete", "-", "-l", "py", "--show-prompt", input=data, LC_ALL="C")
     assert piped.stdout == f"# language: Python\n{SOURCE}"
     assert not home.exists()

@@ -46,7 +46,10 @@ def test_penalties_and_biases_follow_their_definitions(model):
 
 def test_a_boost_is_mixed_into_the_probabilities(model):
     class Booster:
-        def nudges(self, written):
+        def guess(self, written):
+            return None
+
+        def nudges(self, written, allowed):
             return {400 + len(written): Nudge(bias=1, boost=0.5), 7: Nudge(boost=0.25)}
 
     ids, service = model.tokenizer.encode(PROMPT), model._service

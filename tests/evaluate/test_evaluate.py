@@ -36,9 +36,11 @@ def test_a_model_that_knows_the_file_scores_full_marks(scripted, tmp_path):
     right, wrong = (
         {
             row["pipeline"]: row
-            for row in cursors.evaluate_holes(scripted(script)._service, holes, silent)
+            for row in cursors.evaluate_holes(
+                scripted(script)._service, tmp_path, holes, silent, in_steps=True
+            )
         }
-        for script in (says("# language: Python\n", text), says("never", ""))
+        for script in (says("# Path: a.py\n", text), says("never", ""))
     )
     assert [
         right["geexmlx"][key] for key in ("cursors", "exact_line", "edit_similarity", "parses")
@@ -51,7 +53,14 @@ def test_eval_on_a_folder_prints_each_step(converted, tmp_path):
     rows = json.loads(
         geex("eval", tmp_path, "-m", converted("llama"), "--backend", "cpu", "--json").stdout
     )
-    assert [row["pipeline"] for row in rows[:3]] == ["bare", "+ healing", "geexmlx"]
+    assert [row["pipeline"] for row in rows[:6]] == [
+        "bare",
+        "+ healing",
+        "+ fitting",
+        "+ context",
+        "+ n-grams",
+        "geexmlx",
+    ]
     assert {(row["language"], row["cursors"]) for row in rows} == {("JavaScript", 2)}
 
 

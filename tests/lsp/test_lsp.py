@@ -1,11 +1,7 @@
 """`geex lsp` in a process of its own, on the scripted backend unless weights are the point."""
 
-import json
 import re
-import sys
 import time
-from contextlib import ExitStack
-from pathlib import Path
 
 import psutil
 import pytest
@@ -14,7 +10,7 @@ from hypothesis import strategies as st
 from lsprotocol import types
 from support import checkpoints
 from support.commands import GEEX, serving
-from support.lsp_client import INLINE, Client
+from support.lsp_client import Client
 
 from geexmlx.lsp.documents import EditorDocument
 
@@ -62,29 +58,6 @@ def command(trained):
 
 
 @pytest.fixture
-def bridge(converted, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
-    clients = []
-
-    def start(
-        after="for name in names:\n",
-        says="    print(name)\n    total += len(name)\nprint(total)\n",
-        capabilities=INLINE,
-        **more,
-    ):
-        script = json.dumps({"after": after, "continuations": [says], **more})
-        command = [sys.executable, "-m", "support.scripted_bridge", converted("llama"), script]
-        clients.append(running.enter_context(Client(command, capabilities)))
-        return clients[-1]
-
-    with ExitStack() as running:
-        yield start
-    for client in clients:
-        client.replies.pop(None, None)  # the errors for messages that had no readable id
-        assert not client.garbage and all(len(each) == 1 for each in client.replies.values())
-
-
-@pytest.fixture
 def client(bridge):
     return bridge()
 
@@ -98,7 +71,7 @@ def test_a_suggestion_is_typed_through_and_the_next_is_fetched_ahead(client):
     assert client.suggestion(URI, 2, 7) == "nt(name)"
     status = client.status()
     assert (status["backend"], status["last_request"]["source"]) == ("cpu", "model")
-    assert status["last_request"]["prompt"] == f"# language: Python\n{LOOP}"
+    assert status["last_request"]["prompt"] == f"# language: Python\n# Path: a.py\n{LOOP}"
     assert [value["value"]["kind"] for value in client.sent("$/progress")] == ["begin", "end"]
 
     client.type(URI, 2, 7, "nt(")

@@ -1,11 +1,14 @@
 """What goes into a prompt, and how seldom its start moves."""
 
 import os
+import re
 from itertools import pairwise
 
 import pytest
+from support.projects import write_files
 from support.scripted import says
 
+from geexmlx.engine.prefix_cache import shared_length
 from geexmlx.prompts.cursor import surroundings
 from geexmlx.prompts.language import lexer
 
@@ -52,19 +55,78 @@ def test_work_does_not_grow_with_the_file(model, monkeypatch):
     assert sum(seen) < 40_000
 
 
+def recomputed(model, prompts):
+    """The tokens of each prompt that the one before it lacks."""
+    tokens = map(model.tokenizer.encode, prompts)
+    return [len(b) - shared_length(a, b, len(b)) for a, b in pairwise(tokens)]
+
+
 def test_the_start_of_the_prompt_moves_rarely(model):
     text, others = HEAD + functions(400), {"util.py": functions(200, "tool") + "def value(): ...\n"}
     prompts = [prompt(model, text[:end], context=others) for end in range(9_000, 13_000, 7)]
-    moves = sum(not later.startswith(earlier) for earlier, later in pairwise(prompts))
-    assert 1 <= moves <= 6
+    assert 1 <= sum(cost > 300 for cost in recomputed(model, prompts)) <= 6
 
 
-def test_moving_the_cursor_within_the_first_window_keeps_the_other_files_as_they_are(model):
-    text = "".join(f"total_{n} = tool_{n * 7}(n)\n" for n in range(60))
-    others = {"util.py": functions(500, "tool")}
-    ends = text.index("total_3 "), text.index("tool_140") + 6
-    prompts = [prompt(model, text[:end], suffix=text[end:], context=others) for end in ends]
-    assert "# Path: util.py" in prompts[0] and prompts[1].startswith(prompts[0])
+def test_typing_a_short_file_never_reads_the_other_files_again(model):
+    others = {"shapes.py": functions(5, "area"), "units.py": functions(5, "convert")}
+    text = "import os\nfrom shapes import area_1\nimport units\n\nx = area_1(units.convert_2(3))\n"
+    ends = [found.end() for found in re.finditer(r"\w+|\S", text)]
+    prompts = [prompt(model, text[:end], path="app.py", context=others) for end in ends]
+    assert "# Path: units.py" in prompts[0] and max(recomputed(model, prompts)) < 100
+
+
+def test_a_new_import_adds_to_what_the_earlier_ones_brought(model):
+    others = {"a.py": functions(300, "first"), "b.py": functions(300, "second")}
+    one = "from b import second_7\n"
+    before, after = (
+        prompt(model, x, context=others) for x in (one, one + "from a import first_9\n")
+    )
+    assert after.startswith(before.removesuffix(one)) and "# def first_9(value):" in after
+
+
+def test_deep_in_a_class_the_prompt_has_the_files_name_and_the_headers(model):
+    body = "".join(f"        self.total += step_{n}\n" for n in range(400))
+    text = f"{HEAD}class Other:\n    pass\n\nclass Ledger(Base):\n    def settle(self):\n{body}"
+    seen = prompt(model, text + "        ", path="books/ledger.py")
+    assert seen.startswith(
+        f"# language: Python\n# Path: books/ledger.py\n{HEAD}class Ledger(Base):\n"
+    )
+    assert "    def settle(self):\n        self.total" in seen and "Other" not in seen
+
+
+@pytest.mark.parametrize(
+    ("prefix", "suffix", "remark"),
+    [
+        ("import net\n\nif net.should_bypass(", ")", "# def should_bypass(url, no_proxy):"),
+        ("from .errors import ", "", "# Timeout, TooManyRedirects\nfrom"),
+        ("import errors\nraise errors.", "", "# Timeout, TooManyRedirects\nraise"),
+        ("x = later(", ")\n" + "y = 1\n" * 50 + "def later(when): ...\n", "# def later(when):"),
+    ],
+)
+def test_a_closed_file_tells_what_is_being_called_or_imported(
+    model, tmp_path, prefix, suffix, remark
+):
+    files = {
+        "pkg/net.py": functions(200) + "def should_bypass(url, no_proxy):\n" + "    step()\n" * 30,
+        "pkg/errors.py": "class Timeout(Error): ...\nclass TooManyRedirects(Error): ...\n",
+    }
+    root = write_files(tmp_path / "project", files)
+    assert remark in prompt(model, prefix, suffix=suffix, path="pkg/app.py", project=root)
+
+
+@pytest.mark.parametrize("is_below", [False, True])
+def test_similar_code_is_shown_near_the_cursor_and_stays_while_a_line_is_typed(model, is_below):
+    opening = "def load(path):\n    handle = acquire(path)\n    rows = handle.fetch_rows()\n"
+    elsewhere = f"{functions(200)}{opening}    release(handle)\n    return rows\n\n{functions(9)}"
+    where = {"suffix": f"\n{elsewhere}"} if is_below else {"context": {"db.py": elsewhere}}
+    text = "x = 1\n" * 30 + opening.replace("load", "reload") + "    "
+    first, later = (prompt(model, text + typed, **where) for typed in ("", "rel"))
+    assert "#     release(handle)" in first[-300:] and later == first + "rel"
+
+
+def test_the_documents_own_credentials_never_reach_the_model(model):
+    seen = prompt(model, 'API_KEY = "LEAK-0123456789"\nx = ')
+    assert seen.endswith('API_KEY = ""\nx = ')
 
 
 def test_the_relevant_piece_is_chosen_and_commented(model):
@@ -117,6 +179,9 @@ def test_markers_in_a_document_stay_text(scripted):
 
 
 def test_the_language_comes_from_the_path_or_the_shebang(model):
-    assert model.complete("x", path="A.java", timeout=0).prompt == "// language: Java\nx"
+    assert (
+        model.complete("x", path="A.java", timeout=0).prompt
+        == "// language: Java\n// Path: A.java\nx"
+    )
     assert model.complete("#!/bin/bash\n", timeout=0).prompt == "# language: Shell\n#!/bin/bash\n"
     assert prompt(model, "# language: Python\nx") == "# language: Python\nx"

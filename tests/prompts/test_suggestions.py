@@ -120,14 +120,6 @@ def test_a_fault_elsewhere_does_not_silence_suggestions(scripted):
     assert suggest(scripted, "def (:\n\nx = le‸\n", "python", "n(y)" + MORE).text == "n(y)"
 
 
-def test_confidence_and_its_floor(scripted):
-    assert suggest(scripted, "x = le‸", "python", "n(y)" + MORE).confidence == pytest.approx(
-        0.905, abs=1e-3
-    )
-    silent = suggest(scripted, "x = le‸", "python", "n(y)" + MORE, min_confidence=0.95)
-    assert silent.text == "" and "confidence" in silent.empty_reason
-
-
 def test_stop_strings_span_tokens_and_are_never_shown(scripted):
     stream = scripted(says("abc", " the width of the text")).stream(
         "abc", raw=True, stop=["zz", "th of t"]

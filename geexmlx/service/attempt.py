@@ -1,0 +1,86 @@
+"""One try at a request: its place with the scheduler, its text, and its way out of loops."""
+
+import time
+from collections.abc import Callable
+
+from geexmlx.backends.protocol import Choice
+from geexmlx.engine.generation import Brief
+from geexmlx.engine.ticket import Ticket
+from geexmlx.prompts.output.rules import Ending
+from geexmlx.service.generated_text import GeneratedText
+from geexmlx.service.prompt_builder import Task
+from geexmlx.tokenizer import Tokenizer
+
+_MAX_ESCAPES = 3
+
+Tokens = Ticket[list[Choice]]
+
+
+class Attempt:
+    def __init__(
+        self, task: Task, brief: Brief, tokenizer: Tokenizer, run: Callable[[Brief], Tokens]
+    ) -> None:
+        self.brief = brief
+        self.text = GeneratedText(task, tokenizer, brief.typed_bytes(tokenizer))
+        self.ending: Ending | None = None
+        self.first_token_at: float | None = None
+        self._task, self._tokenizer, self._run = task, tokenizer, run
+        self._ticket: Tokens | None = None
+        self._escapes = _MAX_ESCAPES if task.escapes_loops else 0
+
+    def start(self) -> Tokens:
+        """Also after a `pause`."""
+        if self._ticket is None:
+            self._ticket = self._run(self.brief.going_on_from(self.text.tokens))
+        return self._ticket
+
+    def pause(self) -> None:
+        if self._ticket:
+            self._ticket.cancel()
+        self._ticket = None
+
+    def read(self, timeout: float) -> None:
+        """Takes the tokens of one step, if they come in time."""
+        ticket = self.start()
+        if (choices := ticket.read(timeout)) is None:
+            if ticket.is_exhausted and not ticket.is_cancelled:
+                self.ending = "length"
+            return
+        self.first_token_at = self.first_token_at or time.perf_counter()
+        self._take(choices)
+        if self._escapes and self._escape_loop():
+            self.ending, self._escapes = None, self._escapes - 1
+            self.pause()
+        elif self.ending:
+            self.pause()  # the reader of the last piece may be slow to return
+
+    def branch(self, choices: list[Choice]) -> "Attempt":
+        """Another try, which begins with these tokens."""
+        other = Attempt(self._task, self.brief, self._tokenizer, self._run)
+        other._take(choices)
+        return other
+
+    def _take(self, choices: list[Choice]) -> None:
+        for choice in choices:
+            self.ending = self.ending or self._take_one(choice)
+
+    def _take_one(self, choice: Choice) -> Ending | None:
+        if self.brief.max_tokens == 0:  # only the prompt was wanted
+            return "length"
+        if choice.token in self.brief.stop_ids:
+            self.text.end_choice = choice
+            return "stop"
+        self.text.add(choice)
+        if self.text.output.ending:
+            return self.text.output.ending.reason
+        return "length" if self.text.new_tokens >= self.brief.max_tokens else None
+
+    def _escape_loop(self) -> bool:
+        """Goes back to before a loop or an echo, and bans the token that began it."""
+        ending = self.text.output.ending
+        if not ending or not ending.retry:
+            return False
+        if (banned := self.text.roll_back(ending.keep)) is None:
+            return False
+        self.brief = self.brief.banning(banned, after=len(self.text.tokens))
+        return True

@@ -1,0 +1,59 @@
+"""Tokenises the code that a request carries, for its n-grams."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from geexmlx.api.requests import Suggest
+from geexmlx.engine.ngrams import BLANK, Ints, NGrams
+from geexmlx.prompts.context.pieces import split_pieces
+from geexmlx.tokenizer import Tokenizer
+
+_REACH = 6144  # characters on each side of the cursor; the request's own pieces cover the rest
+_STEP = 2048
+_MOST_CHARACTERS = 80_000
+
+
+class CorpusBuilder:
+    def __init__(self, tokenizer: Tokenizer, vocab_size: int) -> None:
+        self._tokenizer, self._vocab_size = tokenizer, vocab_size
+        # Nearly all of the pieces come again at the next keystroke.
+        self._encode = lru_cache(maxsize=1024)(
+            lambda text: np.array(tokenizer.encode(text), np.int32)
+        )
+
+    def forget(self) -> None:
+        self._encode.cache_clear()
+
+    def ngrams(self, request: Suggest, retyped: int) -> NGrams:
+        """The model will write the last `retyped` bytes before the cursor again."""
+        start = max(0, (len(request.prefix) + request.gap - _REACH) // _STEP * _STEP - request.gap)
+        spelling = request.prefix[start:].encode(errors="replace")
+        above = spelling[: max(0, len(spelling) - retyped)].decode(errors="ignore")
+        below = request.suffix[:_REACH]
+        elsewhere, room = [], _MOST_CHARACTERS
+        for snippet in request.knowledge.related or ():
+            is_near = snippet.file == request.name and any(
+                snippet.text.strip()[:200] in text for text in (above, below)
+            )
+            if not is_near and (room := room - len(snippet.text)) >= 0:
+                elsewhere.append(self._tokens(snippet.text))
+        earlier, newline, line = above.rpartition("\n")
+        # A line's indentation may share a token with the line ends before it.
+        blank = earlier[len(earlier.rstrip()) :]
+        last = self._encode(blank + newline + line[-1000:])
+        above_tokens = np.concatenate([self._tokens(earlier.rstrip()), last])
+        return NGrams(self._keys, above_tokens, self._tokens(below), elsewhere)
+
+    def _tokens(self, text: str) -> Ints:
+        """A piece's last line end goes to the next, with whose indentation it may share a token."""
+        return np.concatenate([self._encode(f"\n{piece[:-1]}") for piece in split_pieces(text)])
+
+    @cached_property
+    def _keys(self) -> Ints:
+        """Code matches however it is indented. The last entry is for the gaps between texts."""
+        keys = {b"": BLANK}
+        spellings = (self._tokenizer.spell(token).strip() for token in range(self._vocab_size))
+        return np.array(
+            [*(keys.setdefault(each, len(keys) + 1) for each in spellings), 0], np.int32
+        )

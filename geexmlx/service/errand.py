@@ -1,0 +1,76 @@
+"""All the jobs that one request gives the scheduler. They are steered together."""
+
+import time
+from typing import Any
+
+from geexmlx.api.options import Options
+from geexmlx.api.results import FinishReason
+from geexmlx.api.service import Priority
+from geexmlx.engine.job import Job, Output
+from geexmlx.engine.scheduler import Scheduler
+from geexmlx.engine.ticket import Ticket
+
+_CANCEL_POLL_SECONDS = 0.01
+
+
+class Errand:
+    """The `Control` of a local request."""
+
+    def __init__(
+        self, scheduler: Scheduler, options: Options, priority: Priority, client: str
+    ) -> None:
+        self._scheduler, self._options = scheduler, options
+        self._priority, self._client = priority, client
+        self._tickets: list[Ticket[Any]] = []
+        self._is_cancelled = False
+
+    def ticket(self, job: Job[Output]) -> Ticket[Output]:
+        """Later jobs keep the first one's place in line."""
+        arrival = self._tickets[0].arrival if self._tickets else None
+        ticket = self._scheduler.ticket(job, self._priority, self._client, arrival)
+        self._tickets.append(ticket)
+        if self._is_cancelled:  # by another thread, just now
+            ticket.cancel()
+        return ticket
+
+    def start(self) -> None:
+        for ticket in self._tickets[:1]:
+            if not ticket.is_cancelled:
+                ticket.start()
+
+    def cancel(self) -> None:
+        if not self._is_cancelled:
+            self._is_cancelled = True
+            self.finish()
+
+    abandon = cancel
+
+    def promote(self, priority: Priority) -> None:
+        self._priority = min(self._priority, priority)
+        for ticket in self._tickets:
+            ticket.priority = self._priority
+
+    def finish(self) -> None:
+        for ticket in self._tickets:
+            if not ticket.is_cancelled:
+                ticket.cancel()
+
+    def interruption(self) -> FinishReason | None:
+        cancel = self._options.cancel
+        if self._is_cancelled or (cancel is not None and cancel.is_set()):
+            return "cancelled"
+        return "time" if self._elapsed() >= self._options.timeout else None
+
+    def patience(self) -> float:
+        """How long to wait for a step before looking for an interruption again. 0 after one."""
+        if self.interruption():
+            return 0
+        poll = 60 if self._options.cancel is None else _CANCEL_POLL_SECONDS
+        return max(0, min(self._options.timeout - self._elapsed(), poll))
+
+    def has_time_to_spare(self) -> bool:
+        """For about three times the work done so far."""
+        return not self.interruption() and 4 * self._elapsed() < self._options.timeout
+
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self._options.asked_at

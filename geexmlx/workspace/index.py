@@ -1,0 +1,170 @@
+"""A searchable store of source files, in SQLite: their pieces, and what they define.
+
+A project has one on disk, and the open files share one in memory.
+"""
+
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from geexmlx.prompts.context.credentials import without_credential_lines
+from geexmlx.prompts.context.definitions import Definition, find_definitions
+from geexmlx.prompts.context.pieces import split_pieces
+from geexmlx.prompts.language.table import Language
+
+VERSION = 1
+"""It is part of the file's name, so an index of another layout is never opened."""
+
+COMMON = 200
+"""What occurs in this many pieces says nothing about any of them."""
+
+_PIECE_BITS = 13  # a row's id is its file's id, followed by this many bits that count within it
+_MOST_DEFINITIONS = 24
+_PACKAGE_FILES = ("__init__", "index", "mod")
+_RELATIVES = {"TypeScript": "JavaScript", "C++": "C", "Kotlin": "Java"}
+_SCHEMA = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    PRAGMA secure_delete = ON;
+    CREATE TABLE IF NOT EXISTS files (
+        id INTEGER PRIMARY KEY, name TEXT UNIQUE, family TEXT, module TEXT, stamp TEXT, rules TEXT);
+    CREATE INDEX IF NOT EXISTS files_by_module ON files (module);
+    CREATE TABLE IF NOT EXISTS pieces (id INTEGER PRIMARY KEY, text TEXT);
+    CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5 (
+        text, content = pieces, content_rowid = id, tokenize = "unicode61 tokenchars '_'");
+    CREATE TABLE IF NOT EXISTS definitions (
+        id INTEGER PRIMARY KEY, name TEXT, is_member INTEGER, outline TEXT);
+    CREATE INDEX IF NOT EXISTS definitions_by_name ON definitions (name);
+"""
+
+
+class Origin(NamedTuple):
+    name: str
+    stamp: str
+    """Of the file when it was read."""
+    rules: str
+    """Of the ignore files above it, when they last let it in."""
+
+
+def family_of(language: Language | None) -> str:
+    """Languages of one family learn from each other's files."""
+    return _RELATIVES.get(language.name, language.name) if language else ""
+
+
+def file_of(row: int) -> int:
+    return row >> _PIECE_BITS
+
+
+def _rows_of(file: int) -> tuple[int, int]:
+    return file << _PIECE_BITS, ((file + 1) << _PIECE_BITS) - 1
+
+
+class Index:
+    """One thread at a time may use it."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._database = sqlite3.connect(path or ":memory:", timeout=10, check_same_thread=False)
+        try:
+            self._database.executescript(_SCHEMA)
+        except sqlite3.Error:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._database.close()
+
+    # Writing. Nothing shows until `commit`.
+
+    def put(self, origin: Origin, language: Language | None, text: str, *, outlines: bool) -> None:
+        self.remove(origin.name)
+        text = without_credential_lines(text).encode(errors="replace").decode().replace("\0", "")
+        path = PurePosixPath(origin.name)
+        is_package = path.stem in _PACKAGE_FILES or path.suffix == ".go"
+        module = path.parent.name if is_package else path.stem
+        run, values = self._database.execute, (*origin, family_of(language), module)
+        insert = "INSERT INTO files (name, stamp, rules, family, module) VALUES (?, ?, ?, ?, ?)"
+        first, last = _rows_of(run(insert, values).lastrowid or 0)
+        pieces = list(zip(range(first, last), split_pieces(text), strict=False))
+        self._database.executemany("INSERT INTO pieces VALUES (?, ?)", pieces)
+        self._database.executemany("INSERT INTO search (rowid, text) VALUES (?, ?)", pieces)
+        found = zip(
+            range(first, last), find_definitions(text, language) if outlines else [], strict=False
+        )
+        rows = ((row, each.name, each.is_member, each.outline) for row, each in found)
+        self._database.executemany("INSERT INTO definitions VALUES (?, ?, ?, ?)", rows)
+
+    def remove(self, name: str) -> None:
+        run = self._database.execute
+        for file in self.ids_of([name]):
+            within = "WHERE id BETWEEN ? AND ?"
+            forget = (
+                "INSERT INTO search (search, rowid, text) SELECT 'delete', id, text FROM pieces"
+            )
+            run(f"{forget} {within}", _rows_of(file))
+            run(f"DELETE FROM pieces {within}", _rows_of(file))
+            run(f"DELETE FROM definitions {within}", _rows_of(file))
+            run("DELETE FROM files WHERE id = ?", [file])
+
+    def note_rules(self, origin: Origin) -> None:
+        update = "UPDATE files SET rules = ? WHERE name = ?"
+        self._database.execute(update, [origin.rules, origin.name])
+
+    def commit(self) -> None:
+        self._database.commit()
+
+    def scrub(self) -> None:
+        """The words of a removed file otherwise linger in the search tables and in the log."""
+        self._database.execute("INSERT INTO search (search) VALUES ('optimize')")
+        self.commit()
+        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    # Reading.
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """It changes whenever the contents do."""
+        others = self._database.execute("PRAGMA data_version").fetchone()[0]
+        return others, self._database.total_changes
+
+    def origins(self) -> dict[str, Origin]:
+        rows = self._database.execute("SELECT name, stamp, rules FROM files")
+        return {row[0]: Origin(*row) for row in rows}
+
+    def ids_of(self, names: Iterable[str]) -> list[int]:
+        select = "SELECT id FROM files WHERE name = ?"
+        return [row[0] for name in names for row in self._database.execute(select, [name])]
+
+    def origin(self, file: int, family: str) -> Origin | None:
+        select = "SELECT name, stamp, rules FROM files WHERE id = ? AND family = ?"
+        row = self._database.execute(select, [file, family]).fetchone()
+        return Origin(*row) if row else None
+
+    def hits(self, phrase: str) -> list[int]:
+        """Up to `COMMON` pieces that have these names in a row."""
+        select = "SELECT rowid FROM search WHERE search MATCH ? LIMIT ?"
+        return [row[0] for row in self._database.execute(select, [f'"{phrase}"', COMMON])]
+
+    def piece(self, row: int) -> str:
+        found = self._database.execute("SELECT text FROM pieces WHERE id = ?", [row]).fetchone()
+        return str(found[0]) if found else ""
+
+    def definitions_named(self, name: str) -> list[tuple[int, Definition]]:
+        """Each with its file."""
+        return self._definitions("name = ? LIMIT ?", name, _MOST_DEFINITIONS)
+
+    def definitions_starting(self, start: str) -> list[tuple[int, Definition]]:
+        return self._definitions("name > ? AND name < ? LIMIT ?", start, f"{start}\uffff", 8)
+
+    def definitions_in(self, file: int) -> list[Definition]:
+        found = self._definitions("id BETWEEN ? AND ? AND NOT is_member LIMIT 200", *_rows_of(file))
+        return [definition for _, definition in found]
+
+    def files_of_module(self, module: str) -> list[int]:
+        select = "SELECT id FROM files WHERE module = ? ORDER BY name LIMIT 64"
+        return [row[0] for row in self._database.execute(select, [module])]
+
+    def _definitions(self, condition: str, *values: object) -> list[tuple[int, Definition]]:
+        select = f"SELECT id, name, is_member, outline FROM definitions WHERE {condition}"
+        rows = self._database.execute(select, values)
+        return [(file_of(row[0]), Definition(row[1], bool(row[2]), row[3])) for row in rows]

@@ -1,0 +1,139 @@
+"""Brings a project's index up to date with its files.
+
+Parsing holds Python's lock, and would slow the model's thread. So a large update runs this module
+as a process of its own.
+"""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.workspace.index import Index, Origin
+from geexmlx.workspace.privacy import RULE_FILES, Exclusions
+from geexmlx.workspace.rules import Stamp, stamp_of
+from geexmlx.workspace.walking import MAX_SOURCE_BYTES, read_source, source_paths
+
+MAX_FILES = 30_000
+MAX_BYTES = 128 << 20
+_FILES_A_COMMIT = 50
+_WATCHED = 100
+
+
+class Stamper:
+    """Says how files are now. It looks at each folder's ignore files once, so use it briefly."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = str(root)
+        self._rules: dict[str, str] = {}
+
+    def origin(self, name: str) -> tuple[Origin, Stamp]:
+        path = f"{self._root}/{name}"
+        stamp = stamp_of(path)
+        return Origin(name, str(tuple(stamp or ())), self._rules_of(os.path.dirname(path))), stamp
+
+    def _rules_of(self, folder: str) -> str:
+        if folder not in self._rules:
+            parent = os.path.dirname(folder)
+            above = self._rules_of(parent) if parent != folder else ""
+            stamps = [stamp_of(f"{folder}/{name}") for name in RULE_FILES]
+            if any(stamps):
+                above = hashlib.blake2b(f"{above}{stamps}".encode(), digest_size=8).hexdigest()
+            self._rules[folder] = above
+        return self._rules[folder]
+
+
+@dataclass
+class Changes:
+    to_read: list[Origin] = field(default_factory=list)
+    under_new_rules: list[Origin] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    is_over_limit: bool = False
+    likeliest_next: dict[str, Stamp] = field(default_factory=dict)
+    """The files and folders that changed last, which are few enough to look at for each request."""
+
+
+def find_changes(index: Index, root: Path, exclusions: Exclusions) -> Changes:
+    changes, known, stamper = Changes(), index.origins(), Stamper(root)
+    files = size = 0
+    stamps = {str(root): stamp_of(root)}
+    for path in source_paths(root):
+        name = str(path).removeprefix(f"{root}/")
+        if not name.isprintable() or exclusions.cover(str(path), root, language_of_file(name)):
+            continue
+        origin, stamp = stamper.origin(name)
+        stamps[str(path)] = stamp
+        if str(path.parent) not in stamps:
+            stamps[str(path.parent)] = stamp_of(path.parent)
+        if stamp is None or not 0 < stamp.size <= MAX_SOURCE_BYTES:
+            continue
+        files, size = files + 1, size + stamp.size
+        if files > MAX_FILES or size > MAX_BYTES:
+            changes.is_over_limit = True
+            break
+        before = known.pop(name, None)
+        if before is None or before.stamp != origin.stamp:
+            changes.to_read.append(origin)
+        elif before.rules != origin.rules:
+            changes.under_new_rules.append(origin)
+    changes.gone = list(known)
+    newest = sorted(stamps, key=lambda path: stamps[path] or (), reverse=True)[:_WATCHED]
+    changes.likeliest_next = {path: stamps[path] for path in (str(root), *newest)}
+    return changes
+
+
+def apply_changes(index: Index, root: Path, changes: Changes, go_on: Callable[[], bool]) -> None:
+    for name in changes.gone:
+        index.remove(name)
+    for origin in changes.under_new_rules:
+        index.note_rules(origin)
+    index.commit()
+    if any(os.path.exists(root / name) for name in changes.gone):  # it has become private
+        index.scrub()
+    for count, origin in enumerate(changes.to_read, 1):
+        if not go_on():
+            break
+        text = read_source(root / origin.name) or ""
+        index.put(origin, language_of_file(origin.name), text, outlines=True)
+        if count % _FILES_A_COMMIT == 0:
+            index.commit()
+    index.commit()
+
+
+def start_process(database: Path, root: Path, changes: Changes) -> subprocess.Popen[bytes]:
+    """It stops early when its standard input closes, as it does when this process ends."""
+    command = [sys.executable, "-P", "-m", __name__, str(database), str(root)]
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    if process.stdin:
+        process.stdin.write(json.dumps(vars(changes)).encode() + b"\n")
+        process.stdin.flush()
+    return process
+
+
+def _main(database: str, root: str) -> None:
+    os.nice(5)
+    given = json.loads(sys.stdin.buffer.readline())
+    changes = Changes(
+        [Origin(*each) for each in given["to_read"]],
+        [Origin(*each) for each in given["under_new_rules"]],
+        given["gone"],
+    )
+    parent = threading.Thread(target=os.read, args=[0, 1], daemon=True)
+    parent.start()
+    apply_changes(Index(Path(database)), Path(root), changes, parent.is_alive)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,0 +1,180 @@
+"""A project's index on disk, kept current by a thread of its own."""
+
+import hashlib
+import logging
+import os
+import sqlite3
+import subprocess
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from geexmlx.settings.home import cache_home
+from geexmlx.text.sizes import size_text
+from geexmlx.workspace import indexing
+from geexmlx.workspace.index import VERSION, Index
+from geexmlx.workspace.privacy import Exclusions
+from geexmlx.workspace.rules import Stamp, stamp_of
+
+log = logging.getLogger(__name__)
+
+_FEW_FILES = 40  # more than these are read by a process
+_RESCAN_SECONDS = 2
+_RESCAN_SHARE = 50  # a large project spends at most one part in this many on looking for changes
+_UNUSED_SECONDS = 30 * 24 * 3600
+
+
+class Project:
+    def __init__(self, root: Path, exclusions: Exclusions) -> None:
+        """`root` must be a real path."""
+        self.root = root
+        self.revision = 0
+        """It grows with each update that changes something."""
+        self._exclusions = exclusions
+        key = hashlib.sha256(os.fsencode(f"{root}\0{exclusions}")).hexdigest()[:16]
+        self._path = cache_home() / "indexes" / f"{key}-{VERSION}.sqlite"
+        self._reader: Index | None = None
+        self._read_inode = 0
+        self._state = threading.Condition()
+        self._is_wanted = self._is_updating = self._is_closed = False
+        self._process: subprocess.Popen[bytes] | None = None
+        self._scan_seconds: float | None = None
+        self._next_scan = 0.0
+        self._watched: dict[str, Stamp] = {}
+        self._notices: set[str] = set()
+
+    def refresh(self) -> None:
+        """Looks for changes in the background."""
+        with self._state:
+            self._is_wanted = True
+            if not self._is_updating and not self._is_closed:
+                self._is_updating = True
+                threading.Thread(target=self._keep_updating, daemon=True, name="geex-index").start()
+
+    def wait(self, seconds: float | None) -> bool:
+        """Whether the index became current in time."""
+        with self._state:
+            return self._state.wait_for(lambda: not self._is_updating, seconds)
+
+    def index(self, patience: float) -> Index | None:
+        """As it is now. `patience` is spent only on first use, or on a recent file's change."""
+        if not self._is_updating:
+            if patience and (not self._next_scan or self._has_changed()):
+                self.refresh()
+                self.wait(patience)
+            elif time.monotonic() > self._next_scan:
+                self.refresh()
+        try:
+            inode = self._path.stat().st_ino  # it changes if the index is cleared and made again
+            if inode != self._read_inode:
+                self._close_reader()
+                self._reader, self._read_inode = Index(self._path), inode
+        except (OSError, sqlite3.Error):
+            self._close_reader()
+        return self._reader
+
+    def discard(self) -> None:
+        """For an index that has turned out to be damaged."""
+        self._close_reader()
+        self._delete()
+        self.refresh()
+
+    def close(self) -> None:
+        """What has been indexed so far stays for next time."""
+        self._is_closed = True
+        if process := self._process:
+            process.terminate()
+        self.wait(1)
+        self._close_reader()
+
+    def _has_changed(self) -> bool:
+        return any(stamp_of(path) != stamp for path, stamp in self._watched.items())
+
+    def _close_reader(self) -> None:
+        if self._reader:
+            self._reader.close()
+        self._reader, self._read_inode = None, 0
+
+    def _delete(self) -> None:
+        for ending in ("", "-wal", "-shm"):
+            with suppress(OSError):
+                os.unlink(f"{self._path}{ending}")
+
+    def _keep_updating(self) -> None:
+        try:
+            while self._take_wish():
+                try:
+                    self._update()
+                except (OSError, sqlite3.OperationalError) as error:
+                    self._notify(
+                        f"Cannot keep an index of {self.root} in {self._path.parent}: {error}."
+                    )
+                except sqlite3.DatabaseError:
+                    self._delete()
+                    self._is_wanted = not self._path.exists() and self._notify(
+                        f"The index of {self.root} was damaged, so it is being made again."
+                    )
+                pause = max(_RESCAN_SECONDS, _RESCAN_SHARE * (self._scan_seconds or 0))
+                self._next_scan = time.monotonic() + pause
+        except BaseException:
+            self._is_wanted = False
+            self._take_wish()
+            raise
+
+    def _take_wish(self) -> bool:
+        with self._state:
+            self._is_updating = self._is_wanted and not self._is_closed
+            self._is_wanted = False
+            self._state.notify_all()
+            return self._is_updating
+
+    def _update(self) -> None:
+        from filelock import FileLock, Timeout
+
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._scan_seconds is None:
+            self._remove_unused()
+        # If another editor has the lock, it is doing this very work.
+        lock = FileLock(self._path.with_suffix(".lock"), timeout=0)
+        with suppress(Timeout), lock, closing(Index(self._path)) as index:
+            self._path.chmod(0o600)
+            os.utime(self._path)
+            began = time.monotonic()
+            changes = indexing.find_changes(index, self.root, self._exclusions)
+            self._scan_seconds, self._watched = time.monotonic() - began, changes.likeliest_next
+            if changes.is_over_limit:
+                self._notify(
+                    f"{self.root} has over {indexing.MAX_FILES:,} source files or "
+                    f"{size_text(indexing.MAX_BYTES)} of code, and the rest is not indexed. "
+                    "List what matters least in .geexignore, or open a smaller folder."
+                )
+            if len(changes.to_read) <= _FEW_FILES or not self._apply_in_process(changes):
+                indexing.apply_changes(index, self.root, changes, lambda: not self._is_closed)
+            if changes.to_read or changes.gone or changes.under_new_rules:
+                self.revision += 1
+
+    def _apply_in_process(self, changes: indexing.Changes) -> bool:
+        """False if this Python cannot run one."""
+        try:
+            with indexing.start_process(self._path, self.root, changes) as self._process:
+                if self._is_closed:
+                    self._process.terminate()
+                return self._process.wait() <= 0
+        except OSError:
+            return False
+
+    def _remove_unused(self) -> None:
+        for database in self._path.parent.glob("*.sqlite"):
+            with suppress(OSError):
+                if time.time() - database.stat().st_mtime > _UNUSED_SECONDS:
+                    for path in self._path.parent.glob(f"{database.stem}.*"):
+                        path.unlink()
+
+    def _notify(self, notice: str) -> bool:
+        """Once only. Whether this was the time."""
+        is_new = notice not in self._notices
+        if is_new:
+            self._notices.add(notice)
+            log.warning("%s", notice)
+        return is_new

@@ -1,0 +1,133 @@
+"""One search over all that a suggestion may draw on: the open files, and the saved ones."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePosixPath
+
+from geexmlx.api.requests import Snippet
+from geexmlx.prompts.context.definitions import Definition
+from geexmlx.workspace.index import COMMON, Index, Origin, file_of
+
+_REMEMBERED = 2000  # phrases
+_COMMON_RARITY = 0.3
+
+
+class Source:
+    """An index, with its answers to recent phrases. Most come again at the next keystroke."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.version = index.version
+        self._hits: dict[str, list[int]] = {}
+
+    def catch_up(self) -> None:
+        if self.index.version != self.version or len(self._hits) > _REMEMBERED:
+            self.version = self.index.version
+            self._hits.clear()
+
+    def hits(self, phrase: str) -> list[int]:
+        if phrase not in self._hits:
+            self._hits[phrase] = self.index.hits(phrase)
+        return self._hits[phrase]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """A source as one request sees it."""
+
+    source: Source
+    name_of: Callable[[Origin], str | None]
+    """None for a file that may no longer be used."""
+    hidden: frozenset[int] = frozenset()
+    """Files whose text in the editor has taken their place."""
+
+
+class Search:
+    def __init__(self, shelves: list[Shelf], family: str, name: str) -> None:
+        """`name` is the document's. Files near it come first."""
+        self._shelves, self._family = shelves, family
+        self._folders = PurePosixPath(name).parts[:-1]
+        self._names: dict[tuple[int, int], str | None] = {}
+        self._hits: dict[str, list[list[int]]] = {}
+
+    def rarity(self, phrase: str) -> float:
+        count = sum(map(len, self._hits_of(phrase)))
+        return _COMMON_RARITY + math.log((COMMON + 1) / (min(count, COMMON) + 1))
+
+    def pieces(self, query: Mapping[str, float], count: int, *, followed: int) -> list[Snippet]:
+        """The best first. The first `followed` of them come with the piece after them."""
+        scores: defaultdict[tuple[int, int], float] = defaultdict(float)
+        for phrase, weight in query.items():
+            worth = weight * self.rarity(phrase)
+            for shelf, rows in enumerate(self._hits_of(phrase)):
+                if len(rows) < COMMON or " " in phrase:
+                    for row in rows:
+                        scores[shelf, row] += worth
+        found: list[Snippet] = []
+        taken: set[tuple[int, int]] = set()
+        for shelf, row in sorted(scores, key=scores.__getitem__, reverse=True)[: 4 * count]:
+            if (shelf, row) in taken or (name := self._name(shelf, file_of(row))) is None:
+                continue
+            rows = [row]
+            if len(found) < followed and (shelf, row + 1) not in taken:
+                rows.append(row + 1)
+            taken.update((shelf, each) for each in rows)
+            found.append(Snippet(name, "".join(map(self._shelves[shelf].source.index.piece, rows))))
+            if len(found) == count:
+                break
+        return found
+
+    def definitions(self, name: str) -> list[tuple[str, Definition]]:
+        """Each with its file, the nearest first."""
+        found = self._definitions(lambda index: index.definitions_named(name))
+        return sorted(found, key=lambda pair: self._distance(pair[0]))
+
+    def definitions_starting(self, start: str) -> list[tuple[str, Definition]]:
+        return list(self._definitions(lambda index: index.definitions_starting(start)))
+
+    def module(self, module: str) -> Iterator[tuple[str, list[Definition]]]:
+        """The files of the nearest module with that name, and what they define at their top."""
+        files = [
+            (self._distance(name), name, shelf.source.index, file)
+            for number, shelf in enumerate(self._shelves)
+            for file in shelf.source.index.files_of_module(module)
+            if (name := self._name(number, file))
+        ]
+        files.sort(key=lambda each: each[0])
+        for _, name, index, file in islice(files, 16):
+            if PurePosixPath(name).parent == PurePosixPath(files[0][1]).parent:
+                yield name, index.definitions_in(file)
+
+    def _definitions(
+        self, ask: Callable[[Index], Iterable[tuple[int, Definition]]]
+    ) -> Iterator[tuple[str, Definition]]:
+        for number, shelf in enumerate(self._shelves):
+            for file, definition in ask(shelf.source.index):
+                if name := self._name(number, file):
+                    yield name, definition
+
+    def _hits_of(self, phrase: str) -> list[list[int]]:
+        """For each shelf."""
+        if phrase not in self._hits:
+            self._hits[phrase] = [
+                [row for row in shelf.source.hits(phrase) if file_of(row) not in shelf.hidden]
+                for shelf in self._shelves
+            ]
+        return self._hits[phrase]
+
+    def _name(self, number: int, file: int) -> str | None:
+        """None for a file that this request must not see."""
+        if (number, file) not in self._names:
+            shelf = self._shelves[number]
+            origin = None if file in shelf.hidden else shelf.source.index.origin(file, self._family)
+            self._names[number, file] = shelf.name_of(origin) if origin else None
+        return self._names[number, file]
+
+    def _distance(self, name: str) -> tuple[int, int, str]:
+        folders = PurePosixPath(name).parts[:-1]
+        pairs = enumerate(zip(folders, self._folders, strict=False))
+        shared = next((at for at, (a, b) in pairs if a != b), min(len(folders), len(self._folders)))
+        return -shared, len(folders), name

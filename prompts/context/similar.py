@@ -1,0 +1,53 @@
+"""Finds code that resembles the lines above the cursor, to show what came next there."""
+
+from collections.abc import Mapping, Sequence
+
+from geexmlx.prompts.context.pieces import NAME
+
+QUERY_LINES = 6
+_FADING = 0.75  # of a name's weight, for each line further up
+_LINES_BEFORE = 2
+_LINES_AFTER = 7
+_STRIDE = 3
+
+
+def anchor_of(prefix: str) -> int:
+    """The start of the last line whose number is a multiple of `_STRIDE`.
+
+    Similar code is chosen by the text before this, so the prompt stays as it is for a few lines.
+    """
+    start = prefix.rfind("\n") + 1
+    for _ in range(prefix.count("\n") % _STRIDE):
+        start = prefix.rfind("\n", 0, start - 1) + 1
+    return start
+
+
+def recency(lines: Sequence[str]) -> dict[str, float]:
+    """Each name's weight: 1 in the last line, and less further up."""
+    weights: dict[str, float] = {}
+    for distance, line in enumerate(reversed(lines)):
+        for name in NAME.findall(line):
+            weights.setdefault(name, _FADING**distance)
+    return weights
+
+
+def best_excerpt(
+    text: str, query: Mapping[str, float], rarity: Mapping[str, float]
+) -> tuple[float, str]:
+    """The lines around the best match, and how alike it is, from 0 to 1. `query` is a `recency`."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    last_seen: dict[str, int] = {}
+    best, best_end, count = 0.0, 0, 0
+    for index, line in enumerate(lines[:-2]):
+        if not (names := NAME.findall(line)):
+            continue
+        count += 1
+        last_seen.update((name, count) for name in names if name in query)
+        score = 0.0
+        for name, seen in last_seen.items():
+            score += rarity[name] * min(query[name], _FADING ** (count - seen))
+        if score > best:
+            best, best_end = score, index + 1
+    perfect = sum(rarity[name] * weight for name, weight in query.items())
+    shown = lines[max(0, best_end - _LINES_BEFORE) : best_end + _LINES_AFTER]
+    return best / perfect if best else 0.0, "\n".join(shown)

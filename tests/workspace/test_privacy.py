@@ -1,0 +1,177 @@
+"""Which files may be read, held to Git's own answers."""
+
+import os
+import random
+
+import pytest
+from support.projects import commit, git, repository, write_files
+
+from geexmlx.prompts.context.credentials import blank_credentials, without_credential_lines
+from geexmlx.prompts.language.lookup import language_named
+from geexmlx.workspace import git as asking
+from geexmlx.workspace.privacy import Exclusions, gets_no_suggestions, is_private
+from geexmlx.workspace.walking import source_paths
+
+
+def listed(root):
+    return sorted(path.relative_to(root).as_posix() for path in source_paths(root))
+
+
+@pytest.fixture(params=["with git", "without git"])
+def root(request, tmp_path, monkeypatch):
+    if request.param == "without git":
+        monkeypatch.setattr(asking, "ask_git", lambda *arguments, **keywords: None)
+    return repository(tmp_path / "project", {"kept.py": "x = 1\n"})
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {".gitignore": b"# f\xfcr\nhidden/\n"},
+        {".gitignore": "hidden/\n!*.py\n"},
+        {".gitignore": "hidden/\n", "hidden/.gitignore": "!*.py\n"},
+        {".gitignore": "hidden/\r\n".encode("utf-16")},
+        {".gitignore": "\ufeffhidden/\r\n"},
+        {".gitignore": "# old Mac\rhidden/\r"},
+        {".git/info/exclude": "hidden/\n"},
+        {".geexignore": "hidden/\n", ".gitignore": "!hidden/\n", "hidden/.gitignore": "!a.py\n"},
+        {".geexignore": "a.py\n", "hidden/.gitignore": "!a.py\n"},
+        {"../.geexignore": "project/hidden\n"},
+    ],
+    ids=repr,
+)
+def test_an_ignored_file_stays_out(root, rules):
+    write_files(root, {"hidden/a.py": "x = 1\n"} | rules)
+    assert is_private(root / "hidden/a.py") and gets_no_suggestions(root / "hidden/a.py")
+    assert not is_private(root / "kept.py") and listed(root) == ["kept.py"]
+
+
+def test_a_repository_under_an_ignored_folder_stays_out(root):
+    write_files(root, {".gitignore": "hidden/\n"})
+    for folder in ("hidden/inner", "seen/inner"):
+        repository(root / folder, {"a.py": "x = 1\n", "b.py": "x = 1\n", ".gitignore": "b.py\n"})
+    assert is_private(root / "hidden/inner/a.py") and not is_private(root / "seen/inner/a.py")
+    assert listed(root) == ["kept.py", "seen/inner/a.py"] and listed(root / "hidden/inner") == []
+
+
+def test_a_link_leads_to_nothing_that_is_ignored(root, tmp_path):
+    write_files(root, {".gitignore": "hidden/\n", "hidden/a.py": "x = 1\n", "../out/b.py": "x = 1"})
+    os.symlink(root / "hidden/a.py", root / "file.py")
+    os.symlink(root / "hidden", root / "folder")
+    os.symlink(tmp_path / "out", root / "out")
+    assert is_private(root / "file.py") and is_private(root / "folder/a.py")
+    assert not is_private(root / "out/b.py") and listed(root) == ["kept.py"]
+
+
+def test_only_geexignore_undoes_geexignore(root):
+    files = {".geexignore": "a.py\n", "sub/.geexignore": "!a.py\n", "sub/a.py": "x", "a.py": "x"}
+    assert listed(write_files(root, files)) == ["kept.py", "sub/a.py"]
+
+
+@pytest.mark.parametrize("name", [".gitignore", ".geexignore"])
+def test_a_rule_file_that_cannot_be_read_excludes_and_says_so(root, name, caplog):
+    write_files(root, {"sub/a.py": "x = 1\n"})
+    os.symlink("missing", root / "sub" / name)
+    assert is_private(root / "sub/a.py") and listed(root) == ["kept.py"]
+    assert f"sub/{name}" in caplog.text and "count as ignored" in caplog.text
+
+
+def test_a_new_rule_counts_at_once(root):
+    assert not is_private(root / "kept.py")
+    write_files(root, {".gitignore": "kept.py\n"})
+    assert is_private(root / "kept.py")
+
+
+def test_a_worktree_has_its_repositorys_excludes_and_a_tracked_file_can_be_ignored(tmp_path):
+    main = repository(tmp_path / "main", {"kept.py": "x = 1\n", "tracked.py": "x = 1\n"})
+    commit(main)
+    git(main, "worktree", "add", "-q", "../other")
+    write_files(main, {".git/info/exclude": "mine.py\ntracked.py\n", "../other/mine.py": "x = 1\n"})
+    assert is_private(tmp_path / "other/mine.py") and is_private(tmp_path / "other/tracked.py")
+    assert listed(tmp_path / "other") == ["kept.py"]
+
+
+def test_a_repositorys_settings_run_no_program(tmp_path):
+    root = repository(tmp_path / "project", {"a.py": "x = 1\n"})
+    commit(root)
+    git(root, "config", "core.fsmonitor", f"touch {tmp_path}/ran; false")
+    assert listed(root) == ["a.py"] and not (tmp_path / "ran").exists()
+
+
+def test_our_own_reading_of_rules_agrees_with_git(tmp_path):
+    chance = random.Random(0)
+    names = [f"{a}{b}{c}.py" for a in ("", "x/", "y/") for b in ("", "x/", "z/") for c in "ab"]
+    pool = ["x/", "/x", "z", "a.py", "/b.py", "*.py", "x/z/", "**/z/a.py", "y/*", "x/*.py"]
+    for turn in range(25):
+        rules = {
+            folder: "\n".join(chance.choice(("", "", "!")) + p for p in chance.sample(pool, 3))
+            for folder in ("", "x/", "y/")
+        }
+        files = dict.fromkeys(names, "x = 1\n")
+        gits = repository(tmp_path / f"git{turn}", files)
+        write_files(gits, {f"{folder}.gitignore": text for folder, text in rules.items()})
+        ours = write_files(tmp_path / f"own{turn}", files)
+        write_files(ours, {f"{folder}.geexignore": text for folder, text in rules.items()})
+        expected = git(gits, "ls-files", "--others", "--exclude-standard", "*.py").split()
+        assert listed(ours) == sorted(expected), rules
+
+
+def test_what_deserves_suggestions_gets_them(tmp_path):
+    root = repository(tmp_path / "project", {})
+    write_files(tmp_path, {"loose/.gitignore": "*\n", "loose/a.py": ""})
+    for name in ("credentials.py", "secrets.go", ".git/COMMIT_EDITMSG", ".git/MERGE_MSG"):
+        assert not gets_no_suggestions(root / name) and is_private(root / name)
+    assert not gets_no_suggestions(tmp_path / "loose/a.py")
+    for name in ("credentials", "credentials.json", "secrets.yaml", ".env", ".git/config"):
+        assert gets_no_suggestions(root / name)
+
+
+@pytest.mark.parametrize(
+    ("glob", "covered", "spared"),
+    [
+        ("private/", "a/private/b/c.py", "a/private.py"),
+        ("/gen", "gen/c.py", "a/generated.py"),
+        ("*.lock", "a/b.lock", "a/lock.py"),
+        ("**/secret/**", "a/secret/b.py", "a/secrets/b.py"),
+        ("work/*", "a/b.py", None),  # it has always matched any end of the whole path
+    ],
+)
+def test_disabled_globs(glob, covered, spared):
+    exclusions = Exclusions((glob,))
+    assert exclusions.cover(f"/work/{covered}", "/work", None)
+    assert spared is None or not exclusions.cover(f"/work/{spared}", "/work", None)
+
+
+def test_disabled_languages_go_by_any_of_their_names():
+    assert Exclusions(languages=("py",)).cover("a.py", None, language_named("Python"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'password = "hunter2hunter2"',
+        'apiKey := "hunter2hunter2"',
+        "const secret: string = `hunter2hunter2`",
+        "url = 'postgres://me:hunter2hunter2@host/db'",
+        'headers = {"Authorization": "Bearer ghp_hunter2hunter2hunter2"}',
+        "TOKEN=hunter2hunter2hunter2",
+    ],
+)
+def test_a_credential_is_taken_out_wherever_the_cursor_is(line):
+    text = f"a = 1\n{line}\nb = 2\n"
+    assert without_credential_lines(text) == "a = 1\nb = 2\n"
+    for cursor in range(len(text)):
+        halves = blank_credentials(text[:cursor], text[cursor:])
+        assert "hunter2" not in "".join(halves) and "".join(halves).count("\n") == 3
+        assert blank_credentials(*halves) == halves
+
+
+def test_a_private_key_goes_and_the_name_of_a_variable_stays():
+    key = (
+        'KEY = """-----BEGIN RSA PRIVATE KEY-----\n'
+        + "MIIE" * 16
+        + '\n-----END RSA PRIVATE KEY-----"""'
+    )
+    assert without_credential_lines(key) == "" and "MIIE" not in blank_credentials(key, "")[0]
+    harmless = 'TOKEN_VARIABLE = "GITHUB_TOKEN"\neos_token = "<|endoftext|>"\n'
+    assert without_credential_lines(harmless) == harmless
