@@ -96,9 +96,12 @@ class Write:
 
     text: str
     language: str | None = None
+    material: tuple[Snippet, ...] = ()
+    """Texts that it is about. The last matters most."""
 
     def __post_init__(self) -> None:
         require_text(request=self.text, language=self.language or "")
+        Knowledge(files=self.material)  # which checks the sizes
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,8 @@ def request_to_json(request: Request) -> dict[str, Any]:
     content = {each.name: getattr(request, each.name) for each in fields(request)}
     if isinstance(request, Suggest):
         content["knowledge"] = asdict(request.knowledge)
+    if isinstance(request, Write):
+        content["material"] = list(map(asdict, request.material))
     return {"kind": type(request).__name__.lower(), **content}
 
 
@@ -139,6 +144,8 @@ def request_from_json(content: Mapping[str, Any]) -> Request:
         kind = _KINDS[values.pop("kind")]
         if "knowledge" in values:
             values["knowledge"] = Knowledge.from_json(values["knowledge"])
+        if "material" in values:
+            values["material"] = tuple(Snippet(**snippet) for snippet in values["material"])
         if isinstance(values.get("prompt"), list):
             values["prompt"] = tuple(values["prompt"])
         return kind(**values)

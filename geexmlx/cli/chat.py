@@ -72,7 +72,7 @@ def chat(
     name = None if server else catalogue_name(settings.model)
     if name and not CATALOGUE[name].can_chat:
         raise base_model_error()  # before a download
-    question, attached = _read_inputs(question, [*(files or ()), *(context or ())])
+    question, attached = _read_inputs(question, [*(files or ()), *(context or ())], settings)
     with closing(open_service(settings)) as service:
         model = service.describe()
         if not model.chat:
@@ -87,12 +87,14 @@ def chat(
         return _converse(service, _opening(f"{attached}{system or ''}".strip()), options)
 
 
-def _read_inputs(question: str | None, paths: list[Path]) -> tuple[str | None, str]:
+def _read_inputs(
+    question: str | None, paths: list[Path], settings: Settings
+) -> tuple[str | None, str]:
     """The question, and the texts that go before it."""
     from geexmlx.workspace.context import display_name
 
     named = [path for path in paths if str(path) != inputs.STANDARD_INPUT]
-    texts = [(display_name(path), text) for path, text in inputs.read_files(named)]
+    texts = [(display_name(path), text) for path, text in inputs.read_files(named, settings)]
     if question == inputs.STANDARD_INPUT:
         question = inputs.standard_input()
     elif question is not None:

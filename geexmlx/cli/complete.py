@@ -1,9 +1,9 @@
 """`geex complete`"""
 
-import os
 import re
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,11 +17,12 @@ from geexmlx.api.options import (
     read_options,
 )
 from geexmlx.api.requests import Raw, Suggest, Write
+from geexmlx.cli import inputs
 from geexmlx.cli.options import Json, Seed, Temperature, TopK, TopP, open_service, with_settings
 from geexmlx.cli.terminal import log, print_json
 from geexmlx.errors import RequestError
 from geexmlx.settings.values import Settings
-from geexmlx.text.textfile import decode_text, read_text
+from geexmlx.text.textfile import read_text
 
 if TYPE_CHECKING:
     from geexmlx.api.results import Stream
@@ -49,7 +50,9 @@ def complete(
             autocompletion=_language_names,
         ),
     ] = None,
-    file: Annotated[Path | None, typer.Option(help="Complete at a cursor in this file.")] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="Complete at a cursor in this file; - reads standard input.")
+    ] = None,
     line: Annotated[
         int | None, typer.Option(min=1, help="From 1. Default: the file's end.")
     ] = None,
@@ -57,7 +60,7 @@ def complete(
         int | None, typer.Option(min=1, help="From 1, in characters. Default: the line's end.")
     ] = None,
     context: Annotated[
-        list[Path] | None, typer.Option(help="Another file to draw on, with --file. Repeatable.")
+        list[Path] | None, typer.Option(help="A file or folder to draw on. Repeatable.")
     ] = None,
     project: Annotated[
         Path | None,
@@ -89,6 +92,7 @@ def complete(
 
     \b
     geex complete -l java "bubble sort"
+    cat hooks.py | geex complete -l python "write a test for this"
     geex complete --file app.py --line 12 --column 9
     """
     options = OptionKeywords(
@@ -105,29 +109,37 @@ def complete(
     checked = read_options(options, usual_tokens)  # a mistake should not wait for a download
     if project and no_project:
         raise RequestError("Give --project or --no-project, not both.")
-    if file is None:
-        if line or column or context or project:
-            raise RequestError("--line, --column, --context and --project need --file.")
-        prefix, suffix = _read_prompt(prompt), ""
-    elif prompt is not None:
-        raise RequestError("Give a prompt or --file, not both.")
-    else:
-        prefix, suffix = split_at(read_text(file), line, column)
+    if file is None and (line or column):
+        raise RequestError("--line and --column need --file.")
+    if file is not None and prompt is not None:
+        raise RequestError("Give a prompt or --file, not both. --context adds a file to a prompt.")
+    if raw and file is None and (context or project):
+        raise RequestError("--raw adds nothing to the prompt. Leave out --context and --project.")
+    text, piped = _read_texts(prompt, file, context or [], raw=raw)
+    prefix, suffix = split_at(text, line, column)
+    others = [path for path in context or () if str(path) != inputs.STANDARD_INPUT]
 
     request: Raw | Suggest | Write
     if raw:
         request = Raw(prefix)
     elif file:
+        from geexmlx.cli import material
         from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
         from geexmlx.workspace.privacy import Exclusions, project_root
 
-        if project is None and not no_project and settings.project_context:
-            project = project_root(file.absolute())
+        path = None if str(file) == inputs.STANDARD_INPUT else file.absolute()
+        if path and project is None and not no_project and settings.project_context:
+            project = project_root(path)
         reader = DocumentReader(Exclusions.of(settings), PROGRAM_PATIENCE)
-        request = reader.suggest(prefix, suffix, language, file.absolute(), context, project)
+        offered = material.for_document(prefix, piped, others, settings)
+        request = reader.suggest(prefix, suffix, language, path, offered, project)
     else:
-        request = Write(prefix, language)
-        _report_repairs(request)
+        request = _repaired(Write(prefix, language), others)
+        if piped.strip() or others or project:
+            from geexmlx.cli import material
+
+            found = material.for_request(prefix, piped, others, project, settings)
+            request = replace(request, material=found)
     if show_prompt:
         seen = _prompt_for(request, settings, checked)
         return print_json({"prompt": seen}) if json else _print_text(seen)
@@ -137,18 +149,28 @@ def complete(
         return print_json(stream.result().to_json()) if json else _print_stream(stream)
 
 
-def _report_repairs(request: Write) -> None:
+def _repaired(request: Write, others: list[Path]) -> Write:
+    """Says what the repair changes. A request that names no language is in that of its files."""
+    from geexmlx.prompts.language.lookup import language_of_file
     from geexmlx.prompts.write.repairing import repair_prompt
 
-    if changes := repair_prompt(request.text, request.language).changes:
+    try:
+        changes = repair_prompt(request.text, request.language).changes
+    except RequestError:
+        found = next(filter(None, (language_of_file(path.name) for path in others)), None)
+        if request.language or found is None:
+            raise
+        return _repaired(replace(request, language=found.name), [])
+    if changes:
         log.info("Repaired the prompt: %s.", "; ".join(changes))
+    return request
 
 
 def _prompt_for(request: Raw | Suggest | Write, settings: Settings, options: Options) -> str:
     """Loads no weights."""
     if isinstance(request, Raw):
         return str(request.prompt)
-    if isinstance(request, Write):
+    if isinstance(request, Write) and not request.material:
         from geexmlx.prompts.write.repairing import repair_prompt
 
         return repair_prompt(request.text, request.language).prompt
@@ -160,12 +182,26 @@ def _prompt_for(request: Raw | Suggest | Write, settings: Settings, options: Opt
     return preview_prompt(request, settings, options)
 
 
-def _read_prompt(prompt: str | None) -> str:
-    if prompt not in (None, "-"):
-        return decode_text(os.fsencode(prompt or ""), "The prompt")
-    if sys.stdin is None or (prompt is None and sys.stdin.isatty()):
-        raise RequestError('Say what to write, as in: geex complete -l python "bubble sort"')
-    return decode_text(sys.stdin.buffer.read(), "Standard input")
+def _read_texts(
+    prompt: str | None, file: Path | None, context: list[Path], *, raw: bool
+) -> tuple[str, str]:
+    """The request or the document, and whatever else comes on standard input."""
+    is_asked_for = inputs.STANDARD_INPUT in map(str, context)
+    if str(file or prompt) == inputs.STANDARD_INPUT or (file is None and prompt is None):
+        if is_asked_for:
+            raise RequestError(
+                "Standard input can be only one of the prompt, --file and --context."
+            )
+        if file is None and (sys.stdin is None or (prompt is None and sys.stdin.isatty())):
+            raise RequestError('Say what to write, as in: geex complete -l python "bubble sort"')
+        return inputs.standard_input(), ""
+    text = read_text(file) if file else inputs.argument_text(prompt or "")
+    if raw:
+        return text, ""
+    if is_asked_for:
+        return text, inputs.standard_input()
+    # Programs call this at a cursor, where a wait would be felt.
+    return text, inputs.piped_text(0 if file else inputs.PIPE_SECONDS)
 
 
 def split_at(text: str, line: int | None, column: int | None) -> tuple[str, str]:

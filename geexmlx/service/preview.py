@@ -3,11 +3,13 @@
 import logging
 
 from geexmlx.api.options import Options
-from geexmlx.api.requests import Suggest
+from geexmlx.api.requests import Suggest, Write
 from geexmlx.convert.families.recognise import recognise_family
 from geexmlx.library import install, locations
 from geexmlx.prompts.cursor.formats import document_prompt
 from geexmlx.prompts.cursor.infill import INFILL_CONTROLS
+from geexmlx.prompts.write.material import informed_prompt
+from geexmlx.prompts.write.repairing import repair_prompt
 from geexmlx.service.documents import cursor_of, trimmed
 from geexmlx.service.prompt_builder import PromptBuilder, prompt_budget
 from geexmlx.settings.values import Settings
@@ -18,7 +20,11 @@ from geexmlx.store.folder import read_config
 log = logging.getLogger(__name__)
 
 
-def preview_prompt(request: Suggest, settings: Settings, options: Options) -> str:
+def _estimated_tokens(text: str) -> int:
+    return len(text) // 3
+
+
+def preview_prompt(request: Suggest | Write, settings: Settings, options: Options) -> str:
     location = locations.locate(settings.model)
     if location.folder.exists():
         folder = install.open_model(location.folder)
@@ -31,6 +37,9 @@ def preview_prompt(request: Suggest, settings: Settings, options: Options) -> st
     budget = prompt_budget(
         settings.prompt_tokens, settings.context_length or DEFAULT_CONTEXT, options.max_tokens
     )
+    if isinstance(request, Write):
+        repaired = repair_prompt(request.text, request.language)
+        return informed_prompt(repaired, request.material, budget, _estimated_tokens)
     if len(request.prefix) > budget or request.knowledge.files:
         log.info(
             "%s is not converted yet, so where the prompt is cut is an estimate.", location.name
@@ -39,5 +48,5 @@ def preview_prompt(request: Suggest, settings: Settings, options: Options) -> st
     infill = FAMILIES[family].infill if family else None
     controls = INFILL_CONTROLS[infill] if infill else ()
     return "".join(
-        document_prompt(request, cursor_of(request), controls, budget, lambda text: len(text) // 3)
+        document_prompt(request, cursor_of(request), controls, budget, _estimated_tokens)
     )

@@ -23,6 +23,7 @@ from geexmlx.prompts.output.echo import Echo, NextFile, later_echoes
 from geexmlx.prompts.output.repetition import Loops
 from geexmlx.prompts.output.rules import Output, StopStrings
 from geexmlx.prompts.parts import Control, Parts
+from geexmlx.prompts.write.material import informed_prompt
 from geexmlx.prompts.write.program import Program
 from geexmlx.prompts.write.repairing import repair_prompt
 from geexmlx.service.documents import cursor_of, trimmed
@@ -138,8 +139,9 @@ class PromptBuilder:
             )
             return Output(rules, present, Echo(request.prompt).find_start)
 
-        ids = self.encode([request.prompt])
-        return Task(request.prompt, ids, new_output, heals=True, escapes_loops=True)
+        budget = prompt_budget(self._prompt_tokens, self.context_length, options.max_tokens)
+        prompt = informed_prompt(request, typed.material, budget, self._count)
+        return Task(prompt, self.encode([prompt]), new_output, heals=True, escapes_loops=True)
 
     def _raw(self, request: Raw, options: Options) -> Task:
         if isinstance(request.prompt, tuple):

@@ -38,11 +38,12 @@ def source_paths(top: Path) -> Iterator[Path]:
     if is_ignored(top, is_folder=True):
         return
     has_repository = any(repositories_around(top))
+    root = next(repositories_around(top), top)
 
     @cache
     def rules_for(folder: Path, name: str) -> list[RuleFile]:
         """The nearest first."""
-        is_last = folder == folder.parent or (name == ".gitignore" and folder == top)
+        is_last = folder == folder.parent or (name == ".gitignore" and folder == root)
         return rule_files([folder], name) + ([] if is_last else rules_for(folder.parent, name))
 
     @cache

@@ -20,15 +20,17 @@ START = "names = ['a', 'b']\nfor name in names:\n    p\n"
 FINISHED = "names = ['a', 'b']\nfor name in names:\n    print(name)\n"
 
 NEOVIM_DRIVER = """
-local function shows(text)
+function ghost()
   local lines = {}
   for _, mark in ipairs(vim.api.nvim_buf_get_extmarks(0, -1, 0, -1, { details = true })) do
     for _, line in ipairs({ mark[4].virt_text or {{ "" }}, unpack(mark[4].virt_lines or {}) }) do
-      table.insert(lines, line[1][1])
+      table.insert(lines, line[1][1] .. (line[2] and line[2][1] or ""))
     end
   end
-  return table.concat(lines, "\\n") == text
+  return table.concat(lines, "\\n")
 end
+local function shows(text) return ghost() == text end
+local function matches(pattern) return ghost():find(pattern) end
 local function ends(text) return vim.endswith(vim.api.nvim_get_current_line(), text) end
 local state
 local function is(wanted)
@@ -137,6 +139,23 @@ def test_neovim_accepts_in_parts_and_keeps_the_users_own_tab(project, scripted_g
     assert Path("a.py").read_text() == f"def f():\n{BLOCK.rstrip()} # mine\n"
 
 
+@pytest.mark.slow
+def test_neovim_cycles_through_alternatives(project):
+    Path("a.py").write_text("import os\nimport\n")
+    note = "<Cmd>lua vim.fn.writefile({ ghost() }, 'shown', 'a')<CR>"
+    steps = [
+        ("is", "ready", "GA "),
+        ("matches", "%w", f"{note}<M-]>"),
+        ("matches", "%(2/", f"{note}<M-[>"),
+        ("matches", "%(1/", "<M-]>"),
+        ("matches", "%(2/", "<Tab>"),
+        ("shows", "", "<Esc>:wq<CR>"),
+    ]
+    neovim(project, steps)
+    first, second = (line.partition(" (2/")[0] for line in Path("shown").read_text().splitlines())
+    assert first != second and Path("a.py").read_text() == f"import os\nimport {second}\n"
+
+
 @pytest.mark.editors
 def test_emacs_lsp_mode(project):
     emacs = [program("emacs"), "--batch", "--funcall", "package-initialize"]
@@ -239,11 +258,25 @@ def test_vs_code(project, monkeypatch, newline):
             page.keyboard.press("End")
             page.keyboard.type("ri")
             expect(page.locator(".view-line").nth(2)).to_have_text("print(name)", timeout=30_000)
+            ghost = page.locator(".ghost-text-decoration, .ghost-text-decoration-preview")
+            page.keyboard.press("Control+ArrowRight")
+            assert eventually(lambda: "".join(ghost.all_inner_texts()) == "(name)", 20)
             page.keyboard.press("Tab")
             page.keyboard.press("Control+s")
             assert eventually(
                 lambda: Path("a.py").read_bytes() == FINISHED.replace("\n", newline).encode(), 10
             )
+            page.keyboard.press("Control+End")
+            page.keyboard.insert_text("import ")
+            page.keyboard.press("Alt+Backslash")
+            expect(ghost.first).to_be_visible(timeout=60_000)
+            first = "".join(ghost.all_inner_texts())
+            page.keyboard.press("Alt+BracketRight")
+            assert eventually(lambda: "".join(ghost.all_inner_texts()) not in ("", first))
+            second = "".join(ghost.all_inner_texts()).replace("\xa0", " ")
+            page.keyboard.press("Control+ArrowDown")
+            page.keyboard.press("Control+s")
+            assert eventually(lambda: f"import {second}" in Path("a.py").read_text(), 10)
             page.locator(".statusbar-item", has_text="geex").first.click()
             expect(
                 page.locator('.statusbar-item[aria-label*="Suggestions are off"]')

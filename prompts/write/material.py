@@ -1,0 +1,118 @@
+"""Other texts that a request is about: which parts of them to show, and how.
+
+A request is in words, so `hooks` has to find `register_hook`. An index of whole names would not.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from geexmlx.api.requests import Snippet
+from geexmlx.prompts.cursor.packing import as_comment
+from geexmlx.prompts.language.lexer import State, scan
+from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.prompts.language.syntax import Parser, TooSlowError, has_grammar
+from geexmlx.prompts.language.table import Language
+from geexmlx.prompts.write.prose import is_prose
+from geexmlx.prompts.write.repairing import RepairedPrompt
+
+_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])|[^\W\x00-\x7f]{2}")
+_FILLERS = frozenset({
+    "the", "and", "for", "that", "thi", "with", "from", "all", "new", "use",
+    "write", "function", "method", "clas", "code", "def", "return", "import", "self",
+})  # fmt: skip
+"""As `words_of` leaves them."""
+_DEFINITION_START = re.compile(r"(?<=\n\n)(?=\S)")
+_SHORT_RUN = re.compile(r"(?:.{0,200}\n?){1,12}")
+_PIECE_CHARACTERS = 2400
+_PARSE_SECONDS = 0.2
+_MAX_CHARACTERS_A_TOKEN = 16
+
+
+@dataclass(frozen=True)
+class _Piece:
+    file: int
+    text: str
+    words: frozenset[str]
+
+
+def words_of(text: str) -> frozenset[str]:
+    """With names taken apart, and without plurals."""
+    return frozenset(word.lower().removesuffix("s") for word in set(_WORD.findall(text))) - _FILLERS
+
+
+def excerpts(
+    files: Sequence[Snippet], query: str, characters: int, *, only_related: bool = False
+) -> list[Snippet]:
+    """As much of `files` as fits, in their own order. What bears most on `query` is kept."""
+    wanted = words_of(query)
+    pieces = [
+        _Piece(number, text, wanted & (words_of(text) | words_of(file.file)))
+        for number, file in enumerate(files)
+        for text in _pieces(file.text)
+    ]
+    spread = Counter(word for piece in pieces for word in piece.words)
+
+    def score(at: int) -> float:
+        return math.fsum(math.log(1 + len(pieces) / spread[word]) ** 2 for word in pieces[at].words)
+
+    chosen = []
+    for at in sorted(range(len(pieces)), key=score, reverse=True):
+        if len(pieces[at].text) <= characters and (pieces[at].words or not only_related):
+            chosen.append(at)
+            characters -= len(pieces[at].text)
+    texts: dict[int, str] = {}
+    for piece in (pieces[at] for at in sorted(chosen)):
+        texts[piece.file] = texts.get(piece.file, "") + piece.text
+    return [Snippet(files[number].file, text) for number, text in texts.items() if text.strip()]
+
+
+def _pieces(text: str) -> list[str]:
+    """Top-level definitions, and runs of lines where those are long."""
+    pieces: list[str] = []
+    for part in _DEFINITION_START.split(text):
+        pieces += [part] if len(part) <= _PIECE_CHARACTERS else _SHORT_RUN.findall(part)
+    return list(filter(None, pieces))
+
+
+def informed_prompt(
+    request: RepairedPrompt, material: Sequence[Snippet], budget: int, count: Callable[[str], int]
+) -> str:
+    """With the material between the tag and the request. Its start gives way to `budget` tokens."""
+    if not material:
+        return request.prompt
+    tag, _, rest = request.prompt.partition("\n")
+    budget -= count(request.prompt)
+    shown: list[str] = []
+    for snippet in reversed(material):
+        characters = min(len(snippet.text), budget * _MAX_CHARACTERS_A_TOKEN)
+        while kept := excerpts([snippet], rest, characters):
+            text = _shown(kept[0], request.language)
+            if (cost := count(text)) <= budget:
+                shown.insert(0, text)
+                budget -= cost
+                break
+            characters = min(len(kept[0].text) * max(budget, 0) // cost, characters * 9 // 10)
+    return f"{tag}\n{''.join(shown)}{rest}"
+
+
+def _shown(snippet: Snippet, language: Language) -> str:
+    """Code stays code, since a model that has just read comments is apt to write more of them."""
+    text = snippet.text.strip("\n")
+    if _is_whole_code(snippet, language):
+        return f"{as_comment(snippet.file, '', language)}{text}\n\n\n"
+    return f"{as_comment(snippet.file, text, language)}\n"
+
+
+def _is_whole_code(snippet: Snippet, language: Language) -> bool:
+    if language_of_file(snippet.file) not in (None, language):
+        return False
+    if not has_grammar(language):
+        is_closed = scan(f"{snippet.text}\n", language, State()).state == State()
+        return is_closed and not is_prose(snippet.text.strip().partition("\n")[0], language)
+    try:
+        return Parser(language, _PARSE_SECONDS).is_valid(snippet.text)
+    except TooSlowError:
+        return False
