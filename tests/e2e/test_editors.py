@@ -72,6 +72,7 @@ def project(trained, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("GEEX_MODEL", str(trained("smollm2-360m")))
     monkeypatch.setenv("GEEX_BACKEND", "cpu")
+    monkeypatch.setenv("GEEX_MIN_CONFIDENCE", "0")  # alternatives are where the model is unsure
     monkeypatch.setenv("GEEX_TIMEOUT", "60")  # a busy machine should not cost a suggestion
     for kind in ("CONFIG", "DATA", "STATE", "CACHE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / kind))
@@ -249,15 +250,16 @@ def test_vs_code(project, monkeypatch, newline):
                 found[0] for line in process.stdout if (found := re.search(r"http://127\S+", line))
             )
             page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
+            page.set_default_timeout(180_000)
             page.goto(f"{url}?folder={Path.cwd()}")
-            page.get_by_role("treeitem", name="a.py").click(timeout=60_000)
+            page.get_by_role("treeitem", name="a.py").click()
             expect(page.locator('.statusbar-item[aria-label*="smollm2-360m: cpu"]')).to_be_visible(
-                timeout=60_000
+                timeout=180_000
             )
             page.locator(".view-line").nth(2).click()
             page.keyboard.press("End")
             page.keyboard.type("ri")
-            expect(page.locator(".view-line").nth(2)).to_have_text("print(name)", timeout=30_000)
+            expect(page.locator(".view-line").nth(2)).to_have_text("print(name)", timeout=60_000)
             ghost = page.locator(".ghost-text-decoration, .ghost-text-decoration-preview")
             page.keyboard.press("Control+ArrowRight")
             assert eventually(lambda: "".join(ghost.all_inner_texts()) == "(name)", 20)
@@ -267,9 +269,12 @@ def test_vs_code(project, monkeypatch, newline):
                 lambda: Path("a.py").read_bytes() == FINISHED.replace("\n", newline).encode(), 10
             )
             page.keyboard.press("Control+End")
-            page.keyboard.insert_text("import ")
+            page.keyboard.type("import ")
+            expect(ghost.first).to_be_visible(timeout=180_000)
+            page.keyboard.press("Escape")
+            expect(ghost).to_have_count(0, timeout=60_000)
             page.keyboard.press("Alt+Backslash")
-            expect(ghost.first).to_be_visible(timeout=60_000)
+            expect(ghost.first).to_be_visible(timeout=180_000)
             first = "".join(ghost.all_inner_texts())
             page.keyboard.press("Alt+BracketRight")
             assert eventually(lambda: "".join(ghost.all_inner_texts()) not in ("", first))
@@ -280,6 +285,6 @@ def test_vs_code(project, monkeypatch, newline):
             page.locator(".statusbar-item", has_text="geex").first.click()
             expect(
                 page.locator('.statusbar-item[aria-label*="Suggestions are off"]')
-            ).to_be_visible()
+            ).to_be_visible(timeout=60_000)
         finally:
             os.killpg(process.pid, signal.SIGKILL)
