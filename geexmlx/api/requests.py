@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from geexmlx.errors import RequestError
 
 MAX_SNIPPETS = 256
 MAX_KNOWLEDGE_CHARACTERS = 600_000
+
+PrefixStart = Literal["file", "excerpt", "unknown"]
+"""Whether a prefix starts where its file does, or a fixed way above the cursor."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +84,20 @@ class Suggest:
     knowledge: Knowledge = field(default_factory=Knowledge)
     gap: int = 0
     """Characters left out of `prefix`, after its head and far from the cursor."""
+    prefix_start: PrefixStart = "file"
+    prompt_tokens: int | None = None
+    """Asks for a smaller prompt than the service's own limit."""
+    read_seconds: float | None = None
+    """A prompt that would take longer to read is refused with `TooSlow`."""
+    may_be_late: bool = False
+    """With no whole line at the timeout, it goes on until it has one."""
 
     def __post_init__(self) -> None:
         require_text(prefix=self.prefix, suffix=self.suffix, name=self.name)
         require_text(language=self.language or "")
-        _require_counts(gap=self.gap)
+        _require_counts(gap=self.gap, prompt_tokens=self.prompt_tokens or 0)
+        if not isinstance(self.read_seconds, int | float | None):
+            raise RequestError("read_seconds must be a number.")
         if self.newline not in ("\n", "\r\n"):
             raise RequestError("newline must be LF or CRLF.")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from starlette.requests import Request
 
 from geexmlx.api.service import Handle, Service
+from geexmlx.prompts.cursor.excerpts import ExcerptSpotter
 from geexmlx.server.admission import Admission
 from geexmlx.server.metrics import Metrics
 from geexmlx.service.documents import DocumentReader
@@ -14,6 +15,7 @@ from geexmlx.service.documents import DocumentReader
 class State:
     service: Service
     documents: DocumentReader = field(default_factory=DocumentReader)
+    excerpts: ExcerptSpotter = field(default_factory=ExcerptSpotter)
     admission: Admission = field(default_factory=Admission)
     metrics: Metrics = field(default_factory=Metrics)
     steerable: dict[tuple[str, str], Handle] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from geexmlx.api.requests import Raw, Suggest
 from geexmlx.api.service import Service
@@ -37,7 +38,10 @@ def cursor_request(
     if not language and not language_of_file(name or ""):
         language = _likely_language(prefix, suffix, [other for other, _ in others])
     context = [(Label(other), text) for other, text in others]
-    return state.documents.suggest(prefix, suffix, language, Label(name) if name else None, context)
+    path = Label(name) if name else None
+    request = state.documents.suggest(prefix, suffix, language, path, context)
+    is_excerpt = state.excerpts.is_excerpt(prefix)
+    return replace(request, prefix_start="excerpt" if is_excerpt else "unknown")
 
 
 def _is_control(service: Service, marker: str) -> bool:

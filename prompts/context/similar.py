@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from geexmlx.prompts.context.pieces import NAME
+from geexmlx.prompts.cursor.anchors import steady_line_count
 
 QUERY_LINES = 6
 _FADING = 0.75  # of a name's weight, for each line further up
@@ -17,7 +18,7 @@ def anchor_of(prefix: str) -> int:
     Similar code is chosen by the text before this, so the prompt stays as it is for a few lines.
     """
     start = prefix.rfind("\n") + 1
-    for _ in range(prefix.count("\n") % _STRIDE):
+    for _ in range(steady_line_count(prefix) % _STRIDE):
         start = prefix.rfind("\n", 0, start - 1) + 1
     return start
 

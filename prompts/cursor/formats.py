@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from geexmlx.api.requests import Suggest
-from geexmlx.prompts.cursor.infill import PromptContent, infill_format
+from geexmlx.prompts.cursor.infill import PromptContent, infill_format, puts_suffix_last
 from geexmlx.prompts.cursor.packing import as_comment, other_files, with_remarks
 from geexmlx.prompts.cursor.surroundings import Cursor
 from geexmlx.prompts.cursor.window import Count, fit_prefix, fit_suffix
@@ -17,6 +17,7 @@ from geexmlx.prompts.parts import Control, Parts
 
 _MARKER_TOKENS = 8
 _MOST_REMARK_TOKENS = 256
+_MOST_REREAD_SUFFIX = 64  # tokens. A suffix that follows the prefix is read again at every key
 
 
 def _left_to_right(document: PromptContent) -> Parts:
@@ -42,15 +43,17 @@ def document_prompt(
     elif not infill and (language is None or count(name) > budget // 8):
         name = ""
     others = other_files(request.knowledge, budget // 3, budget // 6, count)
-    frame = PromptContent("", "", language, name, others, cursor.spans_lines)
+    frame = PromptContent("", "", language, name, others)
     used = sum(1 if isinstance(part, Control) else count(part) for part in lay_out(frame))
 
     suffix_budget = budget // 8 if infill else 0
+    if puts_suffix_last(controls):
+        suffix_budget = min(suffix_budget, _MOST_REREAD_SUFFIX)
     suffix = fit_suffix(request.suffix, suffix_budget, count) if infill else ""
     # Room for remarks is kept even when there are none, or each would move the window.
     remark_budget = min(budget // 8, _MOST_REMARK_TOKENS)
     prefix_budget = max(8, budget - used - suffix_budget - remark_budget - _MARKER_TOKENS)
-    prefix = fit_prefix(request.prefix, prefix_budget, count, request.gap)
+    prefix = fit_prefix(request.prefix, prefix_budget, count, request.gap, request.prefix_start)
     if language and language.has_comments and language.kind not in ("prose", "data", "markup"):
         shown = "\n".join([*(text for _, text in others), prefix, suffix])
         prefix = with_remarks(prefix, shown, request.knowledge, language, remark_budget, count)

@@ -15,7 +15,6 @@ class PromptContent:
     language: Language | None
     name: str
     others: Sequence[tuple[str, str]]
-    spans_lines: bool
 
 
 def _qwen(document: PromptContent) -> Parts:
@@ -39,7 +38,7 @@ def _codegeex4(document: PromptContent) -> Parts:
     header = (
         f"\n{''.join(references)}###PATH:{document.name}\n"
         f"###LANGUAGE:{document.language.name if document.language else ''}\n"
-        f"###MODE:{'BLOCK' if document.spans_lines else 'LINE'}\n"
+        "###MODE:BLOCK\n"  # it comes first, so changing it for a line would cost the whole cache
     )
     return [
         Control("<|user|>"), header, Control("<|code_suffix|>"), document.suffix,
@@ -58,6 +57,10 @@ INFILL_CONTROLS = {
 }  # fmt: skip
 """A model has a format if it has all its control tokens."""
 _INFILL = {"prefix first": _qwen, "suffix first": _codegeex4}
+
+
+def puts_suffix_last(controls: Collection[str]) -> bool:
+    return infill_format(controls) is _qwen
 
 
 def infill_format(controls: Collection[str]) -> Callable[[PromptContent], Parts] | None:

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import islice
 
 from geexmlx.prompts.language.embedded import part_at_cursor
-from geexmlx.prompts.language.layout import closes, may_open
+from geexmlx.prompts.language.layout import closes
 from geexmlx.prompts.language.lexer import (
     CLOSER_OF,
     LineReader,
@@ -156,15 +156,3 @@ class Cursor:
         if step > 0 or (step == 0 and closes(below.lstrip())):
             return ""  # the bracket that lacks its closer is another one
         return f"\n{margin_of(opening.text)}{CLOSER_OF[state.brackets[-1]]}"
-
-    @cached_property
-    def spans_lines(self) -> bool:
-        """Whether several lines are likely to belong here, before the model has said anything."""
-        if self.rest:  # between the braces that an editor closed
-            return self.rest.startswith("}") and self.line_before.rstrip().endswith("{")
-        if self.state.inside or self.is_in_list:
-            return False
-        if not self.line_before.strip():
-            return True
-        has_body = indent_of(self.line_below) > indent_of(self.line_before)
-        return may_open(self.code_before) and not has_body

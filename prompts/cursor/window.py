@@ -2,15 +2,16 @@
 cursor is in, and the text nearest the cursor.
 
 Whatever moves the start of the prompt throws the cache away. So the window starts only at fixed
-places in the file, far apart, and stays where it is while the user types.
+places in the file, far apart, and stays where it is while the user types. Where a client may
+have sent only a part of the file, offsets mean nothing, and the text itself gives the place.
 """
 
 import re
 from collections import deque
-from collections.abc import Callable
 
-Count = Callable[[str], int]
-"""The number of tokens in a text."""
+from geexmlx.api.requests import PrefixStart
+from geexmlx.prompts.cursor.anchors import MAX_CHARACTERS_A_TOKEN, anchor_in
+from geexmlx.prompts.cursor.anchors import Count as Count
 
 _IMPORT = re.compile(
     r"^(?:import\b|from \S+ import\b|#\s*(?:include|import)\b|using\b|use\b|package\b|require\b"
@@ -19,7 +20,6 @@ _IMPORT = re.compile(
 )
 _CODE_LINE = re.compile(r"^([ \t]*)(\S)", re.MULTILINE)
 _HEAD_REACH = 8000
-_MAX_CHARACTERS_A_TOKEN = 8
 
 
 def import_statements(prefix: str) -> tuple[str, ...]:
@@ -58,26 +58,39 @@ def file_head(prefix: str, budget: int, count: Count) -> str:
 
 def shorten_prefix(prefix: str, budget: int, at_least: int) -> tuple[str, int]:
     """The head and the end of `prefix`, which give the same window, and the size of the gap."""
-    tail = max(at_least, budget * (_MAX_CHARACTERS_A_TOKEN + 4))
+    tail = max(at_least, budget * (MAX_CHARACTERS_A_TOKEN + 4))
     gap = max(0, len(prefix) - _HEAD_REACH - tail)
     return prefix[:_HEAD_REACH] + prefix[_HEAD_REACH + gap :], gap
 
 
-def fit_prefix(prefix: str, budget: int, count: Count, gap: int = 0) -> str:
+def fit_prefix(
+    prefix: str, budget: int, count: Count, gap: int = 0, origin: PrefixStart = "file"
+) -> str:
     """`gap` is from `shorten_prefix`."""
+    if origin == "excerpt":
+        return _fit_excerpt(prefix, budget, count, gap)
     if len(prefix) * (1 if prefix.isascii() else 4) <= budget:
         return prefix
-    may_fit = len(prefix) <= budget * _MAX_CHARACTERS_A_TOKEN
+    may_fit = len(prefix) <= budget * MAX_CHARACTERS_A_TOKEN
     if may_fit and _window_start(prefix, gap, budget, count) == 0:
         return prefix
     head = file_head(prefix, budget // 8, count)
+    if origin == "unknown" and not head:  # too long, and with no sign of a file's start
+        return _fit_excerpt(prefix, budget, count, gap)
     room = budget - (count(head) + 2 if head else 0) - budget // 16
-    start = _window_start(prefix, gap, room, count, budget)
+    anchor = None if origin == "file" else anchor_in(prefix, room, count)
+    start = _window_start(prefix, gap, room, count, budget) if anchor is None else anchor
     head = file_head(prefix[: min(start, _HEAD_REACH)], budget // 8, count)
     headers = enclosing_headers(prefix, start, _HEAD_REACH if gap else 0)
     while count("".join(headers)) > budget // 16:
         headers.pop()
     return (f"{head}\n" if head else "") + "".join(headers) + prefix[start:]
+
+
+def _fit_excerpt(prefix: str, budget: int, count: Count, gap: int) -> str:
+    """Nothing above the window is shown, since it is about to slide away."""
+    anchor = anchor_in(prefix, budget, count, is_excerpt=True)
+    return prefix[_window_start(prefix, gap, budget, count) if anchor is None else anchor :]
 
 
 def _window_start(prefix: str, gap: int, budget: int, count: Count, scale: int = 0) -> int:
@@ -89,7 +102,7 @@ def _window_start(prefix: str, gap: int, budget: int, count: Count, scale: int =
         for position in range(last, -1, -stride):
             place = _line_start(prefix, position, stride // 2)
             cost = count(prefix[place:start]) + 1
-            if used + cost > budget or len(prefix) - place > budget * _MAX_CHARACTERS_A_TOKEN:
+            if used + cost > budget or len(prefix) - place > budget * MAX_CHARACTERS_A_TOKEN:
                 break
             start, used = place, used + cost
         is_full = used >= budget // 4 or len(prefix) - start >= budget
