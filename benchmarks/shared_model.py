@@ -141,7 +141,7 @@ def kills(command, home, arguments):
             items = client.reply(interrupted)["result"]["items"]  # it fails if none comes
             wrong += bool(items) and items[0]["insertText"] != expected
 
-            time.sleep(0.05)  # a request at the very moment of a death fails with it
+            # A new setting makes the bridge forget its suggestions.
             client.notify(
                 "workspace/didChangeConfiguration",
                 {"settings": {"minConfidence": killed % 2 / 1000}},

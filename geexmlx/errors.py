@@ -13,6 +13,14 @@ class BackendError(GeexError):
     """This machine cannot run the model as asked."""
 
 
+class TooSlow(GeexError):
+    """A prompt cannot be read in the time that its request allows. A smaller one can."""
+
+    def __init__(self, prompt_tokens: int) -> None:
+        super().__init__(f"The prompt cannot be read in time. Ask for {prompt_tokens} tokens.")
+        self.prompt_tokens = prompt_tokens
+
+
 class RequestError(GeexError, ValueError):
     """An argument, a setting or a prompt is not valid."""
 

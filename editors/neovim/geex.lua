@@ -117,6 +117,15 @@ vim.lsp.config("geex", {
 vim.lsp.enable("geex")
 inline.enable()
 
+-- So that the model reads this place before the first key.
+vim.api.nvim_create_autocmd("CursorMoved", {
+  callback = function(event)
+    for _, client in ipairs(vim.lsp.get_clients({ name = "geex", bufnr = event.buf })) do
+      client:notify("geex/cursor", vim.lsp.util.make_position_params(0, client.offset_encoding))
+    end
+  end,
+})
+
 vim.api.nvim_create_user_command("GeexStatus", function()
   for _, client in ipairs(vim.lsp.get_clients({ name = "geex" })) do
     client:request("workspace/executeCommand", { command = "geex.status" }, function(_, status)

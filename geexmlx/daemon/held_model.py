@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import os
+import sys
 import time
 import uuid
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Any
 
 from starlette.types import ASGIApp
@@ -122,7 +124,8 @@ class HeldModel:
             require_wanted()
             asyncio.run_coroutine_threadsafe(make_room(self, claim), loop).result()
 
-        return load_beside_others(self.settings, progress, wait_for_room)
+        unlimited = replace(self.settings, prompt_tokens=sys.maxsize)  # each request has its own
+        return load_beside_others(unlimited, progress, wait_for_room)
 
     def _announce(self, news: dict[str, Any]) -> None:
         self._news = news

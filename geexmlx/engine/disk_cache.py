@@ -39,14 +39,20 @@ class DiskCache:
 
     def look_up(self, prompt: list[int]) -> StoredPrompt:
         """Those of its pages that are stored count as used now."""
-        keys, digest = [], hashlib.sha256(self._backend.cache_key.encode())
-        for end in range(self._page_tokens, len(prompt) + 1, self._page_tokens):
-            digest.update(array("i", prompt[end - self._page_tokens : end]))
-            keys.append(digest.hexdigest())
-        stored = StoredPrompt(keys)
+        stored = StoredPrompt(keys := self._keys(prompt))
         if keys:
             self._files.touch([(key, stored.used_at(page)) for page, key in enumerate(keys)])
         return stored
+
+    def stored_length(self, prompt: list[int], known: int) -> int:
+        """How far stored pages go on from the first `known` tokens. Any thread may ask."""
+        if known // self._page_tokens < len(prompt) // self._page_tokens:
+            first = known // self._page_tokens
+            for page, key in enumerate(self._keys(prompt)[first:], first):
+                if not self._files.has(key):
+                    break
+                known = (page + 1) * self._page_tokens
+        return known
 
     def can_extend(self, prompt: StoredPrompt, cache: Cache, limit: int) -> bool:
         """Whether the page in which `cache` ends is stored, and lies within `limit` tokens."""
@@ -83,3 +89,10 @@ class DiskCache:
 
     def close(self) -> None:
         self._files.close()
+
+    def _keys(self, prompt: list[int]) -> list[str]:
+        keys, digest = [], hashlib.sha256(self._backend.cache_key.encode())
+        for end in range(self._page_tokens, len(prompt) + 1, self._page_tokens):
+            digest.update(array("i", prompt[end - self._page_tokens : end]))
+            keys.append(digest.hexdigest())
+        return keys

@@ -45,6 +45,15 @@ class PrefixCache:
     def cache_of(self, job: Job[Any]) -> Cache:
         return self._entry_of(job).cache
 
+    def cached_length(self, prompt: list[int]) -> int:
+        """How much of `prompt` need not be computed. Any thread may ask, for an estimate."""
+        entries = [*list(self._running.values()), *self._idle]
+        lengths = (shared_length(each.tokens, prompt, each.cache.length) for each in entries)
+        length = max(lengths, default=0)
+        if not self._backend.limits.is_causal:
+            return length if length >= len(prompt) else 0
+        return self._disk.stored_length(prompt, length) if self._disk else length
+
     def will_gain_from(self, job: Job[Any], leader: Job[Any]) -> bool:
         """Whether `leader` is about to compute tokens that `job` would then not have to."""
         enough = max(self.cache_of(job).length + _WORTH_A_FORK, self.cache_of(leader).length + 1)
@@ -92,10 +101,11 @@ class PrefixCache:
 
     def keep(self, job: Job[Any]) -> None:
         """The job is over, and its cache stays for later ones."""
-        if entry := self._running.pop(job, None):
+        if entry := self._running.get(job):
             entry.cache.truncate(entry.cache.length)
             if entry.cache.length:
                 self._idle.append(entry)
+            del self._running[job]  # last, so that `cached_length` never misses it
             if len(self._idle) > _MAX_IDLE:
                 self._idle.pop(0).cache.release()
 

@@ -7,11 +7,12 @@ for. Every other job that has started rides along.
 import itertools
 import os
 import time
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from geexmlx.api.service import Priority
-from geexmlx.backends.protocol import Backend, Cache, Result, Row
+from geexmlx.backends.protocol import Backend, Cache, Limits, Result, Row
 from geexmlx.engine.batching import Step, by_seniority, fill_step
 from geexmlx.engine.disk_cache import DiskCache
 from geexmlx.engine.job import Job, Output
@@ -20,13 +21,19 @@ from geexmlx.engine.prefix_cache import PrefixCache
 from geexmlx.engine.ticket import Ticket
 from geexmlx.errors import GeexError
 
+MEASURED_TOKENS = 16
+"""A step of this many shows how fast a prompt is read."""
+
 _CLOSED = "The model is closed. Load it again."
 _PAUSE_SECONDS = 2  # with no request, after which the ends of prompts are worth saving
+_BACKGROUND_STEP_SECONDS = 0.3  # a keystroke has to wait for the step in hand
 
 
 class Scheduler:
     def __init__(self, backend: Backend, cache_bytes: int, disk: DiskCache | None = None) -> None:
         self.caches = PrefixCache(backend, cache_bytes, disk)
+        self.seconds_a_token: float | None = None
+        """Of reading a prompt, in recent steps."""
         self._backend = backend
         self._inbox: SimpleQueue[Ticket[Any] | None] = SimpleQueue()
         self._arrivals = itertools.count()
@@ -119,7 +126,7 @@ class Scheduler:
             self._admit()
             if self._admitted:
                 suspects = [item for item in self._admitted.items() if item[0].must_run_alone]
-                step = fill_step(dict(suspects[:1]) or self._admitted, self._backend.limits)
+                step = fill_step(dict(suspects[:1]) or self._admitted, self._step_limits())
                 self._run(step)
                 self.caches.save_while_running()
         except Exception as error:
@@ -129,6 +136,14 @@ class Scheduler:
                 return
             for ticket in list(step or self._admitted or self._tickets):
                 self._retire(ticket, error)
+
+    def _step_limits(self) -> Limits:
+        limits = self._backend.limits
+        is_background = all(ticket.priority is Priority.BACKGROUND for ticket in self._admitted)
+        if not (is_background and self.seconds_a_token):
+            return limits
+        blocks = max(1, int(_BACKGROUND_STEP_SECONDS / self.seconds_a_token / MEASURED_TOKENS))
+        return replace(limits, tokens=min(limits.tokens, blocks * MEASURED_TOKENS))
 
     def _admit(self) -> None:
         """Chooses the jobs that have memory to run in. The most senior always has."""
@@ -156,7 +171,11 @@ class Scheduler:
             results = self._backend.run(list(step.values()))
         finally:
             self._step_began = None
-        seconds = time.perf_counter() - began if len(step) == 1 else None
+        elapsed = time.perf_counter() - began
+        if (tokens := sum(len(row.tokens) for row in step.values())) >= MEASURED_TOKENS:
+            latest = elapsed / tokens
+            self.seconds_a_token = (latest + (self.seconds_a_token or latest)) / 2
+        seconds = elapsed if len(step) == 1 else None
         for ticket in self._admitted:
             ticket.steps_missed = 0 if ticket in step else ticket.steps_missed + 1
         for (ticket, row), result in zip(step.items(), results, strict=True):

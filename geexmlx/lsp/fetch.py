@@ -1,16 +1,35 @@
 """One request to the model, as the event loop sees it."""
 
 import asyncio
+from dataclasses import dataclass, replace
+from typing import Self
 
 from geexmlx.api.options import OptionKeywords, read_options
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle, Priority, Service
-from geexmlx.errors import GeexError
+from geexmlx.errors import GeexError, TooSlow
 from geexmlx.lsp.model_loader import ModelLoader
 from geexmlx.lsp.suggestion_cache import Query
+from geexmlx.service.connections import Unreachable
 from geexmlx.service.documents import DocumentReader
 
 CANCELLED = "the request was cancelled"
+_READING_SHARE = 0.4  # of the timeout. The rest is for writing
+_GROWTH = 4  # each larger window is read from its start, so the steps are few
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The reading of a larger window than the last answer had time for."""
+
+    size: int | None
+    """None is the whole window."""
+
+    @classmethod
+    def beyond(cls, size: int, whole: int) -> Self:
+        """A size that the service would choose too: a half of the whole, a quarter and so on."""
+        halves = (whole >> halvings for halvings in range(1, whole.bit_length()))
+        return cls(min((half for half in halves if half >= _GROWTH * size), default=None))
 
 
 class Fetch:
@@ -24,7 +43,14 @@ class Fetch:
         loader: ModelLoader,
         documents: DocumentReader,
         replaces: "Fetch | None",
+        growth: Growth | None = None,
     ) -> None:
+        """Unless it is a step of `growth`, its prompt is one that can be read in time."""
+        self.is_growth = growth is not None
+        self.size = growth.size if growth else None
+        """Of its prompt in tokens, if that is less than the whole window."""
+        timeout = loader.settings.timeout
+        self._read_seconds = timeout * _READING_SHARE if timeout and not growth else None
         self.query, self.options, self.priority = query, options, priority
         self.is_cancelled = False
         self._documents = documents
@@ -32,6 +58,10 @@ class Fetch:
         replaced = replaces._handle if replaces else None
         self.outcome = asyncio.ensure_future(self._run(loader, replaced))
         """The completion, a failure, or the reason why the model was never asked."""
+
+    @property
+    def is_accepted(self) -> bool:
+        return self._handle is not None
 
     def cancel(self) -> None:
         self.is_cancelled = True
@@ -50,22 +80,37 @@ class Fetch:
             return CANCELLED
         if (model := await loader.model()) is None:
             return loader.failure or CANCELLED
-        if self.is_cancelled:
-            return CANCELLED
         try:
-            priority = self.priority
-            self._handle = await asyncio.to_thread(self._submit, model.service, priority, replaces)
-            if self.is_cancelled:
-                self.cancel()
-            elif self.priority != priority:
-                self.promote()
-            return await asyncio.to_thread(self._handle.result)
+            try:
+                return await self._ask(model.service, replaces)
+            except Unreachable:
+                is_owed = self.priority is Priority.KEYSTROKE and not self.is_cancelled
+                if self._handle or not is_owed or not (heir := await loader.successor_of(model)):
+                    raise
+                return await self._ask(heir.service, None)
         except GeexError as error:
             return error
+
+    async def _ask(self, service: Service, replaces: Handle | None) -> Completion | str:
+        if self.is_cancelled:
+            return CANCELLED
+        priority = self.priority
+        self._handle = await asyncio.to_thread(self._submit, service, priority, replaces)
+        if self.is_cancelled:
+            self.cancel()
+        elif self.priority != priority:
+            self.promote()
+        return await asyncio.to_thread(self._handle.result)
 
     def _submit(self, service: Service, priority: Priority, replaces: Handle | None) -> Handle:
         options, query = read_options(self.options, None), self.query
         request = self._documents.suggest(
             query.prefix, query.suffix, query.language, query.path, query.context, query.project
         )
-        return service.submit(request, options, priority=priority, replaces=replaces)
+        request = replace(request, prompt_tokens=self.size, may_be_late=True)
+        try:
+            hurried = replace(request, read_seconds=self._read_seconds)
+            return service.submit(hurried, options, priority=priority, replaces=replaces)
+        except TooSlow as refusal:
+            self.size = refusal.prompt_tokens
+        return service.submit(replace(request, prompt_tokens=self.size), options, priority=priority)

@@ -31,7 +31,7 @@ Connect = Callable[[Settings, Progress], Service]
 _RETRY_SECONDS = 60
 _SERVER_RETRY_SECONDS = 1
 _QUICK_RETRIES = 2  # after a daemon has died while loading, which the model may be the cause of
-_LOAD_SETTINGS = (*MODEL_SETTINGS, "server", "api_key", "shared")
+_LOAD_SETTINGS = (*MODEL_SETTINGS, "prompt_tokens", "server", "api_key", "shared")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class ModelLoader:
         self.settings = settings
         self._obstacle, self._connect = obstacle, connect
         self.failure: str | None = None
+        self.is_installing = False
+        """Loading has turned out to need a download or a conversion."""
         self._report = report
         self._loading: Future[Loaded | None] | None = None
         self._abandoned = threading.Event()
@@ -101,6 +103,16 @@ class ModelLoader:
         loading = self.start(insist=insist)
         return loading.result() if loading.done() else await asyncio.wrap_future(loading)
 
+    async def successor_of(self, model: Loaded) -> Loaded | None:
+        """A request can reach a daemon in the moment before its death is noticed."""
+        if not isinstance(model.service, SharedService) or model.service.has_hung:
+            return None
+        for _ in range(100):
+            if self.loaded is not model:
+                return await self.model()
+            await asyncio.sleep(0.01)
+        return None
+
     def unload(self, *, is_leaving: bool = False) -> None:
         """When the editor `is_leaving`, the daemon keeps the model a while for the next one."""
         loading, self._loading = self._loading, None
@@ -116,6 +128,7 @@ class ModelLoader:
     def _begin(self) -> None:
         self._loading, self._abandoned = Future(), threading.Event()
         self._loading.set_running_or_notify_cancel()  # no cancelled request can now stop it
+        self.is_installing = False
         if not self.failure:
             self._report(f"Loading {self.settings.server or self.settings.model}", 0)
         arguments = (self._loading, self._abandoned, self._freed, asyncio.get_running_loop())
@@ -148,6 +161,7 @@ class ModelLoader:
         def progress(task: str, done: int, total: int) -> None:
             if abandoned.is_set():
                 raise GeexError("Loading was called off.")
+            self.is_installing = True
             on_loop(lambda: self._report(task, 100 * done // max(total, 1)))
 
         model, failure = None, None

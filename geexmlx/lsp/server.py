@@ -25,6 +25,10 @@ from geexmlx.service.connect import connect
 from geexmlx.settings.values import Settings, with_values
 
 STATUS_COMMAND = "geex.status"
+CURSOR_NOTIFICATION = "geex/cursor"
+
+_OPENING_SECONDS = 0.1  # in which a request may say where the cursor is
+_RESTING_SECONDS = 0.3
 
 
 class Server(LanguageServer):
@@ -47,6 +51,7 @@ class Server(LanguageServer):
         self._handle(lsp.TEXT_DOCUMENT_DID_CHANGE, self._change)
         self._handle(lsp.TEXT_DOCUMENT_DID_CLOSE, self._close)
         self._handle(lsp.TEXT_DOCUMENT_DID_SAVE, self._save)
+        self._handle(CURSOR_NOTIFICATION, self._move)
         options = lsp.InlineCompletionOptions()  # without any, the capability is not announced
         self._handle(lsp.TEXT_DOCUMENT_INLINE_COMPLETION, self._inline, options)
         self.command(STATUS_COMMAND)(lambda *_: reporter.status(self._loader, self._suggester.last))
@@ -107,11 +112,20 @@ class Server(LanguageServer):
             cursor = 2 * self._loader.settings.prompt_tokens
             query = self._query(document, item.text[:cursor], item.text[cursor:])
             self._suggester.refresh_index(query.project)
-            self._suggester.warm(query)
+            self._suggester.warm(lambda: query, after=_OPENING_SECONDS)
 
     def _save(self, params: lsp.DidSaveTextDocumentParams) -> None:
         if (document := self._documents.use(params.text_document.uri)) is not None:
             self._suggester.refresh_index(self._query(document, "", "").project)
+
+    def _move(self, params: Any) -> None:
+        """LSP has no such notification, so it comes untyped, as a text document and a position."""
+        position = lsp.Position(params.position.line, params.position.character)
+        document = self._documents.use(params.textDocument.uri)
+        if document and not self._why_off(document):
+            text, cursor = document.text, document.offset(position)
+            place = partial(self._query, document, text[:cursor], text[cursor:])
+            self._suggester.warm(place, after=_RESTING_SECONDS)
 
     def _close(self, params: lsp.DidCloseTextDocumentParams) -> None:
         self._documents.close(params.text_document.uri)

@@ -15,7 +15,7 @@ from geexmlx.api.options import OptionKeywords
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Priority
 from geexmlx.errors import GeexError
-from geexmlx.lsp.fetch import Fetch
+from geexmlx.lsp.fetch import Fetch, Growth
 from geexmlx.lsp.model_loader import ModelLoader, log
 from geexmlx.lsp.suggestion_cache import Query, SuggestionCache
 from geexmlx.service.documents import DocumentReader
@@ -23,6 +23,8 @@ from geexmlx.workspace.privacy import Exclusions
 
 _CYCLED_CANDIDATES = 4
 _SERVER_GRACE_SECONDS = 2  # past the deadline, for a server that has stopped answering
+_LOADING_SECONDS = 30  # that a keystroke waits for a stored model
+_LOADING_POLL_SECONDS = 0.25
 
 
 class Suggester:
@@ -34,6 +36,8 @@ class Suggester:
         self._fetch: Fetch | None = None  # the latest
         self._is_awaited = False  # if not, it is work ahead of any request
         self._waiter: asyncio.Future[None] | None = None
+        self._rest: asyncio.TimerHandle | None = None  # until the cursor counts as resting
+        self._asked: Query | None = None
         self._error: str | None = None  # the one last shown
         self.last: dict[str, Any] | None = None
         """The last request, for the status command."""
@@ -50,6 +54,8 @@ class Suggester:
 
     def supersede(self) -> None:
         """Ends the request in hand, if any. Work ahead goes on: the edit may be leading to it."""
+        if self._rest:
+            self._rest.cancel()
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
         if self._is_awaited:
@@ -71,6 +77,7 @@ class Suggester:
         if query.project:
             query = replace(query, revision=self._documents.project(query.project).revision)
         self._waiter = superseded = asyncio.get_running_loop().create_future()
+        self._asked = query
         began, source = time.perf_counter(), "typed through"
         found = self._cache.find(query, finished=invoked)
         if found is None and (ahead := self._fetch_leading_to(query)):
@@ -98,14 +105,23 @@ class Suggester:
         self._shown_unasked = None if invoked else query
         seconds = time.perf_counter() - began
         self.last = {**done.to_json(), "text": text, "source": source, "seconds": seconds}
-        self._look_ahead(query, text, done)
+        self._look_ahead(query, text)
         texts = [text, *others] if text and invoked else [text]
         return list(dict.fromkeys(filter(None, texts)))
 
-    def warm(self, query: Query) -> None:
-        """Fills the cache for a file, unless a request is in hand."""
-        if self._may_work_ahead() and not self._is_awaited:
-            self._begin(query, OptionKeywords(max_tokens=0), Priority.BACKGROUND)
+    def warm(self, place: Callable[[], Query], after: float) -> None:
+        """Fills the cache for a place, unless an edit, a request or another place comes first."""
+
+        def begin() -> None:
+            if self._is_awaited or not self._may_work_ahead():
+                return
+            if (query := place()) != self._asked:  # or it would stop the work that followed that
+                self._asked = None
+                self._begin(query, OptionKeywords(max_tokens=0), Priority.BACKGROUND)
+
+        if self._rest:
+            self._rest.cancel()
+        self._rest = asyncio.get_running_loop().call_later(after, begin)
 
     def _fetch_leading_to(self, query: Query) -> Fetch | None:
         """A suggestion under way for this place, but for the indentation that an editor adds."""
@@ -125,9 +141,8 @@ class Suggester:
         self, query: Query, options: OptionKeywords, invoked: bool, superseded: asyncio.Future[None]
     ) -> Completion | GeexError | str:
         if not self._loader.loaded:
-            loading = asyncio.ensure_future(self._loader.model(insist=invoked))
-            patience = None if invoked else min(self._loader.settings.timeout, 1)
-            await _either(loading, superseded, patience)
+            self.stop()  # or work ahead would get to the model first
+            await self._wait_for_model(superseded, invoked=invoked)
             if superseded.done() or not self._loader.loaded:
                 return self._loader.failure or "the model is still loading"
 
@@ -142,11 +157,22 @@ class Suggester:
             return "the server did not answer in time"
         return fetch.outcome.result()
 
+    async def _wait_for_model(self, superseded: asyncio.Future[None], *, invoked: bool) -> None:
+        """Only a request that the user made waits for a download, or for a server that is down."""
+        loading = asyncio.ensure_future(self._loader.model(insist=invoked))
+        deadline = time.monotonic() + _LOADING_SECONDS
+        while not (loading.done() or superseded.done()):
+            await _either(loading, superseded, None if invoked else _LOADING_POLL_SECONDS)
+            if self._loader.is_installing or self._loader.failure or time.monotonic() > deadline:
+                return
+
     async def _finish(self, fetch: Fetch, superseded: asyncio.Future[None]) -> None:
         settings = self._loader.settings
         has_limit = settings.server and settings.timeout
         limit = settings.timeout + _SERVER_GRACE_SECONDS if has_limit else None
         await _either(fetch.outcome, superseded, limit)
+        if fetch.is_accepted:  # it may be late, and a server that hangs now is found by the loader
+            await _either(fetch.outcome, superseded, None)
 
     def _options(self, *, invoked: bool) -> OptionKeywords:
         settings = self._loader.settings
@@ -156,9 +182,15 @@ class Suggester:
             min_confidence=0 if invoked else settings.min_confidence,
         )
 
-    def _begin(self, query: Query, options: OptionKeywords, priority: Priority) -> Fetch:
+    def _begin(
+        self,
+        query: Query,
+        options: OptionKeywords,
+        priority: Priority,
+        growth: Growth | None = None,
+    ) -> Fetch:
         self.stop()
-        fetch = Fetch(query, options, priority, self._loader, self._documents, self._fetch)
+        fetch = Fetch(query, options, priority, self._loader, self._documents, self._fetch, growth)
         fetch.outcome.add_done_callback(lambda _: self._note_outcome(fetch))
         self._fetch = fetch
         return fetch
@@ -175,11 +207,19 @@ class Suggester:
             self._error = None
             if outcome.text:
                 self._cache.add(fetch.query, outcome)
+            self._grow(fetch)
 
-    def _look_ahead(self, query: Query, text: str, done: Completion) -> None:
+    def _grow(self, fetch: Fetch) -> None:
+        """After a smaller prompt than the whole window, a larger one is read in the pause."""
+        model = self._loader.loaded
+        if fetch.size and model and self._fetch is fetch and not fetch.is_cancelled:
+            growth = Growth.beyond(fetch.size, model.info.prompt_tokens)
+            self._begin(fetch.query, OptionKeywords(max_tokens=0), Priority.BACKGROUND, growth)
+
+    def _look_ahead(self, query: Query, text: str) -> None:
         """While a suggestion is shown, fetches the one for the line after it."""
-        if done.finish_reason == "time" and not text:
-            self.warm(query)  # the prompt was cold, so finish it for the next keystroke
+        if self._fetch and self._fetch.is_growth and not self._fetch.outcome.done():
+            return  # which is worth more
         if not text or query.suffix.partition("\n")[0].strip():
             return
         following = replace(query, prefix=f"{query.prefix}{text}\n")

@@ -22,12 +22,35 @@ _LENGTH_HEADER = re.compile(rb"content-length: *(\d+)\s*$", re.IGNORECASE)
 
 
 class _Input(asyncio.StreamReader):
+    _has_ended = False
+
+    def feed_eof(self) -> None:
+        self._has_ended = True
+        super().feed_eof()
+
+    def feed(self, data: bytes) -> None:
+        if not self._has_ended:  # an editor's death may be noticed before its last words
+            self.feed_data(data)
+
     async def readline(self) -> bytes:
         await asyncio.sleep(0)  # a request must see its document before the next edit is applied
         line = await super().readline()
         # pygls takes one spelling only, and would stay deaf after a message of the wrong length.
         length = _LENGTH_HEADER.search(line[-64:])
         return b"Content-Length: %s\r\n" % length[1] if length else line
+
+
+class _Output(StdoutWriter):
+    def __init__(self, server: Server) -> None:
+        self._server, self._descriptor = server, os.dup(1)
+        super().__init__(os.fdopen(self._descriptor, "wb"))
+
+    def write(self, data: bytes) -> None:
+        try:
+            super().write(data)
+        except BrokenPipeError:  # the editor has gone
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._descriptor)
+            self._server.end_input()
 
 
 class _EditorMessages(logging.Handler):
@@ -44,14 +67,13 @@ class _EditorMessages(logging.Handler):
 
 def serve_stdio(settings: Settings | GeexError, connect: Connect = connect) -> int:
     """Returns the exit status. Settings that could not be read are reported in the editor."""
-    output = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints now goes to stderr
     logging.getLogger("pygls").setLevel(logging.CRITICAL)  # its errors quote the documents
     if isinstance(settings, Settings):
         server = Server(settings, connect=connect)
     else:
         server = Server(Settings(), obstacle=str(settings))
-    server.protocol.set_writer(StdoutWriter(output))
+    server.protocol.set_writer(_Output(server))
+    os.dup2(2, 1)  # whatever a library prints now goes to stderr
     return asyncio.run(_serve(server))
 
 
@@ -62,7 +84,7 @@ async def _serve(server: Server) -> int:
         with suppress(RuntimeError):
             with suppress(OSError):
                 while data := os.read(0, 1 << 16):
-                    loop.call_soon_threadsafe(reader.feed_data, data)
+                    loop.call_soon_threadsafe(reader.feed, data)
             loop.call_soon_threadsafe(reader.feed_eof)
 
     server.end_input = reader.feed_eof

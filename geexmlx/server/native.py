@@ -21,6 +21,7 @@ from geexmlx.api.options import (
 from geexmlx.api.requests import Raw, Write, request_from_json
 from geexmlx.api.results import Stream
 from geexmlx.api.service import Priority
+from geexmlx.errors import TooSlow
 from geexmlx.prompts.language.lookup import require_language
 from geexmlx.prompts.language.table import LANGUAGES
 from geexmlx.prompts.write.spotting import request_before
@@ -103,7 +104,11 @@ async def submit(request: Request) -> Response:
     def write(response: ModelResponse) -> Chunks:
         priority = Priority[body.priority.upper()] if body.priority else None
         replaced = state.steerable.get((sender, body.replaces)) if body.replaces else None
-        handle = response.submit(request_from_json(body.request), options, priority, replaced)
+        try:
+            handle = response.submit(request_from_json(body.request), options, priority, replaced)
+        except TooSlow as refusal:
+            yield LastChunk(to_json({"too_slow": refusal.prompt_tokens}) + "\n")
+            return
         handle.start()
         if body.id:
             state.steerable[sender, body.id] = handle

@@ -39,6 +39,7 @@ class Answering:
         )
         self._first_job = self._first.start().job
         self._most_candidates = candidates
+        errand.may_overrun = bool(task.suggestion and task.suggestion.may_be_late)
         self._candidates = None
         if task.suggestion and brief.max_tokens:
             patience = errand.patience
@@ -84,6 +85,7 @@ class Answering:
             if hopeless and (so_far := ranking.best_case(candidates.line_of(first))) < hopeless:
                 self._confidence = so_far
                 return
+        self._errand.may_overrun = False  # there is a line to show
         line = candidates.fitted_line_of(first)
         self._confidence = ranking.confidence(line)
         is_unsure = self._confidence < _SURE_ENOUGH and line.tokens <= _LONGEST_RANKED

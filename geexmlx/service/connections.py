@@ -97,7 +97,7 @@ class Connections:
     ) -> tuple[HTTPConnection, HTTPResponse]:
         """Sends it again if a kept connection turns out to have been closed by the server."""
         if self.is_closed:
-            raise GeexError("The connection to the server is closed. Connect again.")
+            raise self._closed_error()
         if self._process != os.getpid():  # a forked child must not talk on its parent's sockets
             self._process = os.getpid()
             self._drop_idle()
@@ -120,6 +120,9 @@ class Connections:
         else:
             connection.sock.settimeout(self._seconds)
             self._idle.append(connection)
+
+    def _closed_error(self) -> GeexError:
+        return GeexError("The connection to the server is closed. Connect again.")
 
     def _take(self) -> HTTPConnection:
         with suppress(IndexError):
@@ -148,6 +151,9 @@ class SocketConnections(Connections):
 
     def unreachable(self, cause: Exception | None) -> Unreachable:
         return Unreachable("The daemon has stopped answering. Ask again.", cause)
+
+    def _closed_error(self) -> GeexError:
+        return Unreachable("The daemon has stopped, or has freed this model. Ask again.")
 
     def _new_connection(self) -> HTTPConnection:
         return _UnixConnection(self.address, self._seconds)

@@ -88,6 +88,14 @@ def find_process(files: DaemonFiles) -> psutil.Process | None:
     return None
 
 
+def processor_seconds(files: DaemonFiles) -> float:
+    with suppress(psutil.Error):
+        if process := find_process(files):
+            times = process.cpu_times()
+            return times.user + times.system
+    return 0
+
+
 def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

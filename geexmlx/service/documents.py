@@ -69,6 +69,7 @@ def trimmed(request: Suggest, prompt_tokens: int) -> Suggest:
 
     A client does this before it sends a request, and a second time changes nothing.
     """
+    prompt_tokens = min(prompt_tokens, request.prompt_tokens or prompt_tokens)
     prefix, gap = shorten_prefix(request.prefix, prompt_tokens, FITTING_REACH)
     # One character more shows that the text goes on.
     suffix = request.suffix[: max(prompt_tokens, FITTING_REACH) + 1]

@@ -11,6 +11,7 @@ from geexmlx.engine.scheduler import Scheduler
 from geexmlx.engine.ticket import Ticket
 
 _CANCEL_POLL_SECONDS = 0.01
+_LATE_SECONDS = 60
 
 
 class Errand:
@@ -23,6 +24,8 @@ class Errand:
         self._priority, self._client = priority, client
         self._tickets: list[Ticket[Any]] = []
         self._is_cancelled = False
+        self.may_overrun = False
+        """While this is set, it goes on for a while past its timeout."""
 
     def ticket(self, job: Job[Output]) -> Ticket[Output]:
         """Later jobs keep the first one's place in line."""
@@ -59,18 +62,21 @@ class Errand:
         cancel = self._options.cancel
         if self._is_cancelled or (cancel is not None and cancel.is_set()):
             return "cancelled"
-        return "time" if self._elapsed() >= self._options.timeout else None
+        return "time" if self._time_left() <= 0 else None
 
     def patience(self) -> float:
         """How long to wait for a step before looking for an interruption again. 0 after one."""
         if self.interruption():
             return 0
         poll = 60 if self._options.cancel is None else _CANCEL_POLL_SECONDS
-        return max(0, min(self._options.timeout - self._elapsed(), poll))
+        return max(0, min(self._time_left(), poll))
 
     def has_time_to_spare(self) -> bool:
         """For about three times the work done so far."""
         return not self.interruption() and 4 * self._elapsed() < self._options.timeout
+
+    def _time_left(self) -> float:
+        return self._options.timeout + (_LATE_SECONDS if self.may_overrun else 0) - self._elapsed()
 
     def _elapsed(self) -> float:
         return time.perf_counter() - self._options.asked_at

@@ -11,7 +11,7 @@ import numpy as np
 
 from geexmlx.api.options import Options
 from geexmlx.api.progress import Progress, silent
-from geexmlx.api.requests import Request
+from geexmlx.api.requests import Request, Suggest
 from geexmlx.api.service import Handle, ModelInfo, Priority, usual_priority
 from geexmlx.backends.choose import Resources, choose_device, open_backend
 from geexmlx.backends.devices import Device
@@ -25,12 +25,13 @@ from geexmlx.engine.job import AllLogits, Job, Output
 from geexmlx.engine.model_thread import ModelThread
 from geexmlx.engine.scheduler import Scheduler
 from geexmlx.engine.steering import Guide, Penalties
-from geexmlx.errors import RequestError
+from geexmlx.errors import RequestError, TooSlow
 from geexmlx.library.install import obtain
 from geexmlx.library.locations import locate
 from geexmlx.service.answering import Answering
 from geexmlx.service.candidates import RUNNERS_UP
 from geexmlx.service.corpus import CorpusBuilder
+from geexmlx.service.deadline import size_in_time
 from geexmlx.service.errand import Errand
 from geexmlx.service.prompt_builder import PromptBuilder, Task
 from geexmlx.settings.home import prompts_folder
@@ -119,6 +120,8 @@ class LocalService:
         if replaces:
             replaces.cancel()
         task = self._builder.task(request, options)
+        if isinstance(request, Suggest) and request.read_seconds is not None:
+            self._require_time(request, request.read_seconds, task, options)
         if task.json_schema is not None:
             options = replace(options, json_schema=task.json_schema)
         if options.json_schema is not None and (task.heals or task.escapes_loops):
@@ -156,6 +159,14 @@ class LocalService:
                 logits[done : done + len(chunk)] = chunk
                 done += len(chunk)
         return logits
+
+    def _require_time(self, request: Suggest, seconds: float, task: Task, options: Options) -> None:
+        def prompt_of_size(size: int) -> list[int]:
+            return self._builder.task(replace(request, prompt_tokens=size), options).ids
+
+        asked = self._builder.size_for(request)
+        if (size := size_in_time(self.scheduler, task.ids, asked, seconds, prompt_of_size)) < asked:
+            raise TooSlow(size)
 
     def _generate(self, brief: Brief) -> Iterator[int]:
         if brief.max_tokens == 0:

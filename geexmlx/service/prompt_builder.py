@@ -2,6 +2,7 @@
 
 import operator
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -77,6 +78,9 @@ class PromptBuilder:
     def has_infill(self) -> bool:
         return infill_format(self._controls) is not None
 
+    def size_for(self, request: Suggest) -> int:
+        return min(self._prompt_tokens, self.context_length, request.prompt_tokens or sys.maxsize)
+
     def task(self, request: Request, options: Options) -> Task:
         match request:
             case Suggest():
@@ -110,7 +114,7 @@ class PromptBuilder:
     def _suggestion(self, request: Suggest, options: Options) -> Task:
         request = trimmed(request, self._prompt_tokens)
         cursor, is_infill = cursor_of(request), self.has_infill
-        budget = prompt_budget(self._prompt_tokens, self.context_length, options.max_tokens)
+        budget = prompt_budget(self.size_for(request), self.context_length, options.max_tokens)
         parts = document_prompt(request, cursor, self._controls, budget, self._count)
         prompt, newline = "".join(parts), request.newline
 

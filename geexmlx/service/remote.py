@@ -12,8 +12,8 @@ from geexmlx.api.options import Cancellation, Options
 from geexmlx.api.requests import Request, Suggest, request_to_json
 from geexmlx.api.results import Completion, Timings, Usage
 from geexmlx.api.service import Handle, ModelInfo, Priority
-from geexmlx.errors import GeexError
-from geexmlx.service.connections import Connections, Exchange
+from geexmlx.errors import GeexError, TooSlow
+from geexmlx.service.connections import Connections, Exchange, Unreachable
 from geexmlx.service.documents import trimmed
 
 _CHECK_SECONDS = 2
@@ -57,6 +57,9 @@ class RemoteService:
                 body["replaces"] = replaces.control.id
         events = control.exchange.send("/geex/request", body, is_slow=True)
         accepted = next(events, {})  # a refusal is raised here
+        if "too_slow" in accepted:
+            next(events, None)  # to the reply's end, so that the connection is kept
+            raise TooSlow(accepted["too_slow"])
         # The server may have been restarted with another model since we last asked.
         prompt_tokens = accepted.get("prompt_tokens", self._info.prompt_tokens)
         self._info = replace(self._info, prompt_tokens=prompt_tokens)
@@ -87,6 +90,8 @@ class RemoteService:
                 if connections.is_closed or self._ask_for_info() != first:
                     return None
             except GeexError as error:
+                if isinstance(error, Unreachable) and error.timed_out:
+                    connections.abort()  # a request under way would wait for ever
                 return str(error)
 
     def _ask_for_info(self) -> ModelInfo:

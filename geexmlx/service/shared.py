@@ -11,9 +11,12 @@ import threading
 from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from geexmlx.api.options import Options
 from geexmlx.api.progress import Progress, silent
+from geexmlx.api.requests import Request, Suggest
 from geexmlx.api.service import ModelInfo
 from geexmlx.errors import GeexError
 from geexmlx.service import daemon_process
@@ -43,7 +46,9 @@ class SharedService(RemoteService):
     ) -> None:
         """A client that `borrows` takes only a model that is loaded already."""
         self._daemon = SocketConnections(files.socket, seconds=_LOADING_SILENCE_SECONDS)
+        self._prompt_tokens = settings.prompt_tokens
         self._hold = Exchange(self._daemon)
+        self.has_hung = False
         self._loss: Future[str | None] = Future()
         wanted = {name: getattr(settings, name) for name in (*MODEL_SETTINGS, "idle_minutes")}
         wanted["model"] = _absolute(settings.model)
@@ -59,7 +64,7 @@ class SharedService(RemoteService):
         threading.Thread(target=self._watch, args=[events], daemon=True).start()
 
     def describe(self) -> ModelInfo:
-        return self._info
+        return replace(self._info, prompt_tokens=min(self._info.prompt_tokens, self._prompt_tokens))
 
     def wait_until_lost(self) -> str | None:
         return self._loss.result()
@@ -76,6 +81,11 @@ class SharedService(RemoteService):
         self._daemon.close()
         super().close()
 
+    def _body(self, request: Request, options: Options) -> dict[str, Any]:
+        if isinstance(request, Suggest) and request.prompt_tokens is None:
+            request = replace(request, prompt_tokens=self._prompt_tokens)
+        return super()._body(request, options)
+
     def _watch(self, events: Events) -> None:
         loss: str | None = "The daemon has stopped. The next request starts another."
         try:
@@ -86,9 +96,10 @@ class SharedService(RemoteService):
                     log.warning("%s", event["notice"])
         except GeexError as error:
             if isinstance(error, Unreachable) and error.timed_out:
+                self.has_hung = True
                 loss = "The daemon has stopped answering. The next request replaces it."
-        self._connections.abort()  # a request to a hung daemon would wait for ever
         self._loss.set_result(loss)
+        self._connections.abort()  # a request to a hung daemon would wait for ever
 
 
 def _absolute(model: str) -> str:
@@ -150,12 +161,24 @@ def is_outdated(status: dict[str, Any]) -> bool:
     return bool(status["is_replaced"] or status["installation"] < _OURS)
 
 
+def _status_when_free(files: DaemonFiles) -> dict[str, Any]:
+    """On a busy machine, one that is still using the processor may only be slow."""
+    for _ in range(_LOADING_SILENCE_SECONDS // _STATUS_SECONDS):
+        worked = daemon_process.processor_seconds(files)
+        try:
+            return daemon_status(files)
+        except Unreachable as error:
+            if not error.timed_out or daemon_process.processor_seconds(files) == worked:
+                raise
+    return daemon_status(files)
+
+
 def _ensure_daemon(files: DaemonFiles) -> None:
     try:
         files.make_folders()
         with daemon_process.open_locked(files.start_lock, _LOCK_SECONDS):
             try:
-                if not is_outdated(daemon_status(files)):
+                if not is_outdated(_status_when_free(files)):
                     return
                 daemon_process.stop(files)
             except GeexError as error:

@@ -52,8 +52,8 @@ class Settings:
 
 
 MODEL_SETTINGS = (
-    "model", "backend", "threads", "memory", "gpu_memory", "context_length", "prompt_tokens",
-    "drafting", "disk_cache",
+    "model", "backend", "threads", "memory", "gpu_memory", "context_length", "drafting",
+    "disk_cache",
 )  # fmt: skip
 """Those that a loaded model depends on."""
 

@@ -20,7 +20,7 @@ from support.waiting import eventually
 import geexmlx
 from geexmlx.api.options import read_options
 from geexmlx.api.progress import silent
-from geexmlx.api.requests import Raw
+from geexmlx.api.requests import Raw, Suggest
 from geexmlx.service import shared
 from geexmlx.service.connect import connect, connect_briefly
 from geexmlx.service.daemon_process import DaemonFiles
@@ -29,6 +29,7 @@ from geexmlx.settings.values import Settings
 
 URI = "file:///project/a.py"
 TEXT = checkpoints.CORPUS[:600]
+OPTIONS = read_options({"logprobs": 0}, 6)
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +61,7 @@ def editor(settings):
 
 
 def answer(service):
-    done = service.submit(Raw(TEXT), read_options({"logprobs": 0}, 6)).result()
+    done = service.submit(Raw(TEXT), OPTIONS).result()
     return done.text, done.logprobs
 
 
@@ -81,8 +82,13 @@ def test_racing_clients_share_one_private_daemon(settings, share, tmp_path, monk
     with closing(LocalService(replace(settings, disk_cache=0))) as local:
         assert {answer(service) for service in services} == {answer(local)}
 
+        narrow, request = share(replace(settings, prompt_tokens=64)), Suggest(TEXT, "", None, "")
+        small = replace(request, prompt_tokens=64)
+        assert narrow.prompt(request, OPTIONS) == local.prompt(small, OPTIONS) != TEXT
+        assert services[0].prompt(request, OPTIONS) == TEXT
+
     status = json.loads(geex("daemon", "status", "--json").stdout)
-    assert (status["pid"], len(status["models"]), status["clients"]) == (daemon.pid, 1, 4)
+    assert (status["pid"], len(status["models"]), status["clients"]) == (daemon.pid, 1, 5)
     assert len(status["socket"]) < 104
     assert stat.S_IMODE(os.stat(os.path.dirname(status["socket"])).st_mode) == 0o700
 
@@ -104,6 +110,7 @@ def test_a_command_uses_only_a_model_that_is_held_and_suits_it(settings, share, 
     for changes, is_borrowed in (
         ({}, True),
         ({"backend": "auto"}, True),
+        ({"prompt_tokens": 256}, True),
         ({"threads": 2}, False),
         ({"disk_cache": 0}, False),
         ({"shared": False}, False),
@@ -174,6 +181,10 @@ def test_an_editor_is_told_of_a_death_and_its_next_request_starts_another(editor
     )
     assert [each.pid for each in daemons_of(home)] == [status["daemon"]] != [first]
     assert editor.suggestion(URI, 3, 5) == expected
+
+    psutil.Process(status["daemon"]).kill()  # and the next request does not wait to hear of it
+    editor.suggestion(URI, 5, 5)
+    assert "usage" in editor.status()["last_request"]
 
     editor.notify("workspace/didChangeConfiguration", {"settings": {"enabled": False}})
     assert eventually(lambda: held_models() == [])

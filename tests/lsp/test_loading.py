@@ -40,5 +40,10 @@ def test_a_new_model_is_planned_only_once_the_old_one_has_closed():
 def test_nothing_is_fetched_ahead_on_battery(monkeypatch):
     monkeypatch.setattr(psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=False))
     loader = ModelLoader(Settings(), report=None)
-    Suggester(loader).warm(Query("a.py", "python", "x = ", "", ()))
+
+    async def scenario():
+        Suggester(loader).warm(lambda: Query("a.py", "python", "x = ", "", ()), after=0)
+        await asyncio.sleep(0.05)
+
+    asyncio.run(scenario())
     assert loader.state == "not loaded"

@@ -292,3 +292,17 @@ def test_with_a_server_it_loads_no_weights(trained):
         assert client.suggestion(URI, 1, 5) == ""
         psutil.Process(server.pid).resume()
         assert "in time" in client.status()["last_request"]["empty_reason"]
+
+
+def test_resting_the_cursor_warms_its_place(client):
+    lines = checkpoints.CORPUS.split("\n")
+    client.open(URI, checkpoints.CORPUS)
+    client.wait_until_loaded()
+    client.notify("geex/cursor", {"textDocument": {"uri": URI}, "position": None})
+    position = {"line": len(lines) - 1, "character": 0}
+    client.notify("geex/cursor", {"textDocument": {"uri": URI}, "position": position})
+    time.sleep(0.4)
+    wait_until_idle(client)
+    client.suggestion(URI, len(lines) - 1, 0)
+    usage = client.status()["last_request"]["usage"]
+    assert usage["prompt_tokens"] - usage["cached_tokens"] < 8 < 500 < usage["prompt_tokens"]

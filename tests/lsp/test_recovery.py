@@ -34,6 +34,16 @@ def test_the_status_follows_a_server_that_starts_late_goes_and_returns(scripted)
         assert len(complaints) == 2  # one for each outage
 
 
+def test_it_leaves_quietly_when_nobody_reads_its_output():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*GEEX, "lsp"], **pipes) as bridge:
+        bridge.stdout.close()
+        body = b'{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"capabilities":{}}}'
+        bridge.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        bridge.stdin.flush()
+        assert (bridge.wait(60), bridge.stderr.read()) == (0, b"")
+
+
 def test_it_leaves_quietly_when_its_editor_has_died(capfd):
     editor = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
     with editor, Client([*GEEX, "lsp"], initialize=False) as client:

@@ -28,6 +28,7 @@ class Script:
     after: str
     continuations: tuple[str, ...]
     seconds_a_step: float = 0
+    seconds_a_token: float = 0
     logprob: float = -0.1
     steps: list = field(default_factory=list)
     """For each step so far, the number of tokens in each of its rows."""
@@ -80,7 +81,8 @@ class ScriptedBackend:
     def run(self, rows):
         self.script.before_step(rows)
         self.script.steps.append([len(row.tokens) for row in rows])
-        time.sleep(self.script.seconds_a_step)
+        tokens = sum(self.script.steps[-1])
+        time.sleep(self.script.seconds_a_step + tokens * self.script.seconds_a_token)
         return [self._run(row) for row in rows]
 
     def _run(self, row):

@@ -44,6 +44,13 @@ async function sendSettings(keys: string[]): Promise<void> {
   await client?.sendNotification("workspace/didChangeConfiguration", { settings });
 }
 
+/** So that the model reads this place before the first key. */
+function sendCursor({ textEditor, selections }: vscode.TextEditorSelectionChangeEvent): void {
+  if (!client?.isRunning() || !selections[0]?.isEmpty) return;
+  const place = client.code2ProtocolConverter.asTextDocumentPositionParams(textEditor.document, selections[0].active);
+  void client.sendNotification("geex/cursor", place);
+}
+
 function showState(): void {
   const isOn = configuration().get("enabled");
   item.text = `$(${isOn ? ICONS[state?.state ?? "failed"] : "circle-slash"}) geex`;
@@ -110,6 +117,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     vscode.commands.registerCommand("geex.toggle", toggle),
     vscode.commands.registerCommand("geex.showStatus", showStatus),
     vscode.commands.registerCommand("geex.restart", () => start(keys)),
+    vscode.window.onDidChangeTextEditorSelection(sendCursor),
     vscode.workspace.onDidChangeConfiguration(async (event) => {
       if (event.affectsConfiguration("geex.path")) return start(keys);
       if (!event.affectsConfiguration("geex")) return;
