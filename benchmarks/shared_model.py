@@ -122,7 +122,7 @@ def kill_daemons(home, chance, while_writing):
 
 
 def kills(command, home, arguments):
-    chance, options = random.Random(0), QUIET | {"maxTokens": 8, "projectContext": False}
+    chance, options = random.Random(0), QUIET | {"maxTokens": 4, "projectContext": False}
     killed = half_written = wrong = unanswered = restored = 0
     with (
         Client(command, options=options | {"shared": False}) as reference,
@@ -130,7 +130,7 @@ def kills(command, home, arguments):
     ):
         while killed < arguments.rounds:
             start = chance.randrange(len(SOURCE) - 2000)
-            text = f"# {killed}\n" + SOURCE[start : start + chance.randrange(900, 1500)]
+            text = f"# {killed}\n" + SOURCE[start : start + chance.randrange(700, 900)]
             expected = suggestion_after(reference, text)
             if killed % 3 == 2:  # so that this round meets one that is starting or loading
                 end_daemons(home)

@@ -174,7 +174,7 @@ class Backend(Protocol):
     def new_cache(self) -> Cache: ...
 
     def export(self, cache: Cache, page: int) -> bytes:
-        """A copy of one of the cache's whole pages."""
+        """A copy of a whole page. What lies past the cache's length means nothing."""
 
     def restore(self, cache: Cache, data: bytes | memoryview) -> None:
         """Appends an exported page to a cache that holds the pages before it, and no more."""

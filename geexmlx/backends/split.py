@@ -56,7 +56,8 @@ class SplitBackend:
 
     def export(self, cache: Cache, page: int) -> bytes:
         split, first = cast(SplitCache, cache), page * self._front_pages
-        front = [split.front.export(first + index) for index in range(self._front_pages)]
+        last = (split.length - 1) // self._front.limits.page_tokens  # it stands in for any after it
+        front = [split.front.export(min(first + index, last)) for index in range(self._front_pages)]
         return b"".join([*front, split.back.export(page)])
 
     def restore(self, cache: Cache, data: bytes | memoryview) -> None:

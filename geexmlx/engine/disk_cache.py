@@ -1,11 +1,13 @@
 """Prompts that outlive the process: whole pages of the KV cache, saved and restored.
 
-A page's key is a hash of the backend's `cache_key` and of every token up to the page's end.
+A page's key is a hash of the backend's `cache_key` and of every token up to the page's end. At
+closing, the page in which a prompt ends is saved too, under the key of the tokens that it has.
 """
 
 import hashlib
 import time
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,12 +16,14 @@ from geexmlx.engine.page_files import PageFiles
 
 # A page is of no use without those before it, so each counts as a little older than they do.
 _NANOSECONDS_A_PAGE = 1000
+_END_STEP = 16  # a last page counts up to a multiple of this, so few lengths need be looked for
 
 
 @dataclass
 class StoredPrompt:
     """The keys of a prompt's whole pages, and how far saving them has come."""
 
+    tokens: list[int]
     keys: list[str]
     saved: int = 0
     began: int = field(default_factory=time.time_ns)
@@ -34,38 +38,37 @@ class DiskCache:
     def __init__(self, backend: Backend, folder: Path, cap: int) -> None:
         self._backend = backend
         self._page_tokens = backend.limits.page_tokens
+        self._root = hashlib.sha256(backend.cache_key.encode()).hexdigest()
         self._files = PageFiles(folder, cap)
         self._page_bytes = 0  # known after the first export
 
-    def look_up(self, prompt: list[int]) -> StoredPrompt:
+    def look_up(self, tokens: list[int]) -> StoredPrompt:
         """Those of its pages that are stored count as used now."""
-        stored = StoredPrompt(keys := self._keys(prompt))
-        if keys:
-            self._files.touch([(key, stored.used_at(page)) for page, key in enumerate(keys)])
-        return stored
+        prompt = self._with_keys(tokens)
+        if prompt.keys:
+            self._files.touch([(key, prompt.used_at(page)) for page, key in enumerate(prompt.keys)])
+        return prompt
 
-    def stored_length(self, prompt: list[int], known: int) -> int:
+    def stored_length(self, tokens: list[int], known: int) -> int:
         """How far stored pages go on from the first `known` tokens. Any thread may ask."""
-        if known // self._page_tokens < len(prompt) // self._page_tokens:
-            first = known // self._page_tokens
-            for page, key in enumerate(self._keys(prompt)[first:], first):
-                if not self._files.has(key):
-                    break
-                known = (page + 1) * self._page_tokens
-        return known
+        if len(tokens) - known < _END_STEP:
+            return known
+        ends = (end for _, end in self._pages_after(self._with_keys(tokens), known, len(tokens)))
+        return max(ends, default=known)
 
     def can_extend(self, prompt: StoredPrompt, cache: Cache, limit: int) -> bool:
-        """Whether the page in which `cache` ends is stored, and lies within `limit` tokens."""
-        page = cache.length // self._page_tokens
-        is_wanted = page < min(len(prompt.keys), limit // self._page_tokens)
-        return is_wanted and self._files.has(prompt.keys[page])
+        """Whether the disk has more of the page in which `cache` ends, within `limit` tokens."""
+        return any(self._pages_after(prompt, cache.length, limit))
 
     def restore(self, prompt: StoredPrompt, cache: Cache, limit: int) -> None:
         """Appends stored pages to a cache that ends where a page does."""
-        for key in prompt.keys[cache.length // self._page_tokens : limit // self._page_tokens]:
+        for key, end in self._pages_after(prompt, cache.length, limit):
             if (page := self._files.read(key)) is None:
                 return
             self._backend.restore(cache, page)
+            if end < cache.length:
+                cache.truncate(end)
+                self._files.touch([(key, prompt.used_at(end // self._page_tokens))])
 
     def is_behind(self, prompt: StoredPrompt, length: int) -> bool:
         """Whether a page within the first `length` tokens may have yet to be saved."""
@@ -78,21 +81,52 @@ class DiskCache:
         while self.is_behind(prompt, min(length, cache.length)):
             page = prompt.saved
             prompt.saved += 1
-            # Beyond the cap, a page could only push out the ones that it depends on.
-            fits = self._files.can_hold(page + 1, self._page_bytes)
-            if fits and not self._files.has(prompt.keys[page]):
-                data = self._backend.export(cache, page)
-                self._page_bytes = len(data)
-                if self._files.can_hold(page + 1, len(data)):
-                    self._files.write(prompt.keys[page], data, prompt.used_at(page))
+            if self._save(prompt.keys[page], prompt, cache, page):
                 return
+
+    def save_end(self, prompt: StoredPrompt, cache: Cache) -> None:
+        """Short of the last token, which the next request must compute to get its logits."""
+        end = min(cache.length, len(prompt.tokens) - 1) // _END_STEP * _END_STEP
+        if end > self._page_tokens and end % self._page_tokens:
+            self._save(self._key_at(prompt, end), prompt, cache, end // self._page_tokens)
 
     def close(self) -> None:
         self._files.close()
 
-    def _keys(self, prompt: list[int]) -> list[str]:
-        keys, digest = [], hashlib.sha256(self._backend.cache_key.encode())
-        for end in range(self._page_tokens, len(prompt) + 1, self._page_tokens):
-            digest.update(array("i", prompt[end - self._page_tokens : end]))
-            keys.append(digest.hexdigest())
-        return keys
+    def _save(self, key: str, prompt: StoredPrompt, cache: Cache, page: int) -> bool:
+        # Beyond the cap, a page could only push out the ones that it depends on.
+        if self._files.has(key) or not self._files.can_hold(page + 1, self._page_bytes):
+            return False
+        data = self._backend.export(cache, page)
+        self._page_bytes = len(data)
+        if self._files.can_hold(page + 1, len(data)):
+            self._files.write(key, data, prompt.used_at(page))
+        return True
+
+    def _pages_after(
+        self, prompt: StoredPrompt, known: int, limit: int
+    ) -> Iterator[tuple[str, int]]:
+        """The key and the end of each stored page that goes on from `known`, up to `limit`."""
+        size, limit = self._page_tokens, min(limit, len(prompt.tokens))
+        while (end := (known // size + 1) * size) <= limit:
+            if not self._files.has(key := prompt.keys[known // size]):
+                break
+            yield key, end
+            known = end
+        longest = min(limit, end - 1) // _END_STEP * _END_STEP
+        for end in range(longest, known, -_END_STEP):
+            if self._files.has(key := self._key_at(prompt, end)):
+                yield key, end
+                return
+
+    def _with_keys(self, tokens: list[int]) -> StoredPrompt:
+        prompt = StoredPrompt(tokens, [])
+        for end in range(self._page_tokens, len(tokens) + 1, self._page_tokens):
+            prompt.keys.append(self._key_at(prompt, end))
+        return prompt
+
+    def _key_at(self, prompt: StoredPrompt, end: int) -> str:
+        page = (end - 1) // self._page_tokens
+        digest = hashlib.sha256((prompt.keys[page - 1] if page else self._root).encode())
+        digest.update(array("i", prompt.tokens[page * self._page_tokens : end]))
+        return digest.hexdigest()

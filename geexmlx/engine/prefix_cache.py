@@ -15,6 +15,7 @@ from geexmlx.errors import GeexError
 
 _MAX_IDLE = 32
 _WORTH_A_FORK = 16  # tokens saved
+_SAVED_ENDS = 8  # of the latest prompts
 _CHANGING_TOKENS = 256  # at a prompt's end, where the next key may change them
 
 
@@ -99,6 +100,15 @@ class PrefixCache:
         if entry := self._unsaved():
             self._save_page(entry, entry.prompt_length, wait=True)
 
+    def save_all(self) -> None:
+        """For closing. The ends of prompts change with every key, so only now are they saved."""
+        while self.has_unsaved:
+            self.save_one()
+        for entry in (*self._idle[-_SAVED_ENDS:], *self._running.values()):
+            if self._disk and entry.stored:
+                with suppress(MemoryError, GeexError):
+                    self._disk.save_end(entry.stored, entry.cache)
+
     def keep(self, job: Job[Any]) -> None:
         """The job is over, and its cache stays for later ones."""
         if entry := self._running.get(job):
@@ -143,6 +153,7 @@ class PrefixCache:
         before = entry.cache.length
         self._disk.restore(entry.stored, entry.cache, job.settled)
         job.cached_tokens += entry.cache.length - before
+        entry.cache.reserve(job.reach)  # a last page is cut to its length, and so is the room
 
     def _unsaved(self) -> _Entry | None:
         if not self._disk:

@@ -89,8 +89,7 @@ class Scheduler:
             self._read_inbox(wait=not is_wanted and not self._save_in_pause())
             if not self._is_stopped and any(ticket.is_wanted for ticket in self._tickets):
                 self._step()
-        while self.caches.has_unsaved:
-            self.caches.save_one()
+        self.caches.save_all()
         self._read_inbox(wait=False)
         for ticket in list(self._tickets):
             self._retire(ticket, GeexError(_CLOSED))

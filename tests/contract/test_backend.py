@@ -201,6 +201,10 @@ def test_exported_pages_give_the_cache_that_they_came_from(subject):
             assert [backend.export(cache, page) for page in range(2)] == pages
             restored = logits_after(backend, cache, text[2 * size :])
             subject.assert_close(restored, fresh_logits(backend, text)[-3:])
+        fresh.truncate(2 * size)
+        backend.restore(fresh, backend.export(source, 2))  # which has only three tokens
+        fresh.truncate(2 * size + 3)
+        subject.assert_close(logits_after(backend, fresh, [5]), logits_after(backend, source, [5]))
         untouched = fresh_logits(backend, [*ids[: 2 * size], 5])[-1:]
         subject.assert_close(logits_after(backend, parent, [5]), untouched)
 

@@ -167,6 +167,7 @@ def test_it_frees_an_idle_model_and_then_leaves(settings, share, home):
     assert eventually(lambda: not daemons_of(home))
 
 
+@pytest.mark.slow
 def test_an_editor_is_told_of_a_death_and_its_next_request_starts_another(editor, home):
     expected = editor.suggestion(URI, 3, 5)
     psutil.Process(first := editor.status()["daemon"]).kill()

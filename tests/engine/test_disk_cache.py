@@ -26,6 +26,12 @@ def ask(folder, text=TEXT, backend="cpu", disk_cache="1GB"):
         return model.complete(text, raw=True, max_tokens=6, logprobs=0)
 
 
+def restorable(done):
+    """Its last page counts in steps of 16, and the last token is always computed."""
+    assert done.usage.prompt_tokens > PAGE + 16
+    return (done.usage.prompt_tokens - 1) // 16 * 16
+
+
 def pages():
     """Those of one prompt come in its order."""
     return sorted(prompts_folder().glob("*"), key=lambda file: -file.stat().st_mtime_ns)
@@ -33,8 +39,8 @@ def pages():
 
 def test_restored_text_is_computed_text(converted, backend):
     folder = converted("llama")
-    computed, restored = (ask(folder, TEXT[:290], backend) for _ in range(2))
-    assert (computed.usage.cached_tokens, restored.usage.cached_tokens) == (0, PAGE)
+    computed, restored = (ask(folder, TEXT[:340], backend) for _ in range(2))
+    assert (computed.usage.cached_tokens, restored.usage.cached_tokens) == (0, restorable(computed))
     assert restored.text == computed.text
     if backend == "cpu":
         assert restored.logprobs == computed.logprobs
@@ -55,6 +61,15 @@ def test_only_the_pages_before_a_change_are_used(converted):
     done = ask(folder, edited)
     assert done.usage.cached_tokens == shared // PAGE * PAGE > 0
     assert done.logprobs == ask(folder, edited, disk_cache=None).logprobs
+
+
+def test_a_prompt_may_go_on_from_where_a_stored_one_ended(converted):
+    folder = converted("llama")
+    stored = restorable(ask(folder))
+    for longer in (TEXT + " x", TEXT + OTHER):
+        done = ask(folder, longer)
+        assert done.usage.cached_tokens >= stored
+        assert done.logprobs == ask(folder, longer, disk_cache=None).logprobs
 
 
 def flip_a_bit(file, other):
@@ -79,7 +94,7 @@ def test_a_damaged_page_is_computed_and_written_again(converted, damage):
     damage(pages()[1], pages()[0])
     done = ask(folder)
     assert (done.usage.cached_tokens, done.logprobs) == (PAGE, computed.logprobs)
-    assert ask(folder).usage.cached_tokens == len(pages()) * PAGE > PAGE
+    assert ask(folder).usage.cached_tokens == restorable(computed)
 
 
 def test_pages_of_other_weights_or_kernels_are_not_used(converted, tmp_path, monkeypatch):
@@ -99,14 +114,14 @@ def test_pages_of_other_weights_or_kernels_are_not_used(converted, tmp_path, mon
 
 def test_the_cap_holds_and_the_least_used_go_first(converted):
     folder = converted("llama")
-    ask(folder)
+    whole = restorable(ask(folder))
     count, size = len(pages()), pages()[0].stat().st_size
     cap = (2 * count + 1) * size
     for text in (OTHER, TEXT, checkpoints.CORPUS[2000:3000]):
         ask(folder, text, disk_cache=cap)
         assert len(pages()) * size <= cap
-    assert ask(folder).usage.cached_tokens == count * PAGE
-    assert ask(folder, OTHER).usage.cached_tokens < count * PAGE
+    assert ask(folder).usage.cached_tokens == whole
+    assert (pushed_out := ask(folder, OTHER)).usage.cached_tokens < restorable(pushed_out)
 
 
 def test_a_cap_smaller_than_a_prompt_keeps_its_start(converted):
@@ -148,7 +163,7 @@ def test_the_commands_keep_prompts_privately_and_clear_them(converted, tmp_path)
     (file := tmp_path / "long.py").write_text(checkpoints.CORPUS[:3000])
     command = ["complete", "-m", converted("llama"), "--backend", "cpu", "--file", file, "--json"]
     first, second = (json.loads(geex(*command, "--max-tokens", 4).stdout) for _ in range(2))
-    assert second["usage"]["prompt_tokens"] - second["usage"]["cached_tokens"] <= PAGE + 8
+    assert second["usage"]["prompt_tokens"] - second["usage"]["cached_tokens"] <= 16 + 8
     assert first["usage"]["cached_tokens"] == 0 and first["text"] == second["text"]
     for path in (cache_home(), prompts_folder(), *pages()):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
