@@ -11,21 +11,14 @@ import numpy as np
 
 from geexmlx.api.progress import Progress, silent
 from geexmlx.backends import host
-from geexmlx.convert.families.layouts import Origin, image_rows, locate_modules, translate_config
-from geexmlx.convert.families.recognise import recognise_family
-from geexmlx.convert.families.vocabulary import has_tokenizer, read_vocabulary
 from geexmlx.convert.quantize.rounding import Format
 from geexmlx.convert.quantize.weighted import memory_needed, sample_tokens, write_weighted
-from geexmlx.convert.readers.checkpoint import read_checkpoint
-from geexmlx.convert.readers.lora import Adapter, read_adapter
-from geexmlx.convert.readers.tying import EMBEDDING_WEIGHT, HEAD_WEIGHT, separate_head
-from geexmlx.convert.readers.weights import SourceWeights
+from geexmlx.convert.readers.source import Source, open_source
 from geexmlx.convert.writer import WeightsWriter, format_of, lay_out
 from geexmlx.errors import ModelError, RequestError
-from geexmlx.store.config import EMBEDDING, Config, parse_config
+from geexmlx.store.config import EMBEDDING, Config
 from geexmlx.store.families import FAMILIES
-from geexmlx.store.fields import Fields
-from geexmlx.store.folder import GROUP_SIZES, read_config
+from geexmlx.store.folder import GROUP_SIZES
 from geexmlx.store.integrity import sha256_of, with_own_hash
 from geexmlx.store.staging import staged
 from geexmlx.store.tensors import byte_size
@@ -58,32 +51,21 @@ def convert(
     own library. `plain_rounding` skips the quick fit to a sample that 4 bits get by default.
     """
     check_request(bits, group_size, family, bool(calibrate), plain_rounding)
-    folder = Path(source).absolute()
-    fields = read_config(folder)
-    if "geexmlx" in fields or "quantization" in fields:
-        remedy = "Merge the adapter into the publisher's checkpoint" if lora else "Use it with -m"
-        raise ModelError(f"{folder} is converted already. {remedy}.")
-    family = recognise_family(folder, fields, family)
-    packed_bits = fields.integer("quantization_bit", 0, low=0)
-    if packed_bits not in (0, 4, 8):
-        raise fields.refuse("quantization_bit", "0, 4 or 8")
-
-    adapter = read_adapter(Path(lora), family) if lora is not None else Adapter()
-    settings, weights = _open_source(folder, fields, family, adapter, packed_bits)
+    opened = open_source(Path(source).absolute(), family, None if lora is None else Path(lora))
+    weights, vocabulary, packed_bits = opened.weights, opened.vocabulary, opened.packed_bits
     config, bits = weights.config, bits or packed_bits or 4
-    if bits < packed_bits or (packed_bits and adapter.updates and bits < 16):
+    if bits < packed_bits or (packed_bits and opened.adapter.updates and bits < 16):
         log.warning("These weights are rounded already; the original checkpoint would lose less.")
-    layers = Format(bits, group_size, _choose_dtype(weights, family, bits, packed_bits, adapter))
+    layers = Format(bits, group_size, _choose_dtype(opened, bits))
     size = sum(byte_size(*entry) for entry in lay_out(config, layers).values())
 
-    own_tokenizer = adapter.folder and has_tokenizer(adapter.folder)
-    vocabulary = read_vocabulary((own_tokenizer and adapter.folder) or folder, fields, family)
     with staged(Path(destination).absolute(), size) as partial:
         for name, content in vocabulary.files.items():
             (partial / name).write_bytes(content)
         tokenizer = load_tokenizer(partial, vocabulary.traits.control_tokens)
         _check_vocabulary(config, tokenizer.codec.size, vocabulary.traits)
-        _copy_licences(folder, partial)
+        for licence in opened.licences:
+            (partial / licence.name).write_bytes(licence.read_bytes())
 
         # A damaged checkpoint's NaNs are reported by the writer, not by NumPy.
         with (partial / _WEIGHTS_FILE).open("wb") as file, np.errstate(all="ignore"):
@@ -102,8 +84,8 @@ def convert(
                 _write_rounded(writer, config, progress)
 
         hashes = {path.name: sha256_of(path) for path in sorted(partial.iterdir())}
-        traits = replace(vocabulary.traits, source=_source_name(folder), sha256=hashes)
-        settings |= _closing_settings(config, layers, traits)
+        traits = replace(vocabulary.traits, source=opened.name, sha256=hashes)
+        settings = opened.settings | _closing_settings(config, layers, traits)
         (partial / "config.json").write_text(json.dumps(with_own_hash(settings), indent=2) + "\n")
 
 
@@ -137,37 +119,14 @@ def _can_weight(config: Config, bits: int, packed_bits: int) -> bool:
     return needed <= free
 
 
-def _open_source(
-    folder: Path, fields: Fields, family: str, adapter: Adapter, packed_bits: int
-) -> tuple[dict[str, Any], SourceWeights]:
-    settings, tensors = translate_config(fields, family), read_checkpoint(folder)
-
-    def read() -> tuple[Config, dict[str, Origin]]:
-        config = parse_config(Fields(settings, fields.origin))
-        return config, locate_modules(config, family, image_rows(fields))
-
-    config, origins = read()
-    embedding = adapter.replacements.get(f"{origins[EMBEDDING].module}.weight")
-    if embedding and len(embedding.shape) == 2:
-        settings["vocab_size"] = embedding.shape[0] - image_rows(fields)
-    if config.tie_word_embeddings and FAMILIES[family].layout == "transformers":
-        if HEAD_WEIGHT in tensors:  # some tools keep only the head of the two
-            tensors.setdefault(EMBEDDING_WEIGHT, tensors[HEAD_WEIGHT])
-        if head := separate_head(tensors, adapter):
-            tensors[HEAD_WEIGHT], settings["tie_word_embeddings"] = head, False
-    config, origins = read()
-    return settings, SourceWeights(config, origins, tensors, adapter, packed_bits)
-
-
-def _choose_dtype(
-    weights: SourceWeights, family: str, bits: int, packed: int, adapter: Adapter
-) -> str:
-    saved = weights.dtype if weights.dtype in ("F16", "BF16") else None
-    if bits == 16 and (adapter.folder or packed):
+def _choose_dtype(source: Source, bits: int) -> str:
+    saved = source.weights.dtype if source.weights.dtype in ("F16", "BF16") else None
+    packed = source.packed_bits
+    if bits == 16 and (source.adapter.folder or packed):
         return "F16"  # bfloat16 would round much of an update away
     if saved and (bits == 16 or packed):
         return saved  # so that nothing is rounded
-    return FAMILIES[family].dtype or saved or "F16"
+    return FAMILIES[source.family].dtype or saved or "F16"
 
 
 def _check_vocabulary(config: Config, pieces: int, traits: Traits) -> None:
@@ -177,19 +136,6 @@ def _check_vocabulary(config: Config, pieces: int, traits: Traits) -> None:
             f"The tokenizer has {needed} tokens and the model only {config.vocab_size}. "
             "Use the tokenizer that came with these weights."
         )
-
-
-def _source_name(folder: Path) -> str:
-    """No path, as folders get shared. The hub's cache has `models--NAME/snapshots/COMMIT`."""
-    if folder.parent.name == "snapshots":
-        return f"{folder.parent.parent.name.removeprefix('models--')}@{folder.name}"
-    return folder.name
-
-
-def _copy_licences(source: Path, destination: Path) -> None:
-    for name in ("MODEL_LICENSE", "LICENSE"):
-        if (source / name).is_file():
-            (destination / name).write_bytes((source / name).read_bytes())
 
 
 def _write_rounded(writer: WeightsWriter, config: Config, progress: Progress) -> None:

@@ -24,7 +24,8 @@ def tensor_shapes(settings: Mapping[str, Any], family: str) -> dict[str, tuple[i
     origins = locate_modules(config, family, image_rows(fields))
     shapes: dict[str, tuple[int, ...]] = {}
     for name, (_, columns) in config.matrices():
-        shapes[f"{origins[name].module}.weight"] = (origins[name].total_rows, columns)
+        for module in origins[name].modules:
+            shapes[f"{module}.weight"] = (origins[name].total_rows, columns)
     for name, _ in config.vectors():
         module, _, kind = name.rpartition(".")
         if not (name.endswith(f"{OUT}.bias") and "self_attention" in origins[module].module):

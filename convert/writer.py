@@ -18,6 +18,8 @@ def format_of(name: str, layers: Format) -> Format:
     """The embedding and the head keep 8 bits: at 4, the head alone adds nearly half to the loss."""
     if name in (EMBEDDING, HEAD):
         return Format(max(layers.bits, 8), layers.group_size, layers.dtype)
+    if name.endswith(".mlp.gate"):  # a router is tiny, and a small error changes its choice
+        return Format(16, layers.group_size, layers.dtype)
     return layers
 
 
@@ -26,7 +28,7 @@ def lay_out(config: Config, layers: Format) -> Layout:
     for name, (rows, columns) in config.matrices():
         format = format_of(name, layers)
         if format.bits == 16:
-            layout[f"{name}.weight"] = (format.dtype, (rows, columns))
+            layout[f"{name}.weight"] = (format.dtype, config.stored_shape(name, rows, columns))
             continue
         if columns % format.group_size:
             fitting = [size for size in (64, 32) if columns % size == 0]
@@ -35,9 +37,15 @@ def lay_out(config: Config, layers: Format) -> Layout:
                 f"{name} has {columns} columns, which groups of {format.group_size} do not divide. "
                 f"Run `geex convert` with {remedy}."
             )
-        layout[f"{name}.weight"] = ("U32", (rows, columns * format.bits // 32))
+        layout[f"{name}.weight"] = (
+            "U32",
+            config.stored_shape(name, rows, columns * format.bits // 32),
+        )
         for part in ("scales", "biases"):
-            layout[f"{name}.{part}"] = (format.dtype, (rows, columns // format.group_size))
+            layout[f"{name}.{part}"] = (
+                format.dtype,
+                config.stored_shape(name, rows, columns // format.group_size),
+            )
     return layout | {name: (layers.dtype, (size,)) for name, size in config.vectors()}
 
 

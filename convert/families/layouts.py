@@ -5,7 +5,14 @@ from itertools import accumulate
 from typing import Any
 
 from geexmlx.store import config as names
-from geexmlx.store.config import Config, in_layer, parse_config, rope_base, rope_section
+from geexmlx.store.config import (
+    Config,
+    in_layer,
+    parse_config,
+    rope_base,
+    rope_section,
+    with_defaults,
+)
 from geexmlx.store.families import FAMILIES, Family
 from geexmlx.store.fields import Fields
 
@@ -20,6 +27,12 @@ class Origin:
     module: str
     total_rows: int
     rows: tuple[range, ...]
+    experts: int = 0
+    """With some, each has a module of this shape, whose name has its number for `{}`."""
+
+    @property
+    def modules(self) -> list[str]:
+        return [self.module.format(n) for n in range(self.experts)] or [self.module]
 
 
 def translate_config(fields: Fields, family: str) -> dict[str, Any]:
@@ -33,19 +46,41 @@ def translate_config(fields: Fields, family: str) -> dict[str, Any]:
 
 def _llama_config(fields: Fields) -> dict[str, Any]:
     config = parse_config(fields)
+    architecture = config.architecture
+    fields = with_defaults(fields, architecture)
     sizes = (
         "model_type", "hidden_size", "num_hidden_layers", "intermediate_size", "vocab_size",
-        "num_attention_heads", "num_key_value_heads", "head_dim", "rms_norm_eps",
-        "max_position_embeddings", "tie_word_embeddings",
+        "num_attention_heads", "num_key_value_heads", "head_dim", "max_position_embeddings",
+        "tie_word_embeddings",
     )  # fmt: skip
     flags = ("attention_bias", "mlp_bias", "rope_traditional")
-    scaling = {key: value for key, value in rope_section(fields).raw.items() if key != "rope_theta"}
-    return {
+    moved = (
+        ("rope_theta", "partial_rotary_factor")
+        if architecture.has_partial_rope
+        else ("rope_theta",)
+    )
+    scaling = {key: value for key, value in rope_section(fields).raw.items() if key not in moved}
+    settings = {
         **{key: getattr(config, key) for key in sizes},
         **{key: fields.flag(key) for key in flags if key in fields},
+        architecture.eps_key: config.rms_norm_eps,
         "rope_theta": rope_base(fields),
         "rope_scaling": None if scaling in ({}, {"rope_type": "default"}) else scaling,
     }
+    if architecture.has_window:
+        settings["sliding_window"] = config.sliding_window
+    if architecture.has_partial_rope:
+        settings["partial_rotary_factor"] = config.rope.dims / config.head_dim
+    if config.experts:
+        settings |= {
+            "num_experts": config.experts.count,
+            "num_experts_per_tok": config.experts.chosen,
+            "norm_topk_prob": config.experts.normalised,
+            "moe_intermediate_size": config.intermediate_size,
+            "decoder_sparse_step": 1,
+            "mlp_only_layers": [],
+        }
+    return settings
 
 
 def _glm_config(fields: Fields, family: Family) -> dict[str, Any]:
@@ -113,7 +148,7 @@ def locate_modules(config: Config, family: str, skipped_rows: int) -> dict[str, 
         ours.setdefault(name.rpartition(".")[0], size)
     layout = FAMILIES[family].layout
     if layout == "transformers":
-        return {name: _whole(name, rows) for name, rows in ours.items()}
+        return {name: _in_transformers(config, name, rows) for name, rows in ours.items()}
 
     if layout == "chatglm1":
         vocabulary = range(skipped_rows, skipped_rows + config.vocab_size)
@@ -141,6 +176,17 @@ def locate_modules(config: Config, family: str, skipped_rows: int) -> dict[str, 
 
 def _whole(module: str, rows: int) -> Origin:
     return Origin(module, rows, (range(rows),))
+
+
+def _in_transformers(config: Config, name: str, rows: int) -> Origin:
+    if count := config.experts_in(name):
+        return replace(_whole(expert_module(name), rows // count), experts=count)
+    return _whole(name, rows)
+
+
+def expert_module(stack: str) -> str:
+    """The publisher's name for each expert of one of our stacks, with `{}` for its number."""
+    return stack.replace(".switch_mlp.", ".experts.{}.")
 
 
 def _stacked(module: str, config: Config, parts: tuple[str, ...]) -> dict[str, Origin]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from geexmlx.errors import ModelError
+from geexmlx.prompts.cursor.infill import infill_format
 from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
 from geexmlx.store.files import read_json, require_model_file
@@ -43,15 +44,17 @@ def read_vocabulary(folder: Path, config: Fields, family: str) -> Vocabulary:
         files, controls = _transformers(folder, settings)
 
     missing = [name for name in (*(row.prefix or ()), *row.suffix) if name not in controls]
-    if missing:
+    if missing and row.layout != "transformers":
         raise ModelError(
             f"The tokenizer in {folder} lacks {missing[0]}. Use the files of a {family} model."
         )
-    prefix = tuple(controls[name] for name in row.prefix or ())
+    prefix = () if missing else tuple(controls[name] for name in row.prefix or ())
     if row.prefix is None and _adds_start_token(folder, settings):
         prefix = config.ids("bos_token_id") or (controls.get("<s>", 1),)
 
-    stops = [controls[name] for name in row.stop if name in controls]
+    infill = infill_format(controls)
+    names = (*row.stop, *(infill.stops if infill else ()))
+    stops = [controls[name] for name in names if name in controls]
     if row.layout != "chatglm1":  # its older configs count the image ids
         path = folder / "generation_config.json"
         generation = Fields(read_json(path, optional=True), str(path))

@@ -35,6 +35,8 @@ def calibration_tokens(
     """[windows, length], taken evenly from the files of `corpus` or of Python's own library."""
     if config.architecture.decoder != "llama":
         raise RequestError("The original ChatGLM-6B cannot be calibrated. Drop --calibrate.")
+    if config.experts:
+        raise RequestError("A mixture of experts cannot be calibrated. Drop --calibrate.")
     folder = corpus or Path(sysconfig.get_path("stdlib"))
     length = min(_WINDOW, config.max_position_embeddings) - len(traits.prefix_ids)
     shuffler = random.Random(0)
@@ -107,13 +109,13 @@ def _convert_layer(
         sharers.setdefault(stem + _SAME_INPUT_AS.get(name, name), []).append(stem + name)
     hessians = {name: np.zeros((matrices[name].shape[1],) * 2, np.float32) for name in sharers}
 
-    def multiply(name: str, x: Floats) -> Floats:
+    def multiply(name: str, x: Floats, expert: int | None) -> Floats:
         return x @ matrices[name].T
 
-    def watch_and_multiply(name: str, x: Floats) -> Floats:
+    def watch_and_multiply(name: str, x: Floats, expert: int | None) -> Floats:
         if name in hessians:
             add_inputs(hessians[name], x)
-        return multiply(name, x)
+        return multiply(name, x, expert)
 
     layer = FloatLayer(source, index, multiply)
     exact[:_HELD_OUT] = layer(exact[:_HELD_OUT])

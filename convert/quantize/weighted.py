@@ -13,7 +13,7 @@ from geexmlx.convert.quantize.fitting import Spans, measure_spans, round_weighte
 from geexmlx.convert.quantize.float_layer import FloatLayer, Tokens, embed
 from geexmlx.convert.quantize.rounding import Format
 from geexmlx.convert.readers.weights import SourceWeights
-from geexmlx.convert.writer import WeightsWriter
+from geexmlx.convert.writer import WeightsWriter, format_of
 from geexmlx.store.config import EMBEDDING, Config
 from geexmlx.store.tensors import Floats
 from geexmlx.store.traits import Traits
@@ -48,23 +48,28 @@ def write_weighted(
     done, total = 0, sum(map(math.prod, shapes.values()))
     measured: tuple[Floats, Spans] | None = None
 
-    def advance(name: str) -> None:
+    def advance(weights: int) -> None:
         nonlocal done
-        done += math.prod(shapes[name])
+        done += weights
         progress("Converting", done, total)
 
-    def multiply_and_write(name: str, x: Floats) -> Floats:
+    def multiply_and_write(name: str, x: Floats, expert: int | None) -> Floats:
         nonlocal measured
+        rows, columns = config.stored_shape(name, *shapes[name])[-2:]
+        first = (expert or 0) * rows
+        if format_of(name, format) != format:
+            writer.copy_matrix(name)
+            advance(rows * columns)
+            return x @ source.matrix(name).T
         if not measured or measured[0] is not x:  # q, k and v share an input, as do gate and up
             measured = x, measure_spans(x, format.group_size)
-        rows, columns = shapes[name]
         y = np.empty((len(x), rows), np.float32)
         step = max(1, _BLOCK_VALUES // columns)
         for start in range(0, rows, step):
-            block = source.rows(name, start, min(start + step, rows))
+            block = source.rows(name, first + start, first + min(start + step, rows))
             np.matmul(x, block.T, out=y[:, start : start + step])
             writer.append(name, round_weighted(block, measured[1], format))
-        advance(name)
+        advance(rows * columns)
         return y
 
     progress("Converting", done, total)
@@ -73,4 +78,4 @@ def write_weighted(
         hidden = FloatLayer(source, index, multiply_and_write)(hidden)
     for name in dict.fromkeys((EMBEDDING, config.head)):
         writer.copy_matrix(name)
-        advance(name)
+        advance(math.prod(shapes[name]))

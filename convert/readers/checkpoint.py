@@ -21,7 +21,24 @@ def read_checkpoint(folder: Path) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
     for path in weight_files(folder):
         tensors |= read_tensor_file(path)
-    return tensors
+    return tensors | _separate_experts(tensors)
+
+
+def _separate_experts(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """transformers 5 can save a layer's experts as two stacks, with gate and up joined."""
+    separate = {}
+    for name, stack in tensors.items():
+        stem, _, kind = name.removesuffix(".weight").rpartition(".")
+        if not stem.endswith(".experts") or len(stack.shape) != 3 or stack.shape[0] > 1024:
+            continue
+        for index, expert in enumerate(stack.unstacked()):
+            rows = expert.shape[0]
+            if kind == "gate_up_proj":
+                separate[f"{stem}.{index}.gate_proj.weight"] = expert.part(0, rows // 2)
+                separate[f"{stem}.{index}.up_proj.weight"] = expert.part(rows // 2, rows)
+            else:
+                separate[f"{stem}.{index}.{kind}.weight"] = expert
+    return separate
 
 
 def weight_files(folder: Path) -> list[Path]:

@@ -5,9 +5,11 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from geexmlx.convert.families.layouts import expert_module
 from geexmlx.convert.readers.checkpoint import read_tensor_file
 from geexmlx.errors import ModelError
 from geexmlx.store.config import EMBEDDING
+from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
 from geexmlx.store.files import read_json
 from geexmlx.store.tensors import FLOAT_DTYPES, Floats, Tensor, damaged
@@ -72,7 +74,7 @@ def read_adapter(folder: Path, family: str) -> Adapter:
         )
     fields = Fields(read_json(path), str(path))
     is_mlx = "lora_parameters" in fields or "fine_tune_type" in fields
-    adapter = _read_mlx(folder, fields) if is_mlx else _read_peft(folder, fields)
+    adapter = _read_mlx(folder, fields, family) if is_mlx else _read_peft(folder, fields)
 
     base = str(fields.raw.get("model" if is_mlx else "base_model_name_or_path") or "").rstrip("/\\")
     base_name = re.split(r"[/\\]", base)[-1].lower()
@@ -107,19 +109,27 @@ def _read_peft(folder: Path, fields: Fields) -> Adapter:
     return Adapter(folder, updates, replacements, trained_head_apart=apart)
 
 
-def _read_mlx(folder: Path, fields: Fields) -> Adapter:
+def _read_mlx(folder: Path, fields: Fields, family: str) -> Adapter:
     if fields.text("fine_tune_type", "lora") not in ("lora", "full"):
         raise fields.refuse("fine_tune_type", '"lora" or "full". Merge it with `mlx_lm.fuse`')
     pairs, replacements = _read_tensors(folder / "adapters.safetensors")
     updates = {}
     for module, halves in pairs.items():
         scale = fields.section("lora_parameters").number("scale")
+        if all(len(half.shape) == 3 for half in halves.values()) and len(halves) == 2:
+            stacks = halves["A"].unstacked(), halves["B"].unstacked()  # as PEFT's, for each expert
+            for index, (a, b) in enumerate(zip(*stacks, strict=False)):
+                expert = expert_module(module).replace("{}", str(index))
+                updates[expert] = Update(*_checked(module, {"A": a, "B": b}), scale)
+            continue
         if module == EMBEDDING:  # [vocabulary, rank] @ [rank, hidden]
             halves = _swapped(halves)
         else:  # [in, rank] @ [rank, out]
             halves = {side: _transposed(half) for side, half in halves.items()}
         updates[module] = Update(*_checked(module, halves), scale)
-    return Adapter(folder, updates, replacements, has_our_names=True)
+    return Adapter(
+        folder, updates, replacements, has_our_names=FAMILIES[family].layout != "transformers"
+    )
 
 
 def _read_tensors(file: Path) -> tuple[dict[str, Halves], dict[str, Tensor]]:

@@ -85,7 +85,14 @@ class SourceWeights:
 
     def _spans(self, name: str, start: int, stop: int) -> Iterator[tuple[str, int, int]]:
         """The publisher's modules and rows that hold our rows `start` to `stop`."""
-        origin, first = self._origins[name], 0
+        origin = self._origins[name]
+        if origin.experts:
+            size = origin.total_rows
+            for expert in range(start // size, -(-stop // size)):
+                first = expert * size
+                yield origin.module.format(expert), max(start - first, 0), min(stop - first, size)
+            return
+        first = 0
         for rows in origin.rows:
             if wanted := rows[max(start - first, 0) : max(stop - first, 0)]:
                 yield origin.module, wanted.start, wanted.stop
@@ -116,9 +123,15 @@ class SourceWeights:
         module = self._origins[name.rpartition(".")[0]].module
         return name.endswith(f"{OUT}.bias") and module.endswith("self_attention.dense")
 
+    def _publishers_shapes(self) -> dict[str, tuple[int, int]]:
+        return {
+            module: (self._origins[name].total_rows, columns)
+            for name, (_, columns) in self._shapes.items()
+            for module in self._origins[name].modules
+        }
+
     def _check_shapes(self) -> None:
-        for name, (_, columns) in self._shapes.items():
-            module, rows = self._origins[name].module, self._origins[name].total_rows
+        for module, (rows, columns) in self._publishers_shapes().items():
             if self._scales(module):
                 self._require(f"{module}.weight", (rows, columns * self._packed_bits // 8), ("I8",))
                 self._require(f"{module}.weight_scale", (rows,))
@@ -152,10 +165,7 @@ class SourceWeights:
             )
 
     def _check_adapter(self, base: dict[str, Tensor]) -> None:
-        shapes = self._shapes
-        if not self._adapter.has_our_names:
-            origins = ((self._origins[name], columns) for name, (_, columns) in shapes.items())
-            shapes = {origin.module: (origin.total_rows, columns) for origin, columns in origins}
+        shapes = self._shapes if self._adapter.has_our_names else self._publishers_shapes()
         for module, update in self._adapter.updates.items():
             if module not in shapes:
                 raise self._adapter.mismatch(f"this one has no separate matrix {module}")

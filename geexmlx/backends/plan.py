@@ -156,7 +156,8 @@ def _tokenizer_bytes(folder: ModelFolder) -> int:
 def _row_values(folder: ModelFolder) -> int:
     config = folder.config
     queries = config.num_attention_heads * config.head_dim
-    return 3 * config.hidden_size + 3 * queries + 3 * config.intermediate_size
+    routed = config.experts.chosen * config.hidden_size if config.experts else 0
+    return 3 * config.hidden_size + 3 * queries + 3 * config.active_ffn + routed
 
 
 def _cpu_scratch(folder: ModelFolder, context: int) -> int:

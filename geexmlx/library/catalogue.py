@@ -19,6 +19,8 @@ class Entry:
     summary: str
     sizes: dict[str, object]
     """Enough of a config to plan memory before the download."""
+    infill: str | None = None
+    """Its infill format, if that is not its family's usual one."""
 
     @property
     def can_chat(self) -> bool:
@@ -53,6 +55,24 @@ _SMOL_360M = _sizes(32, 960, 2560, 15, 5, 49152, 8192, tie_word_embeddings=True)
 _QWEN_500M = _sizes(24, 896, 4864, 14, 2, 151936, 32768, tie_word_embeddings=True)
 _QWEN_1500M = _sizes(28, 1536, 8960, 12, 2, 151936, 32768, tie_word_embeddings=True)
 _QWEN_7B = _sizes(28, 3584, 18944, 28, 4, 152064, 32768)
+_SMOL_1700M = _sizes(24, 2048, 8192, 32, 32, 49152, 8192, tie_word_embeddings=True)
+_QWEN3_1700M = _sizes(
+    28, 2048, 6144, 16, 8, 151936, 40960, model_type="qwen3", tie_word_embeddings=True
+)
+_QWEN3_4B = _sizes(
+    36, 2560, 9728, 32, 8, 151936, 40960, model_type="qwen3", tie_word_embeddings=True
+)
+_QWEN3_30B = _sizes(
+    48, 2048, 6144, 32, 4, 151936, 262144, model_type="qwen3_moe", head_dim=128,
+    moe_intermediate_size=768, num_experts=128, num_experts_per_tok=8,
+)  # fmt: skip
+_GLM_0414 = _sizes(40, 4096, 13696, 32, 2, 151552, 32768, model_type="glm4")
+_STARCODER2_3B = _sizes(
+    30, 3072, 12288, 24, 2, 49152, 16384, model_type="starcoder2", norm_epsilon=1e-5
+)
+_DEEPSEEK_1300M = _sizes(24, 2048, 5504, 16, 16, 32256, 16384)
+_SEED_8B = _sizes(32, 4096, 14336, 32, 8, 155136, 32768)
+_MELLUM_4B = _sizes(30, 3072, 8256, 24, 24, 98304, 8192)
 
 CATALOGUE = {
     "codegeex2-6b": Entry("zai-org/codegeex2-6b", "codegeex2", 12.5e9, _REGISTER, "code", _GLM_6B),
@@ -68,6 +88,45 @@ CATALOGUE = {
     "qwen2.5-coder-7b": Entry(
         "Qwen/Qwen2.5-Coder-7B", "qwen2", 15.2e9, _APACHE, "code, infill", _QWEN_7B
     ),
+    "qwen3-1.7b": Entry("Qwen/Qwen3-1.7B", "qwen3", 4.1e9, _APACHE, "chat", _QWEN3_1700M),
+    "qwen3-4b": Entry("Qwen/Qwen3-4B", "qwen3", 8.0e9, _APACHE, "chat", _QWEN3_4B),
+    "qwen3-coder-30b-a3b": Entry(
+        "Qwen/Qwen3-Coder-30B-A3B-Instruct",
+        "qwen3-moe",
+        61.1e9,
+        _APACHE,
+        "code, infill, chat",
+        _QWEN3_30B,
+    ),
+    "starcoder2-3b": Entry(
+        "bigcode/starcoder2-3b",
+        "starcoder2",
+        12.1e9,
+        "BigCode OpenRAIL-M",
+        "code, infill",
+        _STARCODER2_3B,
+    ),
+    "deepseek-coder-1.3b": Entry(
+        "deepseek-ai/deepseek-coder-1.3b-base",
+        "llama",
+        2.7e9,
+        "see its LICENSE",
+        "code, infill",
+        _DEEPSEEK_1300M,
+        "deepseek",
+    ),
+    "seed-coder-8b": Entry(
+        "ByteDance-Seed/Seed-Coder-8B-Base",
+        "llama",
+        16.5e9,
+        "MIT",
+        "code, infill",
+        _SEED_8B,
+        "seed",
+    ),
+    "mellum-4b": Entry(
+        "JetBrains/Mellum-4b-base", "llama", 8.0e9, _APACHE, "code, infill", _MELLUM_4B, "mellum"
+    ),
     "smollm2-135m": Entry(
         f"{_SMOL}-135M-Instruct", "llama", 0.27e9, _APACHE, "trying out, chat", _SMOL_135M
     ),
@@ -75,6 +134,7 @@ CATALOGUE = {
     "smollm2-360m-instruct": Entry(
         f"{_SMOL}-360M-Instruct", "llama", 0.72e9, _APACHE, "trying out, chat", _SMOL_360M
     ),
+    "smollm2-1.7b": Entry(f"{_SMOL}-1.7B", "llama", 3.4e9, _APACHE, "code, text", _SMOL_1700M),
     "chatglm-6b": Entry(
         "zai-org/chatglm-6b", "chatglm1", 13.4e9, "see its MODEL_LICENSE", "chat", _CHATGLM1
     ),
@@ -92,6 +152,7 @@ CATALOGUE = {
     "glm-4-9b-chat": Entry(
         "zai-org/glm-4-9b-chat", "glm4", 18.8e9, _REGISTER, "chat, tools", _GLM_9B
     ),
+    "glm-4-9b-0414": Entry("zai-org/GLM-4-9B-0414", "glm4-0414", 18.8e9, "MIT", "chat", _GLM_0414),
 }
 
 

@@ -6,8 +6,9 @@ from geexmlx.api.options import Options
 from geexmlx.api.requests import Suggest, Write
 from geexmlx.convert.families.recognise import recognise_family
 from geexmlx.library import install, locations
+from geexmlx.library.catalogue import CATALOGUE
 from geexmlx.prompts.cursor.formats import document_prompt
-from geexmlx.prompts.cursor.infill import INFILL_CONTROLS
+from geexmlx.prompts.cursor.infill import INFILL_FORMATS
 from geexmlx.prompts.write.material import informed_prompt
 from geexmlx.prompts.write.repairing import repair_prompt
 from geexmlx.service.documents import cursor_of, trimmed
@@ -46,7 +47,9 @@ def preview_prompt(request: Suggest | Write, settings: Settings, options: Option
         )
     request = trimmed(request, settings.prompt_tokens)
     infill = FAMILIES[family].infill if family else None
-    controls = INFILL_CONTROLS[infill] if infill else ()
+    if entry := CATALOGUE.get(location.name):
+        infill = entry.infill or infill
+    controls = INFILL_FORMATS[infill].controls if infill else ()
     return "".join(
         document_prompt(request, cursor_of(request), controls, budget, _estimated_tokens)
     )

@@ -17,7 +17,7 @@ from geexmlx.prompts.chat.formats import ChatFormat, base_model_error
 from geexmlx.prompts.chat.styles import CHAT_STYLES, ChatStyle
 from geexmlx.prompts.chat.turn import next_turn
 from geexmlx.prompts.cursor.formats import document_prompt
-from geexmlx.prompts.cursor.infill import infill_format
+from geexmlx.prompts.cursor.infill import INFILL_TOKENS, infill_format
 from geexmlx.prompts.cursor.marked import INFILL_MARKERS
 from geexmlx.prompts.cursor.pipeline import suggestion_output
 from geexmlx.prompts.output.echo import Echo, NextFile, later_echoes
@@ -162,7 +162,8 @@ class PromptBuilder:
         return Task(text, ids, new_output, heals=request.heals, starts_text=not text)
 
     def _with_markers(self, text: str) -> Parts:
-        names = [name for name in self._controls if name.startswith("<|") or name in INFILL_MARKERS]
+        markers = INFILL_MARKERS | INFILL_TOKENS
+        names = [name for name in self._controls if name.startswith("<|") or name in markers]
         if not names:
             return [text]
         pieces = enumerate(re.split(f"({'|'.join(map(re.escape, names))})", text))

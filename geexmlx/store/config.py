@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from geexmlx.errors import RequestError
-from geexmlx.store.families import ARCHITECTURES, Architecture
+from geexmlx.store.families import ARCHITECTURES, Architecture, Mlp
 from geexmlx.store.fields import Fields
 
 DEFAULT_CONTEXT = 8192
@@ -15,6 +15,8 @@ EMBEDDING = "model.embed_tokens"
 HEAD = "lm_head"
 FINAL_NORM = "model.norm"
 LAYER_NORMS = ("input_layernorm", "post_attention_layernorm")
+HEAD_NORMS = ("self_attn.q_norm", "self_attn.k_norm")
+OUTPUT_NORMS = ("post_self_attn_layernorm", "post_mlp_layernorm")
 Q, K, V, OUT = ATTENTION = tuple(f"self_attn.{name}_proj" for name in "qkvo")
 GATE, UP, DOWN = MLP = tuple(f"mlp.{name}_proj" for name in ("gate", "up", "down"))
 
@@ -32,11 +34,21 @@ class Rope:
 
 
 @dataclass(frozen=True)
+class Experts:
+    count: int
+    chosen: int
+    """By each token."""
+    normalised: bool
+    """The chosen experts' probabilities are scaled to add up to 1."""
+
+
+@dataclass(frozen=True)
 class Config:
     architecture: Architecture
     hidden_size: int
     num_hidden_layers: int
     intermediate_size: int
+    """Of one expert, if there are experts."""
     num_attention_heads: int
     num_key_value_heads: int
     head_dim: int
@@ -47,6 +59,9 @@ class Config:
     rope: Rope
     biased: tuple[str, ...]
     """The projections that have a bias."""
+    sliding_window: int | None = None
+    """The positions that a token sees, its own included."""
+    experts: Experts | None = None
 
     @property
     def model_type(self) -> str:
@@ -58,13 +73,45 @@ class Config:
 
     @property
     def projections(self) -> dict[str, tuple[int, int]]:
-        """The [out, in] of each matrix in a layer."""
+        """The [out, in] of each matrix in a layer. Experts lie one below another."""
         hidden, ffn = self.hidden_size, self.intermediate_size
         queries = self.num_attention_heads * self.head_dim
         keys = self.num_key_value_heads * self.head_dim
-        attention = {Q: (queries, hidden), K: (keys, hidden), V: (keys, hidden)}
-        gate = {GATE: (ffn, hidden)} if self.architecture.has_gate else {}
-        return {**attention, OUT: (hidden, queries), **gate, UP: (ffn, hidden), DOWN: (hidden, ffn)}
+        shapes = {Q: (queries, hidden), K: (keys, hidden), V: (keys, hidden)}
+        shapes[OUT] = (hidden, queries)
+        mlp, count = self.architecture.mlp, self.experts.count if self.experts else 1
+        if mlp.router:
+            shapes[mlp.router] = (count, hidden)
+        if mlp.gate:
+            shapes[mlp.gate] = (count * ffn, hidden)
+        shapes[mlp.up] = (2 * ffn if mlp.is_joined else count * ffn, hidden)
+        shapes[mlp.down] = (count * hidden, ffn)
+        return shapes
+
+    @property
+    def norms(self) -> dict[str, int]:
+        """The length of each norm in a layer."""
+        norms = dict.fromkeys(LAYER_NORMS, self.hidden_size)
+        if self.architecture.has_head_norms:
+            norms |= dict.fromkeys(HEAD_NORMS, self.head_dim)
+        if self.architecture.has_output_norms:
+            norms |= dict.fromkeys(OUTPUT_NORMS, self.hidden_size)
+        return norms
+
+    @property
+    def active_ffn(self) -> int:
+        """The MLP's channels that one token passes through."""
+        return self.intermediate_size * (self.experts.chosen if self.experts else 1)
+
+    def experts_in(self, name: str) -> int:
+        """How many experts the matrix `name` holds, or 0 for an ordinary one."""
+        mlp = self.architecture.mlp
+        is_stack = name.endswith((mlp.gate or mlp.up, mlp.up, mlp.down))
+        return self.experts.count if self.experts and is_stack else 0
+
+    def stored_shape(self, name: str, rows: int, columns: int) -> tuple[int, ...]:
+        count = self.experts_in(name)
+        return (count, rows // count, columns) if count else (rows, columns)
 
     def context_length(self, asked: int | None) -> int:
         limit = self.max_position_embeddings
@@ -85,15 +132,15 @@ class Config:
 
     def vectors(self) -> Iterator[tuple[str, int]]:
         """Every norm's and bias's tensor name and length."""
-        norms = [FINAL_NORM]
+        norms = {FINAL_NORM: self.hidden_size}
         for layer in range(self.num_hidden_layers):
-            norms += [in_layer(layer, name) for name in LAYER_NORMS]
+            norms |= {in_layer(layer, name): size for name, size in self.norms.items()}
             for name in self.biased:
                 yield f"{in_layer(layer, name)}.bias", self.projections[name][0]
-        for norm in norms:
-            yield f"{norm}.weight", self.hidden_size
+        for norm, size in norms.items():
+            yield f"{norm}.weight", size
             if self.architecture.has_norm_bias:
-                yield f"{norm}.bias", self.hidden_size
+                yield f"{norm}.bias", size
 
 
 def in_layer(layer: int, name: str) -> str:
@@ -104,8 +151,8 @@ def parse_config(fields: Fields) -> Config:
     architecture = ARCHITECTURES.get(fields.text("model_type"))
     if architecture is None:
         raise fields.refuse("model_type", f"a supported architecture: {', '.join(ARCHITECTURES)}")
-    fields.require(hidden_act="silu", use_sliding_window=False, partial_rotary_factor=1)
-    fields.require(**dict.fromkeys(architecture.refused_keys))
+    fields = with_defaults(fields, architecture)
+    fields.require(**{"hidden_act": "silu", "use_sliding_window": False, **architecture.fixed})
 
     hidden = fields.integer("hidden_size")
     heads = fields.integer("num_attention_heads", high=1024)
@@ -116,28 +163,63 @@ def parse_config(fields: Fields) -> Config:
     if head_dim % 4:
         raise fields.refuse("head_dim", "a multiple of 4")
 
+    experts = _experts(fields) if architecture.mlp.router else None
+    has_window = architecture.has_window and "sliding_window" in fields
+    is_llama = architecture.decoder == "llama"
     return Config(
         architecture=architecture,
         hidden_size=hidden,
         num_hidden_layers=fields.integer("num_hidden_layers", high=1024),
-        intermediate_size=fields.integer("intermediate_size"),
+        intermediate_size=fields.integer(
+            "moe_intermediate_size" if experts else "intermediate_size"
+        ),
         num_attention_heads=heads,
         num_key_value_heads=kv_heads,
         head_dim=head_dim,
         vocab_size=fields.integer("vocab_size"),
         max_position_embeddings=fields.integer("max_position_embeddings", 2048, high=1 << 24),
-        rms_norm_eps=fields.number("rms_norm_eps"),
+        rms_norm_eps=fields.number(architecture.eps_key),
         tie_word_embeddings=fields.flag("tie_word_embeddings"),
-        rope=_rope(fields, head_dim)
-        if architecture.decoder == "llama"
+        rope=_rope(fields, _rotary(fields, architecture, head_dim))
+        if is_llama
         else _chatglm1_rope(head_dim),
-        biased=architecture.biased or _biased(fields),
+        biased=_biased(fields, architecture),
+        sliding_window=fields.integer("sliding_window", high=1 << 24) if has_window else None,
+        experts=experts,
     )
 
 
-def _biased(fields: Fields) -> tuple[str, ...]:
-    attention = ATTENTION if fields.flag("attention_bias") else ()
+def with_defaults(fields: Fields, architecture: Architecture) -> Fields:
+    return Fields({**architecture.defaults, **fields.raw}, fields.origin)
+
+
+def _experts(fields: Fields) -> Experts:
+    key = "num_local_experts" if "num_local_experts" in fields else "num_experts"
+    count = fields.integer(key, high=1024)
+    chosen = fields.integer("num_experts_per_tok", high=min(count, 64))
+    return Experts(count, chosen, fields.flag("norm_topk_prob"))
+
+
+def _biased(fields: Fields, architecture: Architecture) -> tuple[str, ...]:
+    if architecture.biased is not None:
+        return architecture.biased
+    attention = architecture.attention_biased if fields.flag("attention_bias") else ()
+    if architecture.mlp != Mlp():
+        fields.require(mlp_bias=False)
     return attention + MLP if fields.flag("mlp_bias") else attention
+
+
+def _rotary(fields: Fields, architecture: Architecture, head_dim: int) -> int:
+    """The channels of a head that turn."""
+    if not architecture.has_partial_rope:
+        fields.require(partial_rotary_factor=1)
+        return head_dim
+    share = fields.number("partial_rotary_factor", 1)
+    rotary = int(head_dim * rope_section(fields).number("partial_rotary_factor", share))
+    if rotary % 2 or not 0 < rotary <= head_dim:
+        raise fields.refuse("partial_rotary_factor", "a share of a head that is whole pairs")
+    fields.require(rope_traditional=True)
+    return rotary
 
 
 def rope_section(fields: Fields) -> Fields:
@@ -149,12 +231,12 @@ def rope_base(fields: Fields) -> float:
     return fields.number("rope_theta", rope_section(fields).number("rope_theta", 10000))
 
 
-def _rope(fields: Fields, head_dim: int) -> Rope:
+def _rope(fields: Fields, rotary: int) -> Rope:
     scaling, base = rope_section(fields), rope_base(fields)
     type_key = "type" if "type" in scaling else "rope_type"
     kind = scaling.text(type_key, "default")
     traditional = fields.flag("rope_traditional")
-    frequencies = [base ** (-2 * pair / head_dim) for pair in range(head_dim // 2)]
+    frequencies = [base ** (-2 * pair / rotary) for pair in range(rotary // 2)]
 
     if kind == "proportional" and traditional:
         pairs = int(len(frequencies) * scaling.number("partial_rotary_factor", 1))

@@ -1,7 +1,27 @@
 """The table of model families. Code elsewhere asks a row for a fact, and never compares a name."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+_QKV = ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
+
+
+@dataclass(frozen=True)
+class Mlp:
+    """The names of its matrices within a layer, as mlx-lm has them. The defaults are Llama's."""
+
+    gate: str | None = "mlp.gate_proj"
+    """With None, the activation is a GELU of `up` alone."""
+    up: str = "mlp.up_proj"
+    down: str = "mlp.down_proj"
+    router: str | None = None
+    """With one, each of the other matrices is a stack of experts."""
+
+    @property
+    def is_joined(self) -> bool:
+        """One matrix holds the gate's rows, and then those of `up`."""
+        return self.gate == self.up
 
 
 @dataclass(frozen=True)
@@ -12,14 +32,28 @@ class Architecture:
     """In a converted folder's `config.json`."""
     decoder: Literal["llama", "chatglm1"] = "llama"
     """The file that holds the forward pass, in C and in MLX."""
-    has_gate: bool = True
+    mlp: Mlp = Mlp()
     has_norm_bias: bool = False
+    """Its norms are LayerNorms."""
+    has_head_norms: bool = False
+    """Each head of the queries and keys is normalised before it is rotated."""
+    has_output_norms: bool = False
+    """The outputs of attention and of the MLP are normalised before they are added."""
+    has_window: bool = False
+    """It honours `sliding_window`."""
+    has_partial_rope: bool = False
+    """It honours `partial_rotary_factor`."""
+    eps_key: str = "rms_norm_eps"
     biased: tuple[str, ...] | None = None
     """The projections that have a bias. With None, the config says."""
+    attention_biased: tuple[str, ...] = (*_QKV, "self_attn.o_proj")
+    """Those that the config's `attention_bias` speaks of."""
     is_causal: bool = True
     """False if the prompt is read in both directions, so that no part of it can be reused."""
-    refused_keys: tuple[str, ...] = ()
-    """Config keys that would change the result, and that the decoders do not honour."""
+    fixed: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """The only value of each of these config keys that the decoders honour. None means absent."""
+    defaults: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """What transformers takes for a config key that is missing, where that is not Llama's."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +78,7 @@ class Family:
     chat: str = "template"
     """One of `CHAT_STYLES` in prompts/chat/styles.py."""
     infill: str | None = None
-    """One of `INFILL_CONTROLS` in prompts/cursor/formats.py, if its models usually have one."""
+    """One of `INFILL_FORMATS` in prompts/cursor/infill.py, if its models usually have one."""
 
     @property
     def publisher_type(self) -> str:
@@ -52,13 +86,50 @@ class Family:
         return self.architecture.model_type if self.layout == "transformers" else "chatglm"
 
 
-_QKV = ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
-_LLAMA = Architecture("llama", refused_keys=("sliding_window",))
+_LLAMA = Architecture("llama", fixed={"sliding_window": None})
+_MISTRAL = Architecture("mistral", has_window=True, defaults={"sliding_window": 4096})
 _QWEN2 = Architecture("qwen2", biased=_QKV)
+_QWEN3 = Architecture(
+    "qwen3",
+    has_head_norms=True,
+    biased=(),
+    fixed={"attention_bias": False},
+    defaults={"head_dim": 128},
+)
+_QWEN3_MOE = replace(
+    _QWEN3,
+    model_type="qwen3_moe",
+    mlp=Mlp(
+        "mlp.switch_mlp.gate_proj", "mlp.switch_mlp.up_proj", "mlp.switch_mlp.down_proj", "mlp.gate"
+    ),
+    fixed={"attention_bias": False, "decoder_sparse_step": 1, "mlp_only_layers": []},
+    defaults={},
+)
+_GLM4_0414 = Architecture(
+    "glm4",
+    mlp=Mlp("mlp.gate_up_proj", "mlp.gate_up_proj"),
+    has_output_norms=True,
+    has_partial_rope=True,
+    attention_biased=_QKV,
+    defaults={
+        "head_dim": 128, "attention_bias": True, "partial_rotary_factor": 0.5,
+        "rope_traditional": True,
+    },
+)  # fmt: skip
+_STARCODER2 = Architecture(
+    "starcoder2",
+    mlp=Mlp(None, "mlp.c_fc", "mlp.c_proj"),
+    has_norm_bias=True,
+    has_window=True,
+    eps_key="norm_epsilon",
+    biased=(*_QKV, "self_attn.o_proj", "mlp.c_fc", "mlp.c_proj"),
+    fixed={"hidden_act": "gelu_pytorch_tanh", "use_bias": True},
+    defaults={"tie_word_embeddings": True},
+)
 _CHATGLM1 = Architecture(
     "chatglm1",
     decoder="chatglm1",
-    has_gate=False,
+    mlp=Mlp(gate=None),
     has_norm_bias=True,
     biased=(*_QKV, "self_attn.o_proj", "mlp.up_proj", "mlp.down_proj"),
     is_causal=False,
@@ -66,7 +137,7 @@ _CHATGLM1 = Architecture(
 
 _GLM_CONTROLS = ("[MASK]", "[gMASK]", "[sMASK]", "sop", "eop")
 _GLM_ROLES = ("<|system|>", "<|user|>", "<|assistant|>", "<|observation|>")
-_CHAT_STOP = ("<|endoftext|>", "<|im_end|>", "<|eot_id|>")
+_CHAT_STOP = ("<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|EOT|>")
 _QWEN_STOP = (
     "<|fim_prefix|>", "<|fim_middle|>", "<|fim_suffix|>", "<|fim_pad|>", "<|repo_name|>",
     "<|file_sep|>", *_CHAT_STOP,
@@ -104,7 +175,7 @@ _ROWS = (
         chat="roles with metadata",
     ),
     _GLM4,
-    replace(_GLM4, name="codegeex4", chat="roles", infill="suffix first"),
+    replace(_GLM4, name="codegeex4", chat="roles", infill="codegeex4"),
     Family(
         "chatglm1",
         _CHATGLM1,
@@ -116,7 +187,12 @@ _ROWS = (
         chat="rounds from 0",
     ),
     Family("llama", _LLAMA, prefix=None, stop=_CHAT_STOP),
-    Family("qwen2", _QWEN2, dtype="BF16", stop=_QWEN_STOP, infill="prefix first"),
+    Family("mistral", _MISTRAL, prefix=None, stop=_CHAT_STOP),
+    Family("qwen2", _QWEN2, dtype="BF16", stop=_QWEN_STOP, infill="qwen"),
+    Family("qwen3", _QWEN3, dtype="BF16", stop=_QWEN_STOP, infill="qwen"),
+    Family("qwen3-moe", _QWEN3_MOE, dtype="BF16", stop=_QWEN_STOP, infill="qwen"),
+    Family("glm4-0414", _GLM4_0414, dtype="BF16", prefix=_GLM4.prefix, stop=_GLM4.stop),
+    Family("starcoder2", _STARCODER2, prefix=None, stop=_CHAT_STOP, infill="starcoder2"),
 )
 
 FAMILIES = {family.name: family for family in _ROWS}

@@ -1,10 +1,10 @@
 """A model folder: the files that stock mlx-lm loads, checked once so that backends need not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from geexmlx.errors import ModelError
-from geexmlx.store.config import Config, in_layer, parse_config
+from geexmlx.store.config import EMBEDDING, Config, in_layer, parse_config
 from geexmlx.store.families import FAMILIES, Family
 from geexmlx.store.fields import Fields
 from geexmlx.store.files import read_json
@@ -33,6 +33,17 @@ class Matrix:
     def nbytes(self) -> int:
         return sum(part.nbytes for part in (self.weight, self.scales, self.biases) if part)
 
+    def halves(self) -> "tuple[Matrix, Matrix]":
+        """The upper rows and the lower ones."""
+        rows = self.weight.shape[0] // 2
+
+        def half(start: int) -> Matrix:
+            scales, biases = (t and t.part(start, start + rows) for t in (self.scales, self.biases))
+            weight = self.weight.part(start, start + rows)
+            return replace(self, weight=weight, scales=scales, biases=biases)
+
+        return half(0), half(rows)
+
 
 @dataclass(frozen=True)
 class ModelFolder:
@@ -56,8 +67,13 @@ class ModelFolder:
     @property
     def bytes_a_token(self) -> int:
         """The weights that one decode step reads."""
-        layers = range(self.config.num_hidden_layers)
-        return sum(map(self.layer_bytes, layers)) + self.matrices[self.config.head].nbytes
+        config, total = self.config, 0
+        for name, matrix in self.matrices.items():
+            if config.experts and config.experts_in(name):
+                total += matrix.nbytes * config.experts.chosen // config.experts.count
+            elif name != EMBEDDING or config.tie_word_embeddings:
+                total += matrix.nbytes
+        return total
 
     def layer_bytes(self, layer: int) -> int:
         names = (in_layer(layer, name) for name in self.config.projections)
@@ -102,7 +118,10 @@ def assemble_folder(
     path: Path, config: Config, traits: Traits, tensors: dict[str, Tensor]
 ) -> ModelFolder:
     finder = _Finder(path, tensors)
-    matrices = {name: finder.matrix(name, *shape) for name, shape in config.matrices()}
+    matrices = {
+        name: finder.matrix(name, config.stored_shape(name, *shape))
+        for name, shape in config.matrices()
+    }
     vectors = {name: finder.find(name, (size,), *_HALVES, "F32") for name, size in config.vectors()}
     return ModelFolder(path, config, traits, matrices, vectors)
 
@@ -134,17 +153,18 @@ class _Finder:
             )
         return tensor
 
-    def matrix(self, name: str, rows: int, cols: int) -> Matrix:
+    def matrix(self, name: str, shape: tuple[int, ...]) -> Matrix:
         """Shapes tell each matrix's bits and group size, which mlx-lm lets differ."""
+        *rows, cols = shape
         weight, scales = self.tensors.get(f"{name}.weight"), self.tensors.get(f"{name}.scales")
         if scales is None:
-            return Matrix(self.find(f"{name}.weight", (rows, cols), *_HALVES), None, None, 16, 0)
-        bits = 8 if weight and weight.shape == (rows, cols // 4) else 4
-        fitting = [size for size in GROUP_SIZES if scales.shape == (rows, cols / size)]
+            return Matrix(self.find(f"{name}.weight", shape, *_HALVES), None, None, 16, 0)
+        bits = 8 if weight and weight.shape == (*rows, cols // 4) else 4
+        fitting = [size for size in GROUP_SIZES if scales.shape == (*rows, cols / size)]
         if not fitting:
-            raise damaged(scales.path, f"{name}.scales does not fit a [{rows}, {cols}] matrix")
+            raise damaged(scales.path, f"{name}.scales does not fit a {list(shape)} matrix")
         return Matrix(
-            self.find(f"{name}.weight", (rows, cols * bits // 32), "U32"),
+            self.find(f"{name}.weight", (*rows, cols * bits // 32), "U32"),
             self.find(f"{name}.scales", scales.shape, *_HALVES),
             self.find(f"{name}.biases", scales.shape, scales.dtype),
             bits,

@@ -9,7 +9,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,6 +45,14 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return byte_size(self.dtype, self.shape)
+
+    def part(self, start: int, stop: int) -> "Tensor":
+        """Rows `start` to `stop` of a tensor that is not transposed."""
+        offset = self.offset + start * byte_size(self.dtype, self.shape[1:])
+        return replace(self, offset=offset, shape=(stop - start, *self.shape[1:]))
+
+    def unstacked(self) -> list["Tensor"]:
+        return [replace(self.part(n, n + 1), shape=self.shape[1:]) for n in range(self.shape[0])]
 
     def read(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         """Rows `start` to `stop` in their stored type. Reading, unlike mapping, keeps nothing."""

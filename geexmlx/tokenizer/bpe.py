@@ -35,6 +35,8 @@ class ByteLevelBpe:
         self._model = tokenizers.Tokenizer(whole.model)
         self._model.normalizer = whole.normalizer
         self._model.pre_tokenizer = whole.pre_tokenizer
+        added = whole.get_added_tokens_decoder().values()
+        self.ordinary_added: list[str] = [token.content for token in added if not token.special]
         self.size: int = self._model.get_vocab_size()
 
     def encode(self, text: str) -> list[int]:

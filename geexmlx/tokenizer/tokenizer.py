@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_MARKER = re.compile(r"[<\[].|$")
 
 
 class Codec(Protocol):
@@ -23,27 +24,42 @@ class Codec(Protocol):
 
 
 class Tokenizer:
-    """Text never becomes a control token, and control tokens never become text."""
+    """Text never becomes a control token, and only those in `spelt` ever become text."""
 
-    def __init__(self, codec: Codec, control_tokens: Mapping[str, int]) -> None:
+    def __init__(
+        self, codec: Codec, control_tokens: Mapping[str, int], spelt: Iterable[str] = ()
+    ) -> None:
+        """`spelt` names the added tokens that are not special, such as `<think>`."""
         self.codec = codec
         self.control_tokens = dict(control_tokens)
-        self._controls = frozenset(control_tokens.values())
+        ordinary = {name: control_tokens[name] for name in spelt if name in control_tokens}
+        self._added = dict.fromkeys(control_tokens.values(), b"")
+        self._added |= {token: name.encode(errors="replace") for name, token in ordinary.items()}
+        # Some vocabularies add plain text, such as runs of spaces, and were trained to see it so.
+        self._words = {name: token for name, token in ordinary.items() if not _MARKER.match(name)}
+        longest_first = sorted(self._words, key=len, reverse=True)
+        self._word = re.compile(f"({'|'.join(map(re.escape, longest_first))})")
 
     def encode(self, text: str) -> list[int]:
         """The ids of `text` as ordinary text: no prefix tokens and no control tokens."""
-        return self.codec.encode(text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text))
+        text = text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)
+        if not self._words or self.codec.adds_space:
+            return self.codec.encode(text)
+        ids = []
+        for index, piece in enumerate(self._word.split(text)):
+            ids += [self._words[piece]] if index % 2 else self.codec.encode(piece)
+        return ids
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Undoes `encode`. Control tokens, and ids that only the model has, give nothing."""
+        """Undoes `encode`. Special tokens, and ids that only the model has, give nothing."""
         text = b"".join(map(self.spell, ids)).decode(errors="replace")
         return text.removeprefix(" ") if self.codec.adds_space else text
 
     def spell(self, token: int) -> bytes:
         """What a token adds to the text before it, which may be part of a character."""
-        if token in self._controls or not 0 <= token < self.codec.size:
-            return b""
-        return self.codec.spell(token)
+        if token in self._added:
+            return self._added[token]
+        return self.codec.spell(token) if 0 <= token < self.codec.size else b""
 
 
 class TextStream:

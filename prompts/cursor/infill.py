@@ -1,6 +1,7 @@
 """The formats in which models were trained to fill a gap."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -17,15 +18,54 @@ class PromptContent:
     others: Sequence[tuple[str, str]]
 
 
-def _qwen(document: PromptContent) -> Parts:
+@dataclass(frozen=True)
+class InfillFormat:
+    """Templates, in which each of `controls` stands for that token."""
+
+    controls: tuple[str, ...]
+    """A model has this format if it has them all."""
+    layout: str
+    """`{files}` is the other files, and nothing if there are none."""
+    file: str
+    before_files: str = ""
+    after_files: str = ""
+    stops: tuple[str, ...] = ()
+    """Control tokens that end the gap, where the model has them."""
+
+    def __call__(self, document: PromptContent) -> Parts:
+        values = {
+            "prefix": document.prefix,
+            "suffix": document.suffix,
+            "name": document.name,
+            "path_line": f"{document.name}\n" if document.others else "",
+            "project": _project_name(document.name),
+            "language": document.language.name if document.language else "",
+            "heading": _heading(document, document.name),
+        }
+        head, _, tail = self.layout.partition("{files}")
+        pieces = self._filled(head, values)
+        if document.others:
+            pieces += self._filled(self.before_files, values)
+            for name, text in document.others:
+                own = {"name": name, "text": text, "heading": _heading(document, name)}
+                pieces += self._filled(self.file, own)
+            pieces += self._filled(self.after_files, values)
+        return _with_texts_joined(pieces + self._filled(tail, values))
+
+    def _filled(self, template: str, values: dict[str, str]) -> Parts:
+        """It is split before it is filled, so that no text can become a control token."""
+        pieces = re.split(f"({'|'.join(map(re.escape, self.controls))})", template)
+        return [Control(p) if p in self.controls else p.format_map(values) for p in pieces if p]
+
+
+def _with_texts_joined(pieces: Parts) -> Parts:
     parts: Parts = []
-    if document.others:
-        parts += [Control("<|repo_name|>"), f"{_project_name(document.name)}\n"]
-        for name, text in document.others:
-            parts += [Control("<|file_sep|>"), f"{name}\n{text}\n"]
-        parts += [Control("<|file_sep|>"), f"{document.name}\n"]
-    parts += [Control("<|fim_prefix|>"), document.prefix]
-    return [*parts, Control("<|fim_suffix|>"), document.suffix, Control("<|fim_middle|>")]
+    for piece in pieces:
+        if parts and not isinstance(piece, Control) and not isinstance(parts[-1], Control):
+            parts[-1] += piece
+        else:
+            parts.append(piece)
+    return parts
 
 
 def _project_name(name: str) -> str:
@@ -33,36 +73,78 @@ def _project_name(name: str) -> str:
     return folders[0] if folders and folders[0] != "/" else "project"
 
 
-def _codegeex4(document: PromptContent) -> Parts:
-    references = (f"###REFERENCE:\n###PATH:{name}\n{text}\n" for name, text in document.others)
-    header = (
-        f"\n{''.join(references)}###PATH:{document.name}\n"
-        f"###LANGUAGE:{document.language.name if document.language else ''}\n"
-        "###MODE:BLOCK\n"  # it comes first, so changing it for a line would cost the whole cache
-    )
-    return [
-        Control("<|user|>"), header, Control("<|code_suffix|>"), document.suffix,
-        Control("<|code_prefix|>"), document.prefix, Control("<|code_middle|>"),
-        Control("<|assistant|>"), "\n",
-    ]  # fmt: skip
+def _heading(document: PromptContent, name: str) -> str:
+    """For a model that has no token to part one file from the next."""
+    return document.language.comment(name) if document.language else f"# {name}"
 
 
-INFILL_CONTROLS = {
-    "prefix first": (
-        "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>",
+_FIM = ("<fim_prefix>", "<fim_suffix>", "<fim_middle>")
+INFILL_FORMATS = {
+    "qwen": InfillFormat(
+        ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"),
+        layout="{files}<|fim_prefix|>{prefix}<|fim_suffix|>{suffix}<|fim_middle|>",
+        before_files="<|repo_name|>{project}\n",
+        file="<|file_sep|>{name}\n{text}\n",
+        after_files="<|file_sep|>{name}\n",
+        stops=("<|fim_pad|>", "<|file_sep|>"),
     ),
-    "suffix first": (
-        "<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|user|>", "<|assistant|>",
+    "codegeex4": InfillFormat(
+        ("<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>", "<|user|>", "<|assistant|>"),
+        # The mode comes first, so changing it for a line would cost the whole cache.
+        layout="<|user|>\n{files}###PATH:{name}\n###LANGUAGE:{language}\n###MODE:BLOCK\n"
+        "<|code_suffix|>{suffix}<|code_prefix|>{prefix}<|code_middle|><|assistant|>\n",
+        file="###REFERENCE:\n###PATH:{name}\n{text}\n",
     ),
-}  # fmt: skip
-"""A model has a format if it has all its control tokens."""
-_INFILL = {"prefix first": _qwen, "suffix first": _codegeex4}
+    "starcoder2": InfillFormat(
+        (*_FIM, "<repo_name>", "<file_sep>"),
+        layout="{files}<fim_prefix>{path_line}{prefix}<fim_suffix>{suffix}<fim_middle>",
+        before_files="<repo_name>{project}",
+        file="<file_sep>{name}\n{text}",
+        after_files="<file_sep>",
+        stops=(*_FIM, "<file_sep>", "<fim_pad>"),
+    ),
+    "mellum": InfillFormat(
+        (*_FIM, "<filename>"),
+        layout="{files}<filename>{name}\n<fim_suffix>{suffix}<fim_prefix>{prefix}<fim_middle>",
+        file="<filename>{name}\n{text}\n",
+        stops=(*_FIM, "<filename>", "<fim_pad>"),
+    ),
+    "deepseek": InfillFormat(
+        ("<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"),
+        layout="<｜fim▁begin｜>{files}{prefix}<｜fim▁hole｜>{suffix}<｜fim▁end｜>",
+        file="{heading}\n{text}\n",
+        after_files="{heading}\n",
+        stops=("<｜end▁of▁sentence｜>", "<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"),
+    ),
+    "seed": InfillFormat(
+        ("<[fim-suffix]>", "<[fim-prefix]>", "<[fim-middle]>"),
+        layout="<[fim-suffix]>{suffix}<[fim-prefix]>{files}{prefix}<[fim-middle]>",
+        file="{heading}\n{text}\n",
+        after_files="{heading}\n",
+        stops=("<[end▁of▁sentence]>", "<[fim-suffix]>", "<[fim-prefix]>", "<[fim-middle]>"),
+    ),
+    "codestral": InfillFormat(
+        ("[SUFFIX]", "[PREFIX]"),
+        layout="[SUFFIX]{suffix}[PREFIX]{files}{prefix}",
+        file="+++++ {name}\n{text}\n\n",
+        after_files="+++++ {name}\n",
+        stops=("[SUFFIX]", "[PREFIX]", "[MIDDLE]"),
+    ),
+}
+
+INFILL_TOKENS = frozenset(
+    name for form in INFILL_FORMATS.values() for name in (*form.controls, *form.stops)
+)
 
 
 def puts_suffix_last(controls: Collection[str]) -> bool:
-    return infill_format(controls) is _qwen
+    form = infill_format(controls)
+    return form is not None and form.layout.index("{suffix}") > form.layout.index("{prefix}")
 
 
-def infill_format(controls: Collection[str]) -> Callable[[PromptContent], Parts] | None:
-    names = (name for name, needed in INFILL_CONTROLS.items() if all(c in controls for c in needed))
-    return _INFILL.get(next(names, ""))
+def infill_format(controls: Collection[str]) -> InfillFormat | None:
+    """Told by the tokens alone: many models of one architecture have different formats."""
+    for form in INFILL_FORMATS.values():
+        if all(name in controls for name in form.controls):
+            return form
+    return None

@@ -38,6 +38,7 @@ _FORMATS = (
     _Format("<fim_prefix>", "<fim_suffix>", "<fim_middle>"),  # StarCoder
     _Format("<fim-prefix>", "<fim-suffix>", "<fim-middle>"),  # SantaCoder
     _Format("<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"),  # DeepSeek
+    _Format("<[fim-prefix]>", "<[fim-suffix]>", "<[fim-middle]>"),  # Seed-Coder
     _Format("<PRE>", "<SUF>", "<MID>", pads_markers=True),  # Code Llama
     _CODEGEEX4,
     _CODESTRAL,

@@ -135,27 +135,28 @@ def mutated_argument(value, chance):
     return chance.choice([*ODD_VALUES, (), b"abc", float("nan")])
 
 
-@pytest.mark.parametrize("family", ["codegeex2", "chatglm1"])
+@pytest.mark.parametrize("family", ["codegeex2", "chatglm1", "qwen3-moe", "starcoder2"])
 def test_every_size_that_reaches_c(converted, monkeypatch, rounds, family):
     build = _native.Decoder
     monkeypatch.setattr(_native, "Decoder", lambda *arguments: arguments)
     folder = open_model(converted(family))
+    size = folder.config.vocab_size
     arguments, ran = weights.build_decoder(folder, range(2), 2, _native.kernel_names()[0], 2), 0
     page = mmap.mmap(-1, build(*arguments).page_bytes())
     rows = [(3, [page], 4, (2, 1), 2), (1, [mmap.mmap(-1, len(page))], 9, (2, 1), 1)]
-    nudges = np.array([[3, 1.2, 0.5, 0.1], [899, 1, 0, 0]], np.float32)
+    nudges = np.array([[3, 1.2, 0.5, 0.1], [size - 1, 1, 0, 0]], np.float32)
     picks = [
-        ((0.8, 5, 0.9, 0.1), 0.5, np.ones(900, bool), nudges, -1, 3),
+        ((0.8, 5, 0.9, 0.1), 0.5, np.ones(size, bool), nudges, -1, 3),
         ((0.0, 0, 1.0, 0.0), 0.0, None, None, 7, 0),
         None,
     ]
-    call = (np.array([1, 2, 3, 4], np.int32), None, rows, np.empty((3, 900), np.float32), picks)
+    call = (np.array([1, 2, 3, 4], np.int32), None, rows, np.empty((3, size), np.float32), picks)
     for chance in rounds(2000):
         is_built_wrong = chance.random() < 0.5
         with suppress(ValueError, TypeError, OverflowError, BufferError):
             decoder = build(*(mutated_argument(arguments, chance) if is_built_wrong else arguments))
             picked = decoder.forward(*(call if is_built_wrong else mutated_argument(call, chance)))
-            assert all(0 <= token < 900 for pick in picked for token, _ in pick or ())
+            assert all(0 <= token < size for pick in picked for token, _ in pick or ())
             ran += 1
     assert ran > 100
 

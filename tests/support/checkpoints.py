@@ -19,6 +19,7 @@ from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from geexmlx.convert.synthetic import write_random_checkpoint
+from support import families
 
 FAMILIES = ("codegeex2", "chatglm2", "chatglm3", "glm4", "codegeex4", "chatglm1", "llama", "qwen2")
 CORPUS = inspect.getsource(textwrap) + "冒泡排序，返回列表。\n" * 5
@@ -61,6 +62,10 @@ CONFIGS = {
 
 
 def write(folder, family, **config):
+    if family in families.NAMES:
+        edit_json(families.write_weights(folder, family) / "config.json", **config)
+        (folder / "tokenizer.json").write_text(_bpe("llama"))
+        return folder
     write_random_checkpoint(folder, CONFIGS[family] | config, family, "F16")
     if family in ("llama", "qwen2"):
         (folder / "tokenizer.json").write_text(_bpe(family))

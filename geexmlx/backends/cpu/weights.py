@@ -8,8 +8,17 @@ from typing import Any
 import numpy as np
 
 from geexmlx.backends.cpu import _native
-from geexmlx.store.config import ATTENTION, EMBEDDING, FINAL_NORM, LAYER_NORMS, MLP, in_layer
-from geexmlx.store.folder import ModelFolder
+from geexmlx.store.config import (
+    ATTENTION,
+    EMBEDDING,
+    FINAL_NORM,
+    HEAD_NORMS,
+    LAYER_NORMS,
+    OUTPUT_NORMS,
+    Experts,
+    in_layer,
+)
+from geexmlx.store.folder import Matrix, ModelFolder
 from geexmlx.store.tensors import Floats, Tensor
 
 
@@ -34,21 +43,32 @@ def build_decoder(
     def norm(name: str) -> tuple[Floats | None, ...]:
         return vector(f"{name}.weight"), vector(f"{name}.bias")
 
-    def linear(name: str) -> tuple[Any, ...] | None:
-        if (m := folder.matrices.get(name)) is None:
-            return None
+    def described(m: Matrix, bias: Floats | None = None) -> tuple[Any, ...]:
         views = view(m.weight), view(m.scales), view(m.biases)
-        return *views, vector(f"{name}.bias"), m.bits, m.group_size, m.dtype == "BF16"
+        return *views, bias, m.bits, m.group_size, m.dtype == "BF16"
+
+    def linear(name: str) -> tuple[Any, ...]:
+        return described(folder.matrices[name], vector(f"{name}.bias"))
 
     def layer(index: int) -> tuple[Any, ...]:
-        norms = (norm(in_layer(index, name)) for name in LAYER_NORMS)
-        return *norms, *(linear(in_layer(index, name)) for name in ATTENTION + MLP)
+        stem, mlp = in_layer(index, ""), config.architecture.mlp
+        norms = (
+            *(norm(stem + name) for name in LAYER_NORMS),
+            *(vector(f"{stem}{name}.weight") for name in HEAD_NORMS + OUTPUT_NORMS),
+        )
+        names = (mlp.gate, mlp.up, mlp.down, mlp.router)
+        gate, up, down, router = (linear(stem + name) if name else None for name in names)
+        if mlp.is_joined:
+            gate, up = map(described, folder.matrices[stem + mlp.up].halves())
+        return norms, *(linear(stem + name) for name in ATTENTION), gate, up, down, router
 
+    experts = config.experts or Experts(0, 1, normalised=False)
     sizes = (
         len(layers), config.hidden_size, config.intermediate_size, config.num_attention_heads,
         config.num_key_value_heads, config.head_dim, config.vocab_size, config.rope.dims,
         config.rope.traditional, config.architecture.decoder == "chatglm1",
-        config.tie_word_embeddings, resident, config.rms_norm_eps,
+        config.tie_word_embeddings, resident, config.rms_norm_eps, config.sliding_window or 0,
+        experts.count, experts.chosen, experts.normalised,
     )  # fmt: skip
     weights = (
         np.array(config.rope.frequencies, np.float32),

@@ -1,21 +1,15 @@
 """The decoder of the original ChatGLM-6B."""
 
 import math
-from functools import partial
 
 import mlx.core as mx
 
 from geexmlx.backends.mlx.attention import Span, attend
+from geexmlx.backends.mlx.mlp import gelu
 from geexmlx.backends.mlx.weights import Weights
 from geexmlx.store.config import ATTENTION, DOWN, FINAL_NORM, LAYER_NORMS, UP, in_layer
 
 RESIDUAL_SCALE = math.sqrt(2 * 28)  # whatever the number of layers
-
-
-@partial(mx.compile, shapeless=True)
-def gelu(x: mx.array) -> mx.array:
-    """The tanh form, as a sigmoid."""
-    return x * mx.sigmoid(1.595769122 * x * (1 + 0.044715 * x * x))
 
 
 class TwoStreamPositions:
@@ -40,20 +34,11 @@ class TwoStreamPositions:
         return turned.reshape(heads.shape).astype(heads.dtype)
 
 
-class LayerNorm:
-    def __init__(self, weights: Weights, name: str) -> None:
-        self.weight, self.bias = weights.vector(f"{name}.weight"), weights.vector(f"{name}.bias")
-        self.eps = weights.folder.config.rms_norm_eps
-
-    def __call__(self, x: mx.array) -> mx.array:
-        return mx.fast.layer_norm(x, self.weight, self.bias, self.eps)
-
-
 class Block:
     def __init__(self, weights: Weights, index: int) -> None:
         self.index, self.head_dim = index, weights.folder.config.head_dim
         self.input_layernorm, self.post_attention_layernorm = (
-            LayerNorm(weights, in_layer(index, name)) for name in LAYER_NORMS
+            weights.norm(in_layer(index, name)) for name in LAYER_NORMS
         )
         self.q_proj, self.k_proj, self.v_proj, self.o_proj, self.up_proj, self.down_proj = (
             weights.linear(in_layer(index, name)) for name in (*ATTENTION, UP, DOWN)
@@ -70,7 +55,7 @@ class Block:
 class ChatGlm1:
     def __init__(self, weights: Weights, layers: int) -> None:
         self.blocks = [Block(weights, index) for index in range(layers)]
-        self.final_norm = LayerNorm(weights, FINAL_NORM)
+        self.final_norm = weights.norm(FINAL_NORM)
         self.frequencies = mx.array(weights.folder.config.rope.frequencies, mx.float32)
 
     def __call__(self, x: mx.array, spans: list[Span]) -> mx.array:

@@ -1,18 +1,22 @@
-"""The decoder of CodeGeeX2, ChatGLM2 and later, Llama and Qwen2."""
+"""The decoder of every family but the original ChatGLM-6B."""
 
 import math
-from functools import partial
 
 import mlx.core as mx
 
 from geexmlx.backends.mlx.attention import Span, attend
+from geexmlx.backends.mlx.mlp import load_mlp
 from geexmlx.backends.mlx.weights import Weights
-from geexmlx.store.config import ATTENTION, FINAL_NORM, LAYER_NORMS, MLP, Rope, in_layer
-
-
-@partial(mx.compile, shapeless=True)
-def swiglu(gate: mx.array, up: mx.array) -> mx.array:
-    return gate * mx.sigmoid(gate) * up
+from geexmlx.store.config import (
+    ATTENTION,
+    FINAL_NORM,
+    HEAD_NORMS,
+    LAYER_NORMS,
+    OUTPUT_NORMS,
+    Config,
+    Rope,
+    in_layer,
+)
 
 
 def rope_periods(rope: Rope, head_dim: int) -> mx.array:
@@ -22,10 +26,14 @@ def rope_periods(rope: Rope, head_dim: int) -> mx.array:
 
 
 class RopePositions:
-    def __init__(self, span: Span, periods: mx.array, rope: Rope) -> None:
+    def __init__(self, span: Span, periods: mx.array, config: Config) -> None:
         self.span = span
         self.mask: mx.array | str | None = "causal" if span.count > 1 else None
-        self._periods, self._traditional = periods, rope.traditional
+        end, window = span.offset + span.count, config.sliding_window
+        if window and end > window:
+            behind = mx.arange(span.offset, end)[:, None] - mx.arange(end)
+            self.mask = (behind >= 0) & (behind < window)
+        self._periods, self._traditional = periods, config.rope.traditional
 
     def rotate(self, heads: mx.array) -> mx.array:
         return mx.fast.rope(
@@ -41,42 +49,36 @@ class RopePositions:
 
 class Block:
     def __init__(self, weights: Weights, index: int) -> None:
-        self.config = weights.folder.config
-        self.index = index
-        self.input_layernorm, self.post_attention_layernorm = (
-            weights.vector(in_layer(index, f"{name}.weight")) for name in LAYER_NORMS
+        self.index, self.head_dim = index, weights.folder.config.head_dim
+        self.attention_norm, self.mlp_norm = (weights.norm(in_layer(index, n)) for n in LAYER_NORMS)
+        self.q_norm, self.k_norm = (weights.norm(in_layer(index, n)) for n in HEAD_NORMS)
+        self.attention_out_norm, self.mlp_out_norm = (
+            weights.norm(in_layer(index, name)) for name in OUTPUT_NORMS
         )
         self.q_proj, self.k_proj, self.v_proj, self.o_proj = (
             weights.linear(in_layer(index, name)) for name in ATTENTION
         )
-        self.gate_proj, self.up_proj, self.down_proj = (
-            weights.linear(in_layer(index, name)) for name in MLP
-        )
+        self.mlp = load_mlp(weights, index)
 
     def __call__(self, x: mx.array, rows: list[RopePositions]) -> mx.array:
-        eps = self.config.rms_norm_eps
-        normed = mx.fast.rms_norm(x, self.input_layernorm, eps)
-        projected = self.q_proj(normed), self.k_proj(normed), self.v_proj(normed)
-        x = x + self.o_proj(attend(self.index, rows, self.config.head_dim, projected))
-        normed = mx.fast.rms_norm(x, self.post_attention_layernorm, eps)
-        return x + self.down_proj(swiglu(self.gate_proj(normed), self.up_proj(normed)))
+        normed, heads = self.attention_norm(x), (*x.shape[:2], -1, self.head_dim)
+        queries = self.q_norm(self.q_proj(normed).reshape(heads))
+        keys = self.k_norm(self.k_proj(normed).reshape(heads))
+        attended = attend(self.index, rows, self.head_dim, (queries, keys, self.v_proj(normed)))
+        x = x + self.attention_out_norm(self.o_proj(attended))
+        return x + self.mlp_out_norm(self.mlp(self.mlp_norm(x)))
 
 
 class Llama:
     def __init__(self, weights: Weights, layers: int) -> None:
-        config = weights.folder.config
-        self.rope = config.rope
+        self.config = config = weights.folder.config
         self.periods = rope_periods(config.rope, config.head_dim)
         self.blocks = [Block(weights, index) for index in range(layers)]
-        self.norm = weights.vector(f"{FINAL_NORM}.weight")
-        self.eps = config.rms_norm_eps
+        self.final_norm = weights.norm(FINAL_NORM)
 
     def __call__(self, x: mx.array, spans: list[Span]) -> mx.array:
         """Embeddings [1, tokens, hidden] through the layers."""
-        rows = [RopePositions(span, self.periods, self.rope) for span in spans]
+        rows = [RopePositions(span, self.periods, self.config) for span in spans]
         for block in self.blocks:
             x = block(x, rows)
         return x
-
-    def final_norm(self, x: mx.array) -> mx.array:
-        return mx.fast.rms_norm(x, self.norm, self.eps)

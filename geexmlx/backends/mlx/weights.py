@@ -30,12 +30,37 @@ class Linear:
             )
         return y if self.bias is None else y + self.bias
 
+    def gathered(self, x: mx.array, experts: mx.array, is_sorted: bool) -> mx.array:
+        """For a stack: each [1, in] of `x` through the expert at the same place in `experts`."""
+        if self.scales is None:
+            stack = self.weight.swapaxes(-1, -2)
+            if mx.default_device() == mx.cpu:  # which gathers only float32
+                return x @ stack[experts]
+            return mx.gather_mm(x, stack, rhs_indices=experts, sorted_indices=is_sorted)
+        return mx.gather_qmm(
+            x, self.weight, self.scales, self.biases, rhs_indices=experts,
+            group_size=self.group_size, bits=self.bits, sorted_indices=is_sorted,
+        )  # fmt: skip
+
     def rows(self, ids: mx.array) -> mx.array:
         """The matrix as an embedding."""
         if self.scales is None or self.biases is None:
             return self.weight[ids]
         parts = self.weight[ids], self.scales[ids], self.biases[ids]
         return mx.dequantize(*parts, group_size=self.group_size, bits=self.bits)
+
+
+@dataclass(frozen=True)
+class Norm:
+    weight: mx.array | None
+    """With None, this family has no norm here."""
+    bias: mx.array | None
+    eps: float
+
+    def __call__(self, x: mx.array) -> mx.array:
+        if self.bias is not None:
+            return mx.fast.layer_norm(x, self.weight, self.bias, self.eps)
+        return x if self.weight is None else mx.fast.rms_norm(x, self.weight, self.eps)
 
 
 class Weights:
@@ -51,10 +76,16 @@ class Weights:
         self._ffn = folder.config.intermediate_size
         padding = -self._ffn % 512
         is_worth_it = padding <= self._ffn // 50 and padding % 128 == 0
-        self._padding = padding if pad_mlp and is_worth_it else 0
+        is_plain = set(MLP) <= folder.config.projections.keys()
+        self._padding = padding if pad_mlp and is_plain and is_worth_it else 0
 
     def vector(self, name: str) -> mx.array:
         return self._take(name, self.folder.vectors[name])
+
+    def norm(self, name: str) -> Norm:
+        names = f"{name}.weight", f"{name}.bias"
+        weight, bias = (self.vector(n) if n in self.folder.vectors else None for n in names)
+        return Norm(weight, bias, self.folder.config.rms_norm_eps)
 
     def linear(self, name: str) -> Linear:
         m, bias = self.folder.matrices[name], f"{name}.bias"

@@ -30,6 +30,10 @@ static int visible_to(const Row *row, int token) {
     return max_int(position_of(row, token) + 1, row->prompt_length);
 }
 
+static int first_visible(const Config *c, const Row *row, int token) {
+    return c->window ? max_int(position_of(row, token) + 1 - c->window, 0) : 0;
+}
+
 static int pages_seen(const Row *row, int token) {
     return ceil_div(visible_to(row, token), PAGE_TOKENS);
 }
@@ -130,13 +134,18 @@ static int slots_seen(const Round *r, const Span *span, int page, int query) {
     return min_int(max_int(visible - page * PAGE_TOKENS, 0), PAGE_TOKENS);
 }
 
+static int slots_passed(const Round *r, const Span *span, int page, int query) {
+    int first = first_visible(&r->d->config, span->row, span->first_token + query / r->ratio);
+    return min_int(max_int(first - page * PAGE_TOKENS, 0), PAGE_TOKENS);
+}
+
 static void attend_page(const Round *r, const Span *span, int kv_head, int page, int first) {
     const Config *c = &r->d->config;
     const Kernels *kernels = r->d->kernels;
     const int dim = c->head_dim, size = partial_size(c);
     const int count = min_int(MAX_QUERIES, span->tokens * r->ratio - first);
     const int slots = slots_seen(r, span, page, first + count - 1);
-    if (slots == 0) return;
+    if (slots == 0 || slots_passed(r, span, page, first) == PAGE_TOKENS) return;
     const uint16_t *keys = keys_of(c, span->row->pages[page], r->layer, kv_head);
     const uint16_t *values = keys + PAGE_TOKENS * dim;
     size_t query = ((size_t)kv_head * r->batch->count + span->first_token) * r->ratio + first;
@@ -149,7 +158,9 @@ static void attend_page(const Round *r, const Span *span, int kv_head, int page,
                          dim);
     for (int i = 0; i < count; i++) {
         int seen = slots_seen(r, span, page, first + i);
-        Softmax total = kernels->softmax(scores[i], seen, 1);
+        int passed = slots_passed(r, span, page, first + i);
+        Softmax total = kernels->softmax(scores[i] + passed, seen - passed, 1);
+        memset(scores[i], 0, passed * sizeof(float));
         memset(scores[i] + seen, 0, (slots - seen) * sizeof(float));
         partials[i * size + size - 2] = total.max;
         partials[i * size + size - 1] = total.sum;
@@ -176,16 +187,17 @@ static void merge_head(const Round *r, const Span *span, int token, int head) {
     const int dim = c->head_dim, size = partial_size(c);
     const int kv_head = head / r->ratio, query = token * r->ratio + head % r->ratio;
     const int pages = pages_seen(span->row, span->first_token + token);
+    const int first_page = first_visible(c, span->row, span->first_token + token) / PAGE_TOKENS;
     float *restrict out =
         r->d->scratch.attended + ((size_t)(span->first_token + token) * c->heads + head) * dim;
 
     float max = -INFINITY, sum = 0;
-    for (int page = 0; page < pages; page++) {
+    for (int page = first_page; page < pages; page++) {
         float page_max = partial_of(r, span, kv_head, page, query)[size - 2];
         max = page_max > max ? page_max : max;
     }
     memset(out, 0, dim * sizeof(float));
-    for (int page = 0; page < pages; page++) {
+    for (int page = first_page; page < pages; page++) {
         const float *restrict partial = partial_of(r, span, kv_head, page, query);
         float weight = expf(partial[size - 2] - max);
         sum += weight * partial[size - 1];

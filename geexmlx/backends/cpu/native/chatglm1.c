@@ -61,7 +61,7 @@ static void run_layer(Decoder *d, const Batch *batch, int index) {
     const Scratch *s = &d->scratch;
     const Config *c = &d->config;
     int count = batch->count;
-    Step step = {d, batch, index, &layer->attention_norm};
+    Step step = {d, batch, index, &layer->attention_norm, NULL};
 
     run_parallel(d->pool, add_and_norm, &step, count, 1);
     project(d, (float *[]){s->q, s->k, s->v}, (const Linear *[]){&layer->q, &layer->k, &layer->v},
@@ -96,6 +96,6 @@ void forward_chatglm1(Decoder *d, const Batch *batch) {
     if (!batch->outputs) return;
 
     if (!d->config.layers) keep_outputs(s->delta, hidden, batch);
-    add_and_norm(&(Step){d, batch, 0, &d->weights.norm}, 0, batch->outputs, 0);
+    add_and_norm(&(Step){d, batch, 0, &d->weights.norm, NULL}, 0, batch->outputs, 0);
     project_one(d, batch->logits, &d->weights.head, s->x, batch->outputs);
 }

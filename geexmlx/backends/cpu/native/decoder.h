@@ -7,6 +7,7 @@
 
 #define PAGE_TOKENS 128 /* the KV cache is a list of pages, each of this many positions */
 #define MAX_ROWS 64
+#define MAX_EXPERTS 1024
 
 typedef struct {
     int layers, hidden, ffn, heads, kv_heads, head_dim, vocabulary;
@@ -16,6 +17,9 @@ typedef struct {
     int tied;        /* the head is the embedding */
     int resident;    /* layers past this many leave memory after each use */
     float eps;
+    int window;          /* the positions that a token sees, or 0 for all */
+    int experts, chosen; /* in a layer, and by each token; 0 and 1 for an ordinary MLP */
+    int normalised;      /* the chosen experts' probabilities are scaled to add up to 1 */
 } Config;
 
 typedef struct {
@@ -25,12 +29,16 @@ typedef struct {
 } Linear;
 
 typedef struct {
-    const float *weight, *bias; /* [hidden]; only ChatGLM-6B has the bias */
+    const float *weight, *bias; /* with a bias it is a LayerNorm; with neither there is no norm */
 } Norm;
 
 typedef struct {
     Norm attention_norm, mlp_norm;
-    Linear q, k, v, o, gate, up, down; /* ChatGLM-6B has no gate */
+    Norm q_norm, k_norm;                   /* Qwen3: of each head */
+    Norm attention_out_norm, mlp_out_norm; /* GLM-4-0414: of what is added to the residual */
+    Linear q, k, v, o;
+    Linear gate, up, down; /* experts lie one below another; with no gate, `up` has a GELU */
+    Linear router;
 } Layer;
 
 typedef struct {
@@ -39,6 +47,13 @@ typedef struct {
     Norm norm;
     Layer *layers;
 } Weights;
+
+/* One of the experts that a token chose. */
+typedef struct {
+    int expert;
+    int place; /* among the step's routes, once they are sorted by expert */
+    float share;
+} Route;
 
 /* One allocation, regrown only when a batch needs more than any before it. */
 typedef struct {
@@ -50,7 +65,10 @@ typedef struct {
     float *q, *attended; /* [count, heads * head_dim] */
     float *k, *v;        /* [count, kv_heads * head_dim] */
     float *queries;      /* [kv_heads, count, heads / kv_heads, head_dim] */
-    float *gate, *up;    /* [count, ffn] */
+    float *gate, *up;    /* [count * chosen, ffn] */
+    float *odds;         /* [count, experts] */
+    float *routed;       /* [count * chosen, hidden]: the experts' inputs, then their outputs */
+    Route *routes;       /* [count, chosen] */
     float *turns;        /* [count, 2, rotary]: cosines then sines, for two position streams */
     float *partials;     /* attention's result for each query and page */
     int8_t *codes;
@@ -109,6 +127,9 @@ void project(Decoder *d, float *const *outs, const Linear *const *linears, int n
              int count);
 void project_one(Decoder *d, float *out, const Linear *linear, const float *x, int count);
 
+/* experts.c: scratch.delta = the mixture of each token's experts, given scratch.normed. */
+void mix_experts(Decoder *d, const Layer *layer, int count);
+
 /* attention.c */
 size_t page_bytes(const Config *c);
 size_t partial_floats(const Config *c, const Batch *batch);
@@ -132,6 +153,7 @@ typedef struct {
     const Batch *batch;
     int layer;
     const Norm *norm;
+    const Norm *delta_norm; /* NULL, or for the sublayer's output before it is added */
 } Step;
 
 #endif

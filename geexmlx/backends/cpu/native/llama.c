@@ -1,20 +1,42 @@
-/* The forward pass of CodeGeeX2, ChatGLM2 and later, Llama and Qwen2. */
+/* The forward pass of every family but the original ChatGLM-6B. */
 #include <string.h>
 
 #include "decoder.h"
 
 #define TOKEN_GRAIN 2
 
-/* x += delta; normed = rms_norm(x) */
+static void normalise(const Decoder *d, float *out, const float *x, const Norm *norm, int n) {
+    if (!norm->bias) {
+        d->kernels->rms_norm(out, x, norm->weight, n, d->config.eps);
+        return;
+    }
+    float mean = 0;
+    for (int i = 0; i < n; i++) mean += x[i];
+    for (int i = 0; i < n; i++) out[i] = x[i] - mean / n;
+    d->kernels->rms_norm(out, out, norm->weight, n, d->config.eps);
+    for (int i = 0; i < n; i++) out[i] += norm->bias[i];
+}
+
+/* x += delta; normed = norm(x) */
 static void add_and_norm(void *job, int first, int last, int thread) {
     (void)thread;
     const Step *step = job;
     const Scratch *s = &step->d->scratch;
     const size_t hidden = step->d->config.hidden;
     for (size_t at = first * hidden; at < last * hidden; at += hidden) {
+        if (step->delta_norm && step->delta_norm->weight)
+            normalise(step->d, s->delta + at, s->delta + at, step->delta_norm, (int)hidden);
         for (size_t i = at; i < at + hidden; i++) s->x[i] += s->delta[i];
-        step->d->kernels->rms_norm(s->normed + at, s->x + at, step->norm->weight, (int)hidden,
-                                   step->d->config.eps);
+        normalise(step->d, s->normed + at, s->x + at, step->norm, (int)hidden);
+    }
+}
+
+static void rotate_heads(const Decoder *d, float *x, int heads, const Norm *norm,
+                         const float *turns) {
+    const Config *c = &d->config;
+    for (int head = 0; head < heads; head++, x += c->head_dim) {
+        if (norm->weight) normalise(d, x, x, norm, c->head_dim);
+        rotate(x, turns, c->rotary, c->interleaved);
     }
 }
 
@@ -23,16 +45,15 @@ static void rotate_and_cache(void *job, int first, int last, int thread) {
     const Step *step = job;
     const Config *c = &step->d->config;
     const Scratch *s = &step->d->scratch;
+    const Layer *layer = &step->d->weights.layers[step->layer];
     for (size_t token = first; token < (size_t)last; token++) {
         float *turns = s->turns + token * c->rotary;
         if (step->layer == 0)
             set_turns(turns, step->d, position_of(row_of(step->batch, (int)token), (int)token));
-        for (int head = 0; head < c->heads; head++)
-            rotate(s->q + (token * c->heads + head) * c->head_dim, turns, c->rotary,
-                   c->interleaved);
-        for (int head = 0; head < c->kv_heads; head++)
-            rotate(s->k + (token * c->kv_heads + head) * c->head_dim, turns, c->rotary,
-                   c->interleaved);
+        rotate_heads(step->d, s->q + token * c->heads * c->head_dim, c->heads, &layer->q_norm,
+                     turns);
+        rotate_heads(step->d, s->k + token * c->kv_heads * c->head_dim, c->kv_heads, &layer->k_norm,
+                     turns);
         cache_token(step->d, step->batch, step->layer, (int)token);
     }
 }
@@ -45,12 +66,42 @@ static void activate(void *job, int first, int last, int thread) {
         d->kernels->swiglu(d->scratch.gate + at, d->scratch.up + at, (int)ffn);
 }
 
+/* gate = gelu(up). The tanh form is x * sigmoid(x * slope), which is silu(x * slope) / slope. */
+static void activate_ungated(void *job, int first, int last, int thread) {
+    const Decoder *d = job;
+    float *restrict gate = d->scratch.gate, *restrict up = d->scratch.up;
+    for (size_t i = (size_t)first * d->config.ffn; i < (size_t)last * d->config.ffn; i++) {
+        float slope = 1.595769122f * (1 + 0.044715f * up[i] * up[i]);
+        gate[i] = up[i] * slope;
+        up[i] = 1 / slope;
+    }
+    activate(job, first, last, thread);
+}
+
+static void run_mlp(Decoder *d, const Layer *layer, int count) {
+    const Scratch *s = &d->scratch;
+    if (layer->gate.matrix.weight) {
+        project(d, (float *[]){s->gate, s->up}, (const Linear *[]){&layer->gate, &layer->up}, 2,
+                s->normed, count);
+        run_parallel(d->pool, activate, d, count, 1);
+    } else {
+        project_one(d, s->up, &layer->up, s->normed, count);
+        run_parallel(d->pool, activate_ungated, d, count, 1);
+    }
+    project_one(d, s->delta, &layer->down, s->gate, count);
+}
+
+/* A layer's last output is added by the next, or before the final norm. */
+static const Norm *norm_left_by(const Decoder *d, int layer) {
+    return layer < 0 ? NULL : &d->weights.layers[layer].mlp_out_norm;
+}
+
 static void run_layer(Decoder *d, const Batch *batch, int index) {
     const Layer *layer = &d->weights.layers[index];
     const Scratch *s = &d->scratch;
     const Config *c = &d->config;
     int count = batch->count;
-    Step step = {d, batch, index, &layer->attention_norm};
+    Step step = {d, batch, index, &layer->attention_norm, norm_left_by(d, index - 1)};
 
     run_parallel(d->pool, add_and_norm, &step, count, TOKEN_GRAIN);
     project(d, (float *[]){s->q, s->k, s->v}, (const Linear *[]){&layer->q, &layer->k, &layer->v},
@@ -65,11 +116,10 @@ static void run_layer(Decoder *d, const Batch *batch, int index) {
     project_one(d, s->delta, &layer->o, s->attended, count);
 
     step.norm = &layer->mlp_norm;
+    step.delta_norm = &layer->attention_out_norm;
     run_parallel(d->pool, add_and_norm, &step, count, TOKEN_GRAIN);
-    project(d, (float *[]){s->gate, s->up}, (const Linear *[]){&layer->gate, &layer->up}, 2,
-            s->normed, count);
-    run_parallel(d->pool, activate, d, count, 1);
-    project_one(d, s->delta, &layer->down, s->gate, count);
+    if (c->experts) mix_experts(d, layer, count);
+    else run_mlp(d, layer, count);
 }
 
 void forward_llama(Decoder *d, const Batch *batch) {
@@ -85,6 +135,7 @@ void forward_llama(Decoder *d, const Batch *batch) {
     if (!batch->outputs) return;
 
     if (!d->config.layers) keep_outputs(s->x, hidden, batch);
-    add_and_norm(&(Step){d, batch, 0, &d->weights.norm}, 0, batch->outputs, 0);
+    Step last = {d, batch, 0, &d->weights.norm, norm_left_by(d, d->config.layers - 1)};
+    add_and_norm(&last, 0, batch->outputs, 0);
     project_one(d, batch->logits, &d->weights.head, s->normed, batch->outputs);
 }

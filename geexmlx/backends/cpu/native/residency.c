@@ -25,8 +25,10 @@ static void advise_linear(const Linear *linear, int advice) {
 static void advise_layer(const Decoder *d, int layer, int advice) {
     if (layer < d->config.resident || layer >= d->config.layers) return;
     const Layer *l = &d->weights.layers[layer];
-    const Linear *linears[] = {&l->q, &l->k, &l->v, &l->o, &l->gate, &l->up, &l->down};
-    for (size_t i = 0; i < sizeof linears / sizeof *linears; i++) advise_linear(linears[i], advice);
+    const Linear *linears[] = {&l->q, &l->k, &l->v, &l->o, &l->router, &l->gate, &l->up, &l->down};
+    /* Which experts will be read is not known yet, so none is fetched ahead. */
+    const int count = d->config.experts && advice == MADV_WILLNEED ? 5 : 8;
+    for (int i = 0; i < count; i++) advise_linear(linears[i], advice);
 }
 
 /* The disk reads the next layer while this one is computed. */

@@ -19,7 +19,7 @@ static size_t lay_out(Decoder *d, const Batch *batch, char *base) {
     const Config *c = &d->config;
     Scratch *s = &d->scratch;
     Arena arena = {base, 0};
-    size_t column = batch->count * sizeof(float);
+    size_t column = batch->count * sizeof(float), routes = (size_t)batch->count * c->chosen;
     int q_dim = c->heads * c->head_dim, kv_dim = c->kv_heads * c->head_dim;
     int widest = max_int(c->hidden, max_int(q_dim, c->ffn));
 
@@ -33,11 +33,14 @@ static size_t lay_out(Decoder *d, const Batch *batch, char *base) {
     s->attended = take(&arena, column * q_dim);
     s->k = take(&arena, column * kv_dim);
     s->v = take(&arena, column * kv_dim);
-    s->gate = take(&arena, c->chatglm1 ? 0 : column * c->ffn);
-    s->up = take(&arena, column * c->ffn);
+    s->gate = take(&arena, c->chatglm1 ? 0 : routes * sizeof(float) * c->ffn);
+    s->up = take(&arena, routes * sizeof(float) * c->ffn);
+    s->odds = take(&arena, column * c->experts);
+    s->routed = take(&arena, c->experts ? routes * sizeof(float) * c->hidden : 0);
+    s->routes = take(&arena, routes * sizeof(Route));
     s->turns = take(&arena, column * 2 * c->rotary);
-    s->codes = take(&arena, batch->count * code_stride(widest));
-    s->quads = take(&arena, batch->count * sizeof(Quad) * ceil_div(widest, 128));
+    s->codes = take(&arena, routes * code_stride(widest));
+    s->quads = take(&arena, routes * sizeof(Quad) * ceil_div(widest, 128));
     s->partials = take(&arena, partial_floats(c, batch) * sizeof(float));
     return arena.used;
 }

@@ -1,0 +1,62 @@
+"""A layer's MLP: gated, ungated, or a mixture of experts."""
+
+from collections.abc import Callable
+from functools import partial
+
+import mlx.core as mx
+
+from geexmlx.backends.mlx.weights import Linear, Weights
+from geexmlx.store.config import Experts, in_layer
+
+_ROUTES_WORTH_SORTING = 64
+
+Mlp = Callable[[mx.array], mx.array]
+
+
+@partial(mx.compile, shapeless=True)
+def swiglu(gate: mx.array, up: mx.array) -> mx.array:
+    return gate * mx.sigmoid(gate) * up
+
+
+@partial(mx.compile, shapeless=True)
+def gelu(x: mx.array) -> mx.array:
+    """The tanh form, as a sigmoid."""
+    return x * mx.sigmoid(1.595769122 * x * (1 + 0.044715 * x * x))
+
+
+def load_mlp(weights: Weights, index: int) -> Mlp:
+    config = weights.folder.config
+    names = config.architecture.mlp
+    up, down = (weights.linear(in_layer(index, name)) for name in (names.up, names.down))
+    if names.gate is None:
+        return lambda x: down(gelu(up(x)))
+    if names.is_joined:
+        return lambda x: down(swiglu(*mx.split(up(x), 2, axis=-1)))
+    gate = weights.linear(in_layer(index, names.gate))
+    if names.router and config.experts:
+        router = weights.linear(in_layer(index, names.router))
+        return partial(_mix_experts, config.experts, router, gate, up, down)
+    return lambda x: down(swiglu(gate(x), up(x)))
+
+
+def _mix_experts(
+    experts: Experts, router: Linear, gate: Linear, up: Linear, down: Linear, x: mx.array
+) -> mx.array:
+    """`x` is [1, tokens, hidden]. The choice stays on the device, so nothing waits for it."""
+    odds = mx.softmax(router(x[0]).astype(mx.float32), axis=-1)
+    chosen = mx.argpartition(-odds, experts.chosen - 1, axis=-1)[:, : experts.chosen]
+    shares = mx.take_along_axis(odds, chosen, axis=-1)
+    if experts.normalised:
+        shares = shares / shares.sum(axis=-1, keepdims=True)
+
+    routes, inputs = chosen, x[0][:, None, None]
+    is_sorted = chosen.size >= _ROUTES_WORTH_SORTING  # so that each expert is read once
+    if is_sorted:
+        order = mx.argsort(chosen.flatten())
+        routes, inputs = chosen.flatten()[order], x[0][order // experts.chosen][:, None]
+    hidden = swiglu(*(stack.gathered(inputs, routes, is_sorted) for stack in (gate, up)))
+    outputs = down.gathered(hidden, routes, is_sorted)
+    if is_sorted:
+        outputs = outputs[mx.argsort(order)]
+    mixed = (outputs.reshape(*shares.shape, -1) * shares[..., None]).sum(axis=1)
+    return mixed.astype(x.dtype)[None]

@@ -1,0 +1,105 @@
+"""Each publisher's infill format, chosen by a model's tokens alone."""
+
+import json
+
+import pytest
+import tokenizers
+from support import checkpoints
+
+import geexmlx
+from geexmlx.convert import convert
+from geexmlx.library.install import open_model
+from geexmlx.prompts.cursor.infill import PromptContent, infill_format
+from geexmlx.prompts.parts import Control
+from geexmlx.tokenizer import TextStream, load_tokenizer
+
+FIM = ["<fim_prefix>", "<fim_middle>", "<fim_suffix>"]
+FORMATS = [  # the tokens, with one that ends the gap last; the prompt alone, and with another file
+    (
+        [*FIM, "<repo_name>", "<file_sep>"],
+        "<fim_prefix>P<fim_suffix>S<fim_middle>",
+        "<repo_name>src<file_sep>b.py\nB<file_sep><fim_prefix>src/a.py\nP<fim_suffix>S<fim_middle>",
+    ),
+    (
+        [*FIM, "<filename>"],
+        "<filename>src/a.py\n<fim_suffix>S<fim_prefix>P<fim_middle>",
+        "<filename>b.py\nB\n<filename>src/a.py\n<fim_suffix>S<fim_prefix>P<fim_middle>",
+    ),
+    (
+        ["<｜fim▁hole｜>", "<｜fim▁begin｜>", "<｜fim▁end｜>", "<｜end▁of▁sentence｜>"],
+        "<｜fim▁begin｜>P<｜fim▁hole｜>S<｜fim▁end｜>",
+        "<｜fim▁begin｜># b.py\nB\n# src/a.py\nP<｜fim▁hole｜>S<｜fim▁end｜>",
+    ),
+    (
+        ["<[fim-prefix]>", "<[fim-suffix]>", "<[fim-middle]>", "<[end▁of▁sentence]>"],
+        "<[fim-suffix]>S<[fim-prefix]>P<[fim-middle]>",
+        "<[fim-suffix]>S<[fim-prefix]># b.py\nB\n# src/a.py\nP<[fim-middle]>",
+    ),
+    (
+        ["[PREFIX]", "[SUFFIX]", "[MIDDLE]"],
+        "[SUFFIX]S[PREFIX]P",
+        "[SUFFIX]S[PREFIX]+++++ b.py\nB\n\n+++++ src/a.py\nP",
+    ),
+]
+
+
+def model_with_tokens(tmp_path, added):
+    source = checkpoints.write(tmp_path / "source", "llama")
+    theirs = tokenizers.Tokenizer.from_file(str(source / "tokenizer.json"))
+    theirs.add_tokens(added)
+    theirs.save(str(source / "tokenizer.json"))
+    convert(source, tmp_path / "model", bits=16)
+    traits = open_model(tmp_path / "model").traits
+    return theirs, load_tokenizer(tmp_path / "model", traits.control_tokens), traits
+
+
+@pytest.mark.parametrize(("added", "alone", "with_file"), FORMATS)
+def test_a_prompt_is_the_publishers(tmp_path, added, alone, with_file):
+    theirs, ours, traits = model_with_tokens(tmp_path, added)
+    lay_out = infill_format(traits.control_tokens)
+    for others, expected in (([], alone), ([("b.py", "B")], with_file)):
+        ids = []
+        for part in lay_out(PromptContent("P", "S", None, "src/a.py", others)):
+            ids += [ours.control_tokens[part]] if isinstance(part, Control) else ours.encode(part)
+        assert ids == theirs.encode(expected).ids
+    assert theirs.token_to_id(added[-1]) in traits.stop_ids
+    with geexmlx.load(tmp_path / "model", backend="cpu") as model:
+        model.complete("x = ", suffix="\ny = 2", max_tokens=2)
+
+
+@pytest.mark.parametrize("added", [added for added, *_ in FORMATS])
+def test_markers_and_braces_in_a_document_stay_text(added):
+    typed, lay_out = "".join(added) + "{suffix}{", infill_format(added)
+    plain = lay_out(PromptContent("P", "S", None, "a", [("b", "B")]))
+    parts = lay_out(PromptContent(typed, added[0], None, typed, [(typed, typed)]))
+    assert [p for p in parts if isinstance(p, Control)] == [
+        p for p in plain if isinstance(p, Control)
+    ]
+    assert any(typed in part for part in parts)
+
+
+def test_a_few_of_the_tokens_are_no_format():
+    assert infill_format(["<repo_name>", "<file_sep>", "<filename>"]) is None  # SmolLM2 has these
+
+
+def test_added_tokens_that_are_not_special_are_spelt_out(tmp_path):
+    added = ["<think>", "</think>", "<tool_call>", "\t\t\t", "ü"]
+    theirs, ours, _ = model_with_tokens(tmp_path, added)
+    ids = theirs.encode("<think>hm</think><tool_call>{}<|im_end|>").ids
+    assert ours.decode(ids) == "".join(map(TextStream(ours).add, ids)) == theirs.decode(ids)
+    assert ours.decode(ids) == "<think>hm</think><tool_call>{}"
+    assert theirs.token_to_id("<think>") not in ours.encode("<think>")
+    text = "a\t\t\t\tgrün"
+    assert ours.encode(text) == theirs.encode(text).ids and ours.decode(ours.encode(text)) == text
+
+
+def test_so_are_those_beside_a_sentencepiece_model(generated, tmp_path):
+    (tmp_path / "tokenizer.model").write_bytes(
+        (generated("chatglm2") / "tokenizer.model").read_bytes()
+    )
+    listed = {
+        700: {"content": "<think>", "special": False},
+        701: {"content": "<x>", "special": True},
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": listed}))
+    assert load_tokenizer(tmp_path, {"<think>": 700, "<x>": 701}).decode([700, 701]) == "<think>"
