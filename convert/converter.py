@@ -11,12 +11,14 @@ import numpy as np
 
 from geexmlx.api.progress import Progress, silent
 from geexmlx.backends import host
+from geexmlx.convert.formats import Formats, choose_formats, quantization_settings
 from geexmlx.convert.quantize.rounding import Format
 from geexmlx.convert.quantize.weighted import memory_needed, sample_tokens, write_weighted
 from geexmlx.convert.readers.source import Source, open_source
-from geexmlx.convert.writer import WeightsWriter, format_of, lay_out
+from geexmlx.convert.readers.weights import SourceWeights
+from geexmlx.convert.writer import WeightsWriter, lay_out
 from geexmlx.errors import ModelError, RequestError
-from geexmlx.store.config import EMBEDDING, Config
+from geexmlx.store.config import Config
 from geexmlx.store.families import FAMILIES
 from geexmlx.store.folder import GROUP_SIZES
 from geexmlx.store.integrity import sha256_of, with_own_hash
@@ -44,20 +46,19 @@ def convert(
     plain_rounding: bool = False,
     progress: Progress = silent,
 ) -> None:
-    """Converts the checkpoint in the folder `source` to the new folder `destination`.
+    """Converts a checkpoint's folder or a GGUF file to the new folder `destination`.
 
-    `bits` is 4, 8 or 16; the default is 4, or 8 for a publisher's int8 checkpoint. `lora` is an
-    adapter to merge. `calibrate` is a folder of code to fit the rounding to, or True for Python's
-    own library. `plain_rounding` skips the quick fit to a sample that 4 bits get by default.
+    `bits` is 4, 8 or 16; the default is 4, or what weights that are rounded already need. `lora` is
+    an adapter to merge. `calibrate` is a folder of code to fit the rounding to, or True for
+    Python's own library. `plain_rounding` skips the quick fit that 4 bits get by default.
     """
     check_request(bits, group_size, family, bool(calibrate), plain_rounding)
-    opened = open_source(Path(source).absolute(), family, None if lora is None else Path(lora))
-    weights, vocabulary, packed_bits = opened.weights, opened.vocabulary, opened.packed_bits
-    config, bits = weights.config, bits or packed_bits or 4
-    if bits < packed_bits or (packed_bits and opened.adapter.updates and bits < 16):
-        log.warning("These weights are rounded already; the original checkpoint would lose less.")
-    layers = Format(bits, group_size, _choose_dtype(opened, bits))
-    size = sum(byte_size(*entry) for entry in lay_out(config, layers).values())
+    opened = open_any(Path(source).absolute(), family, None if lora is None else Path(lora))
+    weights, vocabulary, config = opened.weights, opened.vocabulary, opened.weights.config
+    layers, formats = choose_formats(opened, bits, group_size)
+    if calibrate and opened.is_in_blocks:
+        raise RequestError(f"{source} is quantised already. Calibrate an F16 or BF16 file.")
+    size = sum(byte_size(*entry) for entry in lay_out(config, formats).values())
 
     with staged(Path(destination).absolute(), size) as partial:
         for name, content in vocabulary.files.items():
@@ -69,7 +70,7 @@ def convert(
 
         # A damaged checkpoint's NaNs are reported by the writer, not by NumPy.
         with (partial / _WEIGHTS_FILE).open("wb") as file, np.errstate(all="ignore"):
-            writer = WeightsWriter(file, weights, layers)
+            writer = WeightsWriter(file, weights, formats)
             writer.copy_vectors()
             if calibrate:
                 from geexmlx.convert.quantize.calibrate import calibration_tokens, write_calibrated
@@ -77,7 +78,7 @@ def convert(
                 corpus = None if calibrate is True else Path(calibrate)
                 tokens = calibration_tokens(corpus, tokenizer, vocabulary.traits, config)
                 write_calibrated(writer, weights, layers, tokens, progress)
-            elif not plain_rounding and _can_weight(config, bits, packed_bits):
+            elif not plain_rounding and _can_weight(weights, formats):
                 tokens = sample_tokens(tokenizer, vocabulary.traits, config)
                 write_weighted(writer, weights, layers, tokens, progress)
             else:
@@ -85,8 +86,18 @@ def convert(
 
         hashes = {path.name: sha256_of(path) for path in sorted(partial.iterdir())}
         traits = replace(vocabulary.traits, source=opened.name, sha256=hashes)
-        settings = opened.settings | _closing_settings(config, layers, traits)
+        if opened.is_in_blocks and FAMILIES[opened.family].dtype == "BF16":
+            traits = replace(traits, dtype="BF16")
+        settings = opened.settings | _closing_settings(formats, layers, traits)
         (partial / "config.json").write_text(json.dumps(with_own_hash(settings), indent=2) + "\n")
+
+
+def open_any(path: Path, family: str | None = None, lora: Path | None = None) -> Source:
+    if path.is_file() or (path.suffix == ".gguf" and not path.exists()):
+        from geexmlx.convert.gguf.source import open_gguf
+
+        return open_gguf(path, family, lora)
+    return open_source(path, family, lora)
 
 
 def check_request(
@@ -104,9 +115,11 @@ def check_request(
         raise RequestError("Rounding is either calibrated or plain. Ask for one of the two.")
 
 
-def _can_weight(config: Config, bits: int, packed_bits: int) -> bool:
+def _can_weight(weights: SourceWeights, formats: Formats) -> bool:
     """At 8 bits plain rounding loses next to nothing, and a publisher's own codes are kept."""
-    if bits != 4 or packed_bits == 4 or config.architecture.decoder != "llama":
+    config = weights.config
+    is_rounded_here = (f.bits == 4 and not weights.has_codes(n, f) for n, f in formats.items())
+    if not any(is_rounded_here) or config.architecture.decoder != "llama":
         return False
     needed, free = memory_needed(config), host.free_memory()
     if needed > free:
@@ -117,16 +130,6 @@ def _can_weight(config: Config, bits: int, packed_bits: int) -> bool:
             size_text(free),
         )
     return needed <= free
-
-
-def _choose_dtype(source: Source, bits: int) -> str:
-    saved = source.weights.dtype if source.weights.dtype in ("F16", "BF16") else None
-    packed = source.packed_bits
-    if bits == 16 and (source.adapter.folder or packed):
-        return "F16"  # bfloat16 would round much of an update away
-    if saved and (bits == 16 or packed):
-        return saved  # so that nothing is rounded
-    return FAMILIES[source.family].dtype or saved or "F16"
 
 
 def _check_vocabulary(config: Config, pieces: int, traits: Traits) -> None:
@@ -148,14 +151,8 @@ def _write_rounded(writer: WeightsWriter, config: Config, progress: Progress) ->
         progress("Converting", done, total)
 
 
-def _closing_settings(config: Config, layers: Format, traits: Traits) -> dict[str, Any]:
+def _closing_settings(formats: Formats, layers: Format, traits: Traits) -> dict[str, Any]:
     settings: dict[str, Any] = {"eos_token_id": list(traits.stop_ids)}
     if layers.bits < 16:
-        quantization: dict[str, Any] = {"group_size": layers.group_size, "bits": layers.bits}
-        for name in (EMBEDDING, config.head):
-            quantization[name] = {
-                "group_size": layers.group_size,
-                "bits": format_of(name, layers).bits,
-            }
-        settings["quantization"] = quantization
+        settings["quantization"] = quantization_settings(formats, layers)
     return settings | {"geexmlx": traits.to_json()}

@@ -18,7 +18,7 @@ from geexmlx.text.textfile import read_text
 _CHATGLM1_CONTROLS = (
     "[MASK]", "[gMASK]", "[sMASK]", "<unused_0>", "<sop>", "<eop>", "<ENC>", "<dBLOCK>",
 )  # fmt: skip
-_GLM4_WORDS = (
+GLM4_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
@@ -43,24 +43,37 @@ def read_vocabulary(folder: Path, config: Fields, family: str) -> Vocabulary:
     else:
         files, controls = _transformers(folder, settings)
 
-    missing = [name for name in (*(row.prefix or ()), *row.suffix) if name not in controls]
-    if missing and row.layout != "transformers":
-        raise ModelError(
-            f"The tokenizer in {folder} lacks {missing[0]}. Use the files of a {family} model."
-        )
-    prefix = () if missing else tuple(controls[name] for name in row.prefix or ())
+    start: tuple[int, ...] = ()
     if row.prefix is None and _adds_start_token(folder, settings):
-        prefix = config.ids("bos_token_id") or (controls.get("<s>", 1),)
-
-    infill = infill_format(controls)
-    names = (*row.stop, *(infill.stops if infill else ()))
-    stops = [controls[name] for name in names if name in controls]
+        start = config.ids("bos_token_id") or (controls.get("<s>", 1),)
+    ends: tuple[int, ...] = ()
     if row.layout != "chatglm1":  # its older configs count the image ids
         path = folder / "generation_config.json"
         generation = Fields(read_json(path, optional=True), str(path))
-        stops = [*config.ids("eos_token_id"), *generation.ids("eos_token_id"), *stops]
+        ends = (*config.ids("eos_token_id"), *generation.ids("eos_token_id"))
+    return Vocabulary(files, traits_of(family, controls, start, ends, str(folder)))
+
+
+def traits_of(
+    family: str,
+    controls: dict[str, int],
+    start: tuple[int, ...],
+    ends: tuple[int, ...],
+    origin: str,
+) -> Traits:
+    """`start` and `ends` are the checkpoint's own tokens for the start and the end of a text."""
+    row = FAMILIES[family]
+    missing = [name for name in (*(row.prefix or ()), *row.suffix) if name not in controls]
+    if missing and row.layout != "transformers":
+        raise ModelError(
+            f"The tokenizer in {origin} lacks {missing[0]}. Use the files of a {family} model."
+        )
+    prefix = start if missing or not row.prefix else tuple(controls[name] for name in row.prefix)
     suffix = tuple(controls[name] for name in row.suffix)
-    return Vocabulary(files, Traits(family, prefix, suffix, tuple(dict.fromkeys(stops)), controls))
+    infill = infill_format(controls)
+    names = (*row.stop, *(infill.stops if infill else ()))
+    stops = (*ends, *(controls[name] for name in names if name in controls))
+    return Traits(family, prefix, suffix, tuple(dict.fromkeys(stops)), controls)
 
 
 def has_tokenizer(folder: Path) -> bool:
@@ -178,7 +191,7 @@ def bpe_json(ranks: dict[bytes, int], controls: dict[str, int]) -> bytes:
     vocabulary = {shown[token]: rank for token, rank in ranks.items()}
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=True))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([
-        pre_tokenizers.Split(Regex(_GLM4_WORDS), "isolated"),
+        pre_tokenizers.Split(Regex(GLM4_WORDS), "isolated"),
         pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
     ])  # fmt: skip
     tokenizer.decoder = decoders.ByteLevel()

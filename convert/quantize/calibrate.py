@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from geexmlx.api.progress import Progress
+from geexmlx.convert.formats import format_of
 from geexmlx.convert.quantize.float_layer import FloatLayer, Tokens, embed, normalise
 from geexmlx.convert.quantize.gptq import add_inputs, round_calibrated, sensitivity_of
 from geexmlx.convert.quantize.rounding import Format, round_to_nearest
 from geexmlx.convert.readers.weights import SourceWeights
-from geexmlx.convert.writer import WeightsWriter, format_of
+from geexmlx.convert.writer import WeightsWriter
 from geexmlx.errors import RequestError
 from geexmlx.store.config import EMBEDDING, FINAL_NORM, GATE, UP, Config, K, Q, V, in_layer
 from geexmlx.store.tensors import Floats

@@ -13,7 +13,7 @@ from geexmlx.convert.quantize.fitting import Spans, measure_spans, round_weighte
 from geexmlx.convert.quantize.float_layer import FloatLayer, Tokens, embed
 from geexmlx.convert.quantize.rounding import Format
 from geexmlx.convert.readers.weights import SourceWeights
-from geexmlx.convert.writer import WeightsWriter, format_of
+from geexmlx.convert.writer import WeightsWriter
 from geexmlx.store.config import EMBEDDING, Config
 from geexmlx.store.tensors import Floats
 from geexmlx.store.traits import Traits
@@ -57,18 +57,18 @@ def write_weighted(
         nonlocal measured
         rows, columns = config.stored_shape(name, *shapes[name])[-2:]
         first = (expert or 0) * rows
-        if format_of(name, format) != format:
-            writer.copy_matrix(name)
-            advance(rows * columns)
-            return x @ source.matrix(name).T
-        if not measured or measured[0] is not x:  # q, k and v share an input, as do gate and up
+        is_fitted = writer.formats[name] == format and not source.has_codes(name, format)
+        if not is_fitted:
+            writer.copy_matrix(name, range(first, first + rows))
+        elif not measured or measured[0] is not x:  # q, k and v share an input, as do gate and up
             measured = x, measure_spans(x, format.group_size)
         y = np.empty((len(x), rows), np.float32)
         step = max(1, _BLOCK_VALUES // columns)
         for start in range(0, rows, step):
             block = source.rows(name, first + start, first + min(start + step, rows))
             np.matmul(x, block.T, out=y[:, start : start + step])
-            writer.append(name, round_weighted(block, measured[1], format))
+            if is_fitted and measured:
+                writer.append(name, round_weighted(block, measured[1], format))
         advance(rows * columns)
         return y
 

@@ -21,15 +21,16 @@ def read_checkpoint(folder: Path) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
     for path in weight_files(folder):
         tensors |= read_tensor_file(path)
-    return tensors | _separate_experts(tensors)
+    return with_separate_experts(tensors)
 
 
-def _separate_experts(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """transformers 5 can save a layer's experts as two stacks, with gate and up joined."""
+def with_separate_experts(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """GGUF stacks a layer's experts, and transformers 5 can, with gate and up joined."""
     separate = {}
     for name, stack in tensors.items():
         stem, _, kind = name.removesuffix(".weight").rpartition(".")
         if not stem.endswith(".experts") or len(stack.shape) != 3 or stack.shape[0] > 1024:
+            separate[name] = stack
             continue
         for index, expert in enumerate(stack.unstacked()):
             rows = expert.shape[0]

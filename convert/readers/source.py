@@ -1,6 +1,7 @@
 """What a conversion reads: a config, weights and a vocabulary, all checked and in our terms."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,11 @@ class Source:
     packed_bits: int = 0
     """The publisher's own `quantization_bit`."""
     licences: tuple[Path, ...] = ()
+
+    @cached_property
+    def is_in_blocks(self) -> bool:
+        """It is a GGUF file that has been quantised."""
+        return any(self.weights.stored_bits(n) < 16 for n, _ in self.weights.config.matrices())
 
 
 def open_source(folder: Path, family: str | None = None, lora: Path | None = None) -> Source:

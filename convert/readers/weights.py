@@ -1,17 +1,30 @@
 """A checkpoint's weights under our names, a block of rows at a time, with any adapter merged."""
 
 from collections.abc import Iterator
+from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from geexmlx.convert.families.layouts import Origin
+from geexmlx.convert.quantize.rounding import Format, Quantized, from_symmetric
 from geexmlx.convert.readers.lora import Adapter
 from geexmlx.errors import ModelError
 from geexmlx.store.config import EMBEDDING, HEAD, OUT, Config
 from geexmlx.store.tensors import FLOAT_DTYPES, Floats, Tensor
 
 _BLOCK_VALUES = 1 << 18  # a block and its temporaries stay in the processor's cache
+
+
+@runtime_checkable
+class Blocks(Protocol):
+    """A tensor of a GGUF file."""
+
+    @property
+    def bits(self) -> float: ...
+    @property
+    def affine_bits(self) -> int: ...
+    def codes(self, start: int, stop: int) -> Quantized: ...
 
 
 class SourceWeights:
@@ -59,29 +72,54 @@ class SourceWeights:
         return rows + update.rows(start, stop) if update else rows
 
     def blocks(self, name: str) -> Iterator[Floats]:
-        for start, stop in self._block_ranges(name):
+        for start, stop in self.block_ranges(name):
             yield self.rows(name, start, stop)
 
     def matrix(self, name: str) -> Floats:
         return np.concatenate(list(self.blocks(name)))
 
-    def packed_bits(self, name: str) -> int:
-        """The bits that the publisher rounded this matrix to, if it still has those values."""
-        module = self._origins[name].module
-        is_updated = module in self._their_updates or name in self._our_updates
-        return self._packed_bits if self._scales(module) and not is_updated else 0
+    def stored_bits(self, name: str) -> float:
+        """For each weight of a GGUF's matrix, its scales included. Otherwise 16."""
+        tensor = self._tensors[f"{self._origins[name].modules[0]}.weight"]
+        return min(tensor.bits, 16) if isinstance(tensor, Blocks) else 16
 
-    def packed_blocks(self, name: str) -> Iterator[tuple[NDArray[np.int8], Floats]]:
-        """Signed codes [rows, in] and their rows' scales [rows, 1]."""
-        for block in self._block_ranges(name):
-            for span in self._spans(name, *block):
-                yield self._unpack(*span)
+    def affine_format(self, name: str) -> Format | None:
+        """The least that holds a GGUF matrix's own codes."""
+        tensor = self._tensors[f"{self._origins[name].modules[0]}.weight"]
+        if not isinstance(tensor, Blocks) or not tensor.affine_bits or self._is_updated(name):
+            return None
+        return Format(tensor.affine_bits, 32, "F16")
 
-    def _block_ranges(self, name: str) -> Iterator[tuple[int, int]]:
-        rows, columns = self._shapes[name]
-        step = max(16, _BLOCK_VALUES // columns)
-        for start in range(0, rows, step):
-            yield start, min(start + step, rows)
+    def has_codes(self, name: str, format: Format) -> bool:
+        """Whether the matrix was rounded already, to codes that `format` holds as they are."""
+        if kept := self.affine_format(name):
+            return kept.bits <= format.bits < 16 and kept.group_size == format.group_size
+        is_packed = self._scales(self._origins[name].module) and not self._is_updated(name)
+        return bool(is_packed) and self._packed_bits <= format.bits < 16
+
+    def codes(self, name: str, start: int, stop: int, format: Format) -> Iterator[Quantized]:
+        for module, *rows in self._spans(name, start, stop):
+            if self._scales(module):
+                yield from_symmetric(*self._unpack(module, *rows), self._packed_bits, format)
+            else:
+                yield cast(Blocks, self._tensors[f"{module}.weight"]).codes(*rows)
+
+    def unread_tensors(self) -> list[str]:
+        read = {f"{module}.weight" for module in self._publishers_shapes()}
+        for name, _ in self.config.vectors():
+            ours, _, kind = name.rpartition(".")
+            read.add(f"{self._origins[ours].module}.{kind}")
+        return sorted(self._tensors.keys() - read - {f"{HEAD}.weight"})
+
+    def block_ranges(self, name: str, rows: range | None = None) -> Iterator[tuple[int, int]]:
+        count, columns = self._shapes[name]
+        rows, step = rows or range(count), max(16, _BLOCK_VALUES // columns)
+        for start in rows[::step]:
+            yield start, min(start + step, rows.stop)
+
+    def _is_updated(self, name: str) -> bool:
+        modules = self._origins[name].modules
+        return name in self._our_updates or any(m in self._their_updates for m in modules)
 
     def _spans(self, name: str, start: int, stop: int) -> Iterator[tuple[str, int, int]]:
         """The publisher's modules and rows that hold our rows `start` to `stop`."""

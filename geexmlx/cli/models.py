@@ -15,7 +15,7 @@ from geexmlx.text.sizes import size_text
 
 app = typer.Typer()
 
-_NAME_HELP = "A name from `geex models`, a hub id or a folder."
+_NAME_HELP = "A name from `geex models`, a hub id, a folder or a GGUF file."
 Name = Annotated[str, typer.Argument(help=_NAME_HELP, autocompletion=model_names)]
 OptionalName = Annotated[str | None, typer.Argument(help=_NAME_HELP, autocompletion=model_names)]
 
@@ -31,6 +31,7 @@ def models(context: typer.Context, json: Json = False) -> None:
 def list_models(json: Json = False) -> None:
     """The catalogue, and what is stored here."""
     from geexmlx.library.locations import folder_size, stored_location, stored_names
+    from geexmlx.library.other_programs import PROGRAMS, downloaded_elsewhere
 
     rows = []
     for name in dict.fromkeys((*CATALOGUE, *stored_names())):
@@ -42,6 +43,11 @@ def list_models(json: Json = False) -> None:
         }
         shown = sizes if json else {key: size_text(n) if n else None for key, n in sizes.items()}
         rows.append({"name": name, **shown, "for": entry.summary if entry else None})
+    for name, path in downloaded_elsewhere().items():
+        nothing = dict.fromkeys(("stored", "source_kept", "download"), 0 if json else None)
+        program = PROGRAMS[name.partition(":")[0]]
+        if path.exists():
+            rows.append({"name": name, **nothing, "for": f"downloaded by {program}"})
     if json:
         return print_json(rows)
     print_table(rows)
@@ -110,7 +116,9 @@ def verify(name: OptionalName = None) -> None:
 
 
 def convert(
-    source: Annotated[str, typer.Argument(help="A publisher's folder, a hub id or a name.")],
+    source: Annotated[
+        str, typer.Argument(help="A publisher's folder, a GGUF file, a hub id or a name.")
+    ],
     destination: Annotated[Path, typer.Argument(help="The folder to make.")],
     bits: Annotated[
         int | None, typer.Option(help="4, 8, or 16 to leave the weights unquantised. Default: 4.")

@@ -142,7 +142,7 @@ def _exclusive(location: Location) -> Iterator[None]:
 def _install(location: Location, source: Path, destination: Path, progress: Progress) -> None:
     from geexmlx.convert import convert
 
-    if "quantization" in read_config(source):
+    if source.is_dir() and "quantization" in read_config(source):
         with staged(destination, folder_size(source)) as partial:
             for file in plain_files(source):
                 shutil.copyfile(file, partial / file.name)

@@ -24,7 +24,7 @@ class Location:
     """Where the converted model is, or will be."""
     repository: str | None = None
     checkpoint: Path | None = None
-    """A publisher's folder on this machine."""
+    """A publisher's folder or a GGUF file on this machine."""
     family: str | None = None
 
     @property
@@ -39,15 +39,21 @@ def locate(reference: str | os.PathLike[str]) -> Location:
         return _locate_folder(path.resolve())
     if catalogue_name(text) or text in stored_names():
         return stored_location(text)
+    if os.path.isfile(path):
+        return _locate_gguf(path)
     if os.path.exists(path) and text:
-        raise ModelError(f"{path} has no config.json. Name the folder that holds the weights.")
+        return _locate_gguf(_only_gguf_in(path))
+    if text.endswith(".gguf"):
+        raise ModelError(f"{path} does not exist. Name a GGUF file on this machine.")
+    if found := _locate_elsewhere(text):
+        return found
     if _HUB_ID.fullmatch(text):
         return stored_location(text)
     close = difflib.get_close_matches(text.lower(), CATALOGUE, n=3)
     raise ModelError(
         f"No model or folder is called {text!r}. "
         + (f"Did you mean {' or '.join(close)}? " if close else "")
-        + "`geex models` lists the names; a hub id (owner/name) or a folder works too."
+        + "`geex models` lists the names; a hub id (owner/name), a folder or a GGUF file works too."
     )
 
 
@@ -64,10 +70,49 @@ def _locate_folder(path: Path) -> Location:
     fields = read_config(path)
     if "geexmlx" in fields or "quantization" in fields:
         return Location(path.name, path)
-    files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in plain_files(path))
-    label = re.sub(r"[^\w.]+", "-", path.name)[:40]
-    stored = f"{label}-{_digest(path)}-{_digest(files)}"  # changed files are converted again
-    return Location(path.name, models_folder() / stored, checkpoint=path)
+    return _conversion_of(path, path.name, plain_files(path))
+
+
+def _locate_gguf(path: Path, name: str | None = None) -> Location:
+    from geexmlx.convert.gguf.names import model_name, parts_of
+
+    # The file itself is not resolved: in the hub's cache, only the links' names tell the parts.
+    parts = parts_of(path.parent.resolve() / path.name)
+    present = list(filter(Path.exists, parts))
+    if not present:
+        raise ModelError(f"{path} is missing. Download the model again.")
+    return _conversion_of(present[0], name or model_name(path), present)
+
+
+def _only_gguf_in(folder: Path) -> Path:
+    from geexmlx.convert.gguf.names import models_in
+
+    files = models_in(folder)
+    if len(files) > 1:
+        names = ", ".join(file.name for file in files[:6])
+        raise ModelError(f"{folder} has several GGUF files ({names}). Name one of them.")
+    if not files:
+        raise ModelError(f"{folder} has no config.json. Name the folder that holds the weights.")
+    return next(filter(Path.exists, files), None) or next(folder.glob("*.gguf"))
+
+
+def _locate_elsewhere(reference: str) -> Location | None:
+    from geexmlx.library.other_programs import find_elsewhere
+
+    found = find_elsewhere(reference) if reference else None
+    if found is None:
+        return None
+    name, path = found
+    return _locate_folder(path.resolve()) if path.is_dir() else _locate_gguf(path, name)
+
+
+def _conversion_of(checkpoint: Path, name: str, sources: list[Path]) -> Location:
+    files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sources)
+    label = re.sub(r"[^\w.]+", "-", name)[:40]
+    if checkpoint.is_file():
+        label = label.strip("-.")  # a double dash would be read as a hub id's slash
+    stored = f"{label}-{_digest(checkpoint)}-{_digest(files)}"  # changed files are converted again
+    return Location(name, models_folder() / stored, checkpoint=checkpoint)
 
 
 def _digest(value: object) -> str:

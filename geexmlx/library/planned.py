@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from geexmlx.convert.converter import open_any
 from geexmlx.convert.families.layouts import translate_config
 from geexmlx.convert.families.recognise import recognise_family
+from geexmlx.convert.formats import choose_formats, usual_formats
 from geexmlx.convert.quantize.rounding import Format
 from geexmlx.convert.writer import lay_out
 from geexmlx.errors import ModelError
@@ -21,7 +23,15 @@ def planned_folder(location: locations.Location) -> ModelFolder:
     if location.folder.exists():
         return install.open_model(location.folder)
     entry = CATALOGUE.get(location.name)
-    if location.checkpoint:
+    formats = None
+    if location.checkpoint and location.checkpoint.is_file():
+        source = open_any(location.checkpoint)
+        family, settings, formats = (
+            source.family,
+            source.settings,
+            choose_formats(source, None, 64)[1],
+        )
+    elif location.checkpoint:
         fields = read_config(location.checkpoint)
         family = recognise_family(location.checkpoint, fields)
         settings = translate_config(fields, family)
@@ -32,6 +42,6 @@ def planned_folder(location: locations.Location) -> ModelFolder:
             f"It is not stored yet. Run `geex models pull {location.name}` for a plan."
         )
     config = parse_config(Fields(settings, location.name))
-    layout = lay_out(config, Format(4, 64, "F16"))
+    layout = lay_out(config, formats or usual_formats(config, Format(4, 64, "F16")))
     tensors = {name: Tensor(Path(), 0, dtype, shape) for name, (dtype, shape) in layout.items()}
     return assemble_folder(location.folder, config, Traits(family, (), (), (), {}), tensors)

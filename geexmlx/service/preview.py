@@ -4,6 +4,7 @@ import logging
 
 from geexmlx.api.options import Options
 from geexmlx.api.requests import Suggest, Write
+from geexmlx.convert.converter import open_any
 from geexmlx.convert.families.recognise import recognise_family
 from geexmlx.library import install, locations
 from geexmlx.library.catalogue import CATALOGUE
@@ -33,7 +34,7 @@ def preview_prompt(request: Suggest | Write, settings: Settings, options: Option
         return PromptBuilder(folder, context, settings.prompt_tokens).task(request, options).prompt
 
     family = location.family
-    if location.checkpoint:
+    if location.checkpoint and location.checkpoint.is_dir():
         family = recognise_family(location.checkpoint, read_config(location.checkpoint))
     budget = prompt_budget(
         settings.prompt_tokens, settings.context_length or DEFAULT_CONTEXT, options.max_tokens
@@ -50,6 +51,8 @@ def preview_prompt(request: Suggest | Write, settings: Settings, options: Option
     if entry := CATALOGUE.get(location.name):
         infill = entry.infill or infill
     controls = INFILL_FORMATS[infill].controls if infill else ()
+    if location.checkpoint and location.checkpoint.is_file():
+        controls = tuple(open_any(location.checkpoint).vocabulary.traits.control_tokens)
     return "".join(
         document_prompt(request, cursor_of(request), controls, budget, _estimated_tokens)
     )

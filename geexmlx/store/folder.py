@@ -62,7 +62,7 @@ class ModelFolder:
     @property
     def dtype(self) -> str:
         """What a GPU computes in: `F16` or `BF16`."""
-        return self.matrices[self.config.head].dtype
+        return self.traits.dtype or self.matrices[self.config.head].dtype
 
     @property
     def bytes_a_token(self) -> int:

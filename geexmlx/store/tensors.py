@@ -44,11 +44,14 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
-        return byte_size(self.dtype, self.shape)
+        return self.bytes_of(self.shape)
+
+    def bytes_of(self, shape: tuple[int, ...]) -> int:
+        return byte_size(self.dtype, shape)
 
     def part(self, start: int, stop: int) -> "Tensor":
         """Rows `start` to `stop` of a tensor that is not transposed."""
-        offset = self.offset + start * byte_size(self.dtype, self.shape[1:])
+        offset = self.offset + start * self.bytes_of(self.shape[1:])
         return replace(self, offset=offset, shape=(stop - start, *self.shape[1:]))
 
     def unstacked(self) -> list["Tensor"]:

@@ -26,9 +26,12 @@ class Traits:
     source: str = ""
     sha256: dict[str, str] = field(default_factory=dict)
     """Of every other file in the folder."""
+    dtype: str = ""
+    """What a GPU computes in, if that is not the type of the scales."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT_VERSION, **asdict(self)}
+        own = {key: value for key, value in asdict(self).items() if key != "dtype" or value}
+        return {"format": FORMAT_VERSION, **own}
 
 
 def parse_traits(fields: Fields) -> Traits:
@@ -47,4 +50,5 @@ def parse_traits(fields: Fields) -> Traits:
         control_tokens={name: controls.integer(name, low=0) for name in controls.raw},
         source=fields.text("source", ""),
         sha256={name: hashes.text(name) for name in hashes.raw},
+        dtype=fields.text("dtype", ""),
     )

@@ -1,0 +1,99 @@
+"""A tensor in one of ggml's block types: its values, and its codes where the type is affine."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType as Kind
+from numpy.typing import NDArray
+
+from geexmlx.convert.quantize.rounding import Quantized
+from geexmlx.store.tensors import Floats, Tensor
+
+_ONE, _ZERO = np.float16(1).tobytes(), np.float16(0).tobytes()
+_UNIT_SCALES = _ONE + _ZERO + bytes([1] * 4 + [0] * 4 + [1] * 4)
+
+
+@dataclass(frozen=True)
+class _Affine:
+    bits: int
+    """That we store its codes in."""
+    unit_header: bytes
+    """A block's first bytes, if its scales were 1 and its biases 0."""
+    zero: int = 0
+    """The code that stands for 0, in a type that has no bias."""
+
+
+_AFFINE = {
+    Kind.Q4_0: _Affine(4, _ONE, 8),
+    Kind.Q5_0: _Affine(8, _ONE, 16),
+    Kind.Q8_0: _Affine(8, _ONE, 128),
+    Kind.Q4_1: _Affine(4, _ONE + _ZERO),
+    Kind.Q5_1: _Affine(8, _ONE + _ZERO),
+    Kind.Q4_K: _Affine(4, _UNIT_SCALES),
+    Kind.Q5_K: _Affine(8, _UNIT_SCALES),
+}
+
+
+@cache
+def is_readable(kind: Kind) -> bool:
+    try:
+        gguf.dequantize(np.zeros((1, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8), kind)
+    except NotImplementedError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class BlockTensor(Tensor):
+    kind: Kind = Kind.F16
+    paired_head: int = 0
+    """If not 0, the size of heads whose halves llama.cpp has interleaved. Reading undoes that."""
+
+    @property
+    def bits(self) -> float:
+        """For a weight, scales included."""
+        return 8 * self.bytes_of((256,)) / 256
+
+    @property
+    def affine_bits(self) -> int:
+        """What holds its codes as they are, in groups of 32, or 0 if nothing does."""
+        return _AFFINE[self.kind].bits if self.kind in _AFFINE else 0
+
+    def bytes_of(self, shape: tuple[int, ...]) -> int:
+        weights, size = gguf.GGML_QUANT_SIZES[self.kind]
+        return math.prod(shape) * size // weights
+
+    def floats(self, start: int = 0, stop: int | None = None) -> Floats:
+        values: Floats = gguf.dequantize(self._rows(start, stop), self.kind)
+        return values.reshape(-1, *self.shape[1:]).astype(np.float32, copy=False)
+
+    def codes(self, start: int, stop: int) -> Quantized:
+        affine, rows = _AFFINE[self.kind], stop - start
+        blocks = self._rows(start, stop).reshape(-1, gguf.GGML_QUANT_SIZES[self.kind][1])
+        halves = blocks[:, :4].copy().view(np.float16).astype(np.float32)
+        scales, biases = halves[:, :1], halves[:, 1:]
+        if affine.zero:
+            biases = -affine.zero * scales
+        elif affine.unit_header == _UNIT_SCALES:
+            steps, lows = gguf.quants.Q4_K.get_scale_min(blocks[:, 4:16].copy())
+            scales, biases = scales * steps, -biases * lows
+        # With a unit header, the library's values are the codes, however the type packs them.
+        blocks[:, : len(affine.unit_header)] = np.frombuffer(affine.unit_header, np.uint8)
+        codes = gguf.dequantize(blocks.reshape(rows, -1), self.kind) + affine.zero
+        return Quantized(codes.astype(np.uint8), scales.reshape(rows, -1), biases.reshape(rows, -1))
+
+    def _rows(self, start: int, stop: int | None) -> NDArray[Any]:
+        """[rows, bytes]"""
+        stop = self.shape[0] if stop is None else stop
+        shape = self.shape[0], self.bytes_of(self.shape[1:])
+        plain = Tensor(self.path, self.offset, "U8", shape)
+        if not self.paired_head:
+            return plain.read(start, stop)
+        size = self.paired_head
+        first, end = start - start % size, stop + -stop % size
+        heads = plain.read(first, end).reshape(-1, size // 2, 2, shape[1])
+        return heads.swapaxes(1, 2).reshape(end - first, -1)[start - first : stop - first]

@@ -1,0 +1,166 @@
+"""The tokenizer and the chat template in a GGUF file, as the files that a model folder has."""
+
+import json
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+from gguf import TokenType
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
+
+from geexmlx.convert.families.vocabulary import GLM4_WORDS, Vocabulary, traits_of
+from geexmlx.errors import ModelError
+from geexmlx.store.fields import Fields
+
+_GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_QWEN2_WORDS = GLM4_WORDS.replace(r"\p{N}{1,3}", r"\p{N}")
+_SEED_WORDS = _QWEN2_WORDS.replace(r"\p{N}]+[\r\n]*", r"\p{N}\r\n]+")
+
+
+@dataclass(frozen=True)
+class _Splitting:
+    """How text is cut into words before BPE. A file holds only the name of its way."""
+
+    patterns: tuple[str, ...]
+    prefers_whole_words: bool = False
+    composes: bool = False
+    """Text is put in Unicode's form NFC first."""
+    adds_start: bool = False
+
+
+_SPLITTINGS = {
+    **dict.fromkeys(("gpt-2", "mellum"), _Splitting((_GPT2_WORDS,))),
+    **dict.fromkeys(("smollm", "starcoder", "refact"), _Splitting((r"\p{N}", _GPT2_WORDS))),
+    **dict.fromkeys(("qwen2", "deepseek-r1-qwen"), _Splitting((_QWEN2_WORDS,), composes=True)),
+    **dict.fromkeys(("glm4", "chatglm-bpe"), _Splitting((GLM4_WORDS,), prefers_whole_words=True)),
+    **dict.fromkeys(
+        ("llama-bpe", "llama3", "llama-v3"),
+        _Splitting((GLM4_WORDS,), prefers_whole_words=True, adds_start=True),
+    ),
+    "deepseek-coder": _Splitting(
+        (r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u0800-\u9fa5\uac00-\ud7ff]+", r"\p{N}")
+    ),
+    "seed-coder": _Splitting((_SEED_WORDS,), composes=True),
+}  # fmt: skip
+_TELLING_TOKENS = {
+    "<|begin_of_text|>": "llama-bpe", "<｜fim▁hole｜>": "deepseek-coder", "[gMASK]": "glm4",
+    "<fim_prefix>": "starcoder", "<|im_start|>": "qwen2",
+}  # fmt: skip
+"""For files from before llama.cpp recorded the name."""
+
+
+class GgufVocabulary:
+    def __init__(self, values: Fields) -> None:
+        self._values = values
+        self._tokens: list[str] = self._list("tokens", str)
+        self._kinds: list[int] = self._list("token_type", int, len(self._tokens))
+        while self._kinds and self._kinds[-1] == TokenType.UNUSED:  # the embedding's padding
+            del self._tokens[-1], self._kinds[-1]
+        self._added = {
+            index: kind != TokenType.USER_DEFINED
+            for index, kind in enumerate(self._kinds)
+            if kind not in (TokenType.NORMAL, TokenType.BYTE) and self._tokens[index]
+        }
+        """Whether each added token is special."""
+        self.controls = {self._tokens[index]: index for index in self._added}
+
+    def for_family(self, family: str) -> Vocabulary:
+        kind = self._values.text("tokenizer.ggml.model")
+        if kind == "llama":
+            files, adds_start = {"tokenizer.model": self._sentencepiece()}, True
+            settings: dict[str, Any] = {
+                "added_tokens_decoder": {
+                    index: {"content": self._tokens[index], "special": is_special}
+                    for index, is_special in self._added.items()
+                }
+            }
+        elif kind == "gpt2":
+            splitting = self._splitting()
+            files, adds_start = {"tokenizer.json": self._bpe(splitting)}, splitting.adds_start
+            settings = {"tokenizer_class": "PreTrainedTokenizerFast"}
+        else:
+            raise self._values.refuse("tokenizer.ggml.model", '"gpt2" or "llama"')
+
+        adds_start = self._values.flag("tokenizer.ggml.add_bos_token", adds_start)
+        settings["add_bos_token"] = adds_start
+        for name in ("bos", "eos"):
+            for token in self._ids(name):
+                settings[f"{name}_token"] = self._tokens[token]
+        if "tokenizer.chat_template" in self._values:
+            settings["chat_template"] = self._values.text("tokenizer.chat_template")
+        files["tokenizer_config.json"] = json.dumps(settings).encode()
+        start, ends = self._ids("bos") if adds_start else (), self._ids("eos", "eot", "eom")
+        return Vocabulary(files, traits_of(family, self.controls, start, ends, self._values.origin))
+
+    def _ids(self, *names: str) -> tuple[int, ...]:
+        keys = (f"tokenizer.ggml.{name}_token_id" for name in names)
+        return tuple(t for key in keys for t in self._values.ids(key) if t < len(self._tokens))
+
+    def _list(self, name: str, kind: type, length: int | None = None) -> list[Any]:
+        items = self._values.raw.get(f"tokenizer.ggml.{name}")
+        is_list = isinstance(items, list) and items and type(items[0]) is kind
+        if not is_list or length not in (None, len(items or ())):
+            raise ModelError(
+                f"{self._values.origin} has no valid `tokenizer.ggml.{name}`. "
+                "Use a file that llama.cpp's converter made, with its tokenizer."
+            )
+        return list(items or ())
+
+    def _splitting(self) -> _Splitting:
+        name = self._values.text("tokenizer.ggml.pre", "default")
+        if name == "default":
+            name = next((n for t, n in _TELLING_TOKENS.items() if t in self.controls), "gpt-2")
+        if name not in _SPLITTINGS:
+            raise self._values.refuse("tokenizer.ggml.pre", f"one of {', '.join(_SPLITTINGS)}")
+        return _SPLITTINGS[name]
+
+    def _unique_tokens(self) -> list[str]:
+        """Both libraries want each token to have a name of its own."""
+        named: dict[str, None] = {}
+        for index, token in enumerate(self._tokens):
+            named[token if token and token not in named else f"<unused {index}>"] = None
+        return list(named)
+
+    def _bpe(self, splitting: _Splitting) -> bytes:
+        vocabulary = {token: index for index, token in enumerate(self._unique_tokens())}
+        pairs = (merge.partition(" ")[::2] for merge in self._list("merges", str))
+        merges = [(a, b) for a, b in pairs if all(t in vocabulary for t in (a, b, a + b))]
+        whole = splitting.prefers_whole_words
+        tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=whole))
+        if splitting.composes:
+            tokenizer.normalizer = normalizers.NFC()
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([
+            *(pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in splitting.patterns),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ])  # fmt: skip
+        tokenizer.decoder = decoders.ByteLevel()
+        tokenizer.add_tokens([
+            AddedToken(self._tokens[index], special=is_special, normalized=False)
+            for index, is_special in self._added.items()
+        ])  # fmt: skip
+        return str(tokenizer.to_str()).encode()
+
+    def _sentencepiece(self) -> bytes:
+        """A `ModelProto`. GGUF numbers the kinds of token as SentencePiece does."""
+        pieces = []
+        scores = self._list("scores", float)
+        for token, score, kind in zip(self._unique_tokens(), scores, self._kinds, strict=False):
+            if kind == TokenType.USER_DEFINED and token.startswith(("<", "[")):
+                kind = TokenType.CONTROL  # or SentencePiece would find it in ordinary text
+            numbers = struct.pack("<BfBB", 0x15, score, 0x18, kind & 0x7F)
+            pieces.append(_field(1, _field(1, token.encode()) + numbers))
+        has_bytes = TokenType.BYTE in self._kinds
+        adds_space = self._values.flag("tokenizer.ggml.add_space_prefix", True)
+        trainer = bytes([0x18, 2, 0x98, 0x02, has_bytes])  # model_type = BPE, byte_fallback
+        # add_dummy_prefix, and remove_extra_whitespaces = false
+        normalizer = _field(1, b"identity") + bytes([0x18, adds_space, 0x20, 0])
+        return b"".join(pieces) + _field(2, trainer) + _field(3, normalizer)
+
+
+def _field(number: int, content: bytes) -> bytes:
+    """A protobuf field of bytes."""
+    encoded, length = bytearray([number << 3 | 2]), len(content)
+    while length > 0x7F:
+        encoded.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*encoded, length]) + content

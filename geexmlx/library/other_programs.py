@@ -1,0 +1,100 @@
+"""The models that Ollama and LM Studio have downloaded. Their files are only ever read."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from geexmlx.convert.gguf.names import model_name, models_in
+from geexmlx.errors import GeexError, ModelError
+from geexmlx.store.files import read_json
+
+PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio"}
+_SYSTEM_OLLAMA = ("/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models")
+
+
+def downloaded_elsewhere() -> dict[str, Path]:
+    """Each model's file or folder, by a name such as `ollama:qwen2.5-coder:7b`."""
+    found: dict[str, Path] = {}
+    for program, models in (("ollama", _ollama), ("lmstudio", _lm_studio)):
+        for name, path in models():
+            found.setdefault(f"{program}:{name}", path)
+    return found
+
+
+def find_elsewhere(reference: str) -> tuple[str, Path] | None:
+    """The program's own name for a model is enough, and so is any part of LM Studio's path."""
+    program, _, wanted = reference.lower().partition(":")
+    if program not in PROGRAMS:
+        program, wanted = "", reference.lower()
+    models = {n: path for n, path in downloaded_elsewhere().items() if n.startswith(program)}
+    exact = [n for n in models if n.lower().partition(":")[2] in (wanted, f"{wanted}:latest")]
+    close = [
+        name
+        for name in models
+        if name.startswith("lmstudio:") and f"/{wanted}/" in f"/{name.lower().partition(':')[2]}/"
+    ]
+    matches = exact[:1] or close
+    if len(matches) == 1:
+        return matches[0], models[matches[0]]
+    if matches:
+        raise ModelError(f"{reference} could be {' or '.join(matches[:6])}. Name one of them.")
+    if program:
+        have = f"It has {', '.join(list(models)[:6])}" if models else "None of its models was found"
+        raise ModelError(
+            f"{PROGRAMS[program]} has no model called {wanted!r}. {have}. Download it there first, "
+            "or name its GGUF file."
+        )
+    return None
+
+
+def _ollama() -> Iterator[tuple[str, Path]]:
+    chosen = os.environ.get("OLLAMA_MODELS")
+    for store in [chosen] if chosen else ["~/.ollama/models", *_SYSTEM_OLLAMA]:
+        root = Path(os.path.expanduser(store))
+        with suppress(OSError):
+            for manifest in sorted(root.glob("manifests/*/*/*/[!.]*")):
+                host, owner, model, tag = manifest.parts[-4:]
+                is_own_host = "ollama" in host
+                stem = "" if owner == "library" else f"{owner}/"
+                if blob := _weights_blob(manifest):
+                    name = (
+                        f"{stem}{model}:{tag}" if is_own_host else f"{host}/{owner}/{model}:{tag}"
+                    )
+                    yield name, root / "blobs" / blob
+
+
+def _weights_blob(manifest: Path) -> str | None:
+    """None also for a model with an adapter, which its weights alone are not."""
+    layers = _json_or_nothing(manifest).get("layers")
+    digests = {
+        str(layer.get("mediaType")).rpartition(".")[2]: str(layer.get("digest"))
+        for layer in (layers if isinstance(layers, list) else [])
+        if isinstance(layer, dict)
+    }
+    digest = digests.get("model", "")
+    is_usable = "adapter" not in digests and re.fullmatch(r"sha256[:-]\w+", digest)
+    return digest.replace(":", "-") if is_usable else None
+
+
+def _lm_studio() -> Iterator[tuple[str, Path]]:
+    for home in ("~/.lmstudio", "~/.cache/lm-studio"):
+        own = Path(os.path.expanduser(home))
+        moved = _json_or_nothing(own / "settings.json").get("downloadsFolder")
+        root = Path(moved) if isinstance(moved, str) and moved else own / "models"
+        with suppress(OSError, ValueError):
+            for folder in sorted(root.glob("[!.]*/[!.]*")):
+                name = f"{folder.parent.name}/{folder.name}"
+                if (folder / "config.json").exists() and any(folder.glob("*.safetensors")):
+                    yield name, folder
+                for file in models_in(folder):
+                    yield f"{name}/{model_name(file)}", file
+
+
+def _json_or_nothing(path: Path) -> dict[str, Any]:
+    try:
+        return read_json(path, optional=True)
+    except (GeexError, OSError):
+        return {}
