@@ -1,4 +1,4 @@
-"""Writes a publisher's folder as GGUF, with the gguf package's own names, tokenizers and rounding."""
+"""Writes a publisher's folder as GGUF, with the gguf package's own names and rounding."""
 
 import json
 import re
