@@ -1,4 +1,4 @@
-"""`geex models` and `geex convert`"""
+"""`geex models`, `geex convert` and `geex export`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -164,4 +164,29 @@ def convert(
             plain_rounding=plain_rounding,
             progress=progress,
         )
+    log.info("Wrote %s to %s.", size_text(locations.folder_size(destination)), destination)
+
+
+def export(
+    model: Name,
+    destination: Annotated[Path, typer.Argument(help="The folder to make.")],
+    format: Annotated[str, typer.Option(help="onnx, for onnxruntime-genai.")] = "onnx",
+) -> None:
+    """Write a model for another runtime, such as one on a phone or on Windows."""
+    from geexmlx.library import install, locations
+    from geexmlx.store.staging import require_vacant
+
+    if format.lower() != "onnx":
+        raise RequestError(f"Unknown format {format!r}. Choose onnx.")
+    try:
+        import onnx  # noqa: F401
+    except ImportError:
+        raise ModelError(
+            'Exporting needs the onnx package. In geexmlx\'s folder, run `pip install ".[onnx]"`.'
+        ) from None
+    from geexmlx.convert.export.genai import export_onnx
+
+    require_vacant(destination)
+    with progress_display() as progress:
+        export_onnx(install.obtain(locations.locate(model), progress), destination, progress)
     log.info("Wrote %s to %s.", size_text(locations.folder_size(destination)), destination)

@@ -1,5 +1,6 @@
 """A model folder: the files that stock mlx-lm loads, checked once so that backends need not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,14 +36,16 @@ class Matrix:
 
     def halves(self) -> "tuple[Matrix, Matrix]":
         """The upper rows and the lower ones."""
-        rows = self.weight.shape[0] // 2
+        rows = self.weight.shape[0]
+        upper = self._with_each(lambda tensor: tensor.part(0, rows // 2))
+        return upper, self._with_each(lambda tensor: tensor.part(rows // 2, rows))
 
-        def half(start: int) -> Matrix:
-            scales, biases = (t and t.part(start, start + rows) for t in (self.scales, self.biases))
-            weight = self.weight.part(start, start + rows)
-            return replace(self, weight=weight, scales=scales, biases=biases)
+    def expert(self, index: int) -> "Matrix":
+        return self._with_each(lambda stack: stack.unstacked()[index])
 
-        return half(0), half(rows)
+    def _with_each(self, change: Callable[[Tensor], Tensor]) -> "Matrix":
+        scales, biases = (part and change(part) for part in (self.scales, self.biases))
+        return replace(self, weight=change(self.weight), scales=scales, biases=biases)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Writes a model folder in the format of another runtime."""
