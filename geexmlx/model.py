@@ -41,7 +41,7 @@ def load(
     disk_cache: int | str | None = None,
     progress: Progress = silent,
 ) -> "Model":
-    """Loads a catalogue name, a hub id, a publisher's folder or a converted folder.
+    """Loads a catalogue name, a hub id, a GGUF file, a publisher's folder or a converted folder.
 
     Whatever must be downloaded or converted is done once, and reported to `progress`. `backend` is
     auto, metal, cuda, cuda:N, cpu or mlx-cpu. `memory` and `gpu_memory` are bytes or text such as

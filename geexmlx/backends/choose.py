@@ -10,7 +10,7 @@ from geexmlx.backends.cpu import _native
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import Device, find_device, gpu_in_sight
 from geexmlx.backends.plan import Plan, make_plan
-from geexmlx.backends.protocol import UNSTEERED, Backend, Choose, Row, Sampling
+from geexmlx.backends.protocol import Backend, warm_up
 from geexmlx.errors import BackendError, RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
@@ -32,9 +32,15 @@ class Resources:
     context_length: int | None = None
 
     def __post_init__(self) -> None:
-        if self.backend not in ("auto", *BACKENDS) and not re.fullmatch(r"cuda:\d", self.backend):
+        numbered = re.fullmatch(r"cuda:\d|(cuda|mlx-cpu):\d(,\d)+", self.backend, re.ASCII)
+        if self.backend not in ("auto", *BACKENDS) and not numbered:
             raise RequestError(
-                f"Unknown backend {self.backend!r}. Choose auto, {', '.join(BACKENDS)} or cuda:N."
+                f"Unknown backend {self.backend!r}. Choose auto, {', '.join(BACKENDS)}, cuda:N, "
+                "or cuda:N,M for two cards."
+            )
+        if len(set(cards := _card_numbers(self.backend))) < len(cards):
+            raise RequestError(
+                f"{self.backend} names a card twice. Name each once, as in cuda:0,1."
             )
         if (self.threads or 0) > _native.MAX_THREADS:
             raise RequestError(
@@ -50,11 +56,19 @@ class Resources:
         return self.threads or min(host.usable_cores(), _native.MAX_THREADS)
 
 
+def _card_numbers(backend: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d", backend)]
+
+
 def choose_device(backend: str) -> Device | None:
     """Only `auto` settles for the CPU, and it says why if there is a GPU."""
     name = gpu_in_sight() if backend == "auto" else backend
     if name is None or name == "cpu":
         return None
+    if "," in name:
+        from geexmlx.backends.cards.process import find_cards
+
+        return find_cards(name.partition(":")[0], _card_numbers(name))
     try:
         return find_device(name)
     except BackendError as error:
@@ -65,6 +79,10 @@ def choose_device(backend: str) -> Device | None:
 
 
 def plan_for(folder: ModelFolder, device: Device | None, resources: Resources) -> Plan:
+    if device and device.cards:
+        from geexmlx.backends.cards.placing import plan_cards
+
+        return plan_cards(folder, device, resources.gpu_memory, resources.context_length)
     free = host.free_memory()
     if device and device.backend == "metal":
         free = max(free, device.memory)
@@ -86,7 +104,7 @@ def open_backend(
     plan = plan_for(folder, device, resources)
     if plan.streamed_layers or (device and plan.gpu_layers < plan.layers):
         log.warning("Running %s.", plan)
-    elif resources.memory or resources.gpu_memory:
+    elif resources.memory or resources.gpu_memory or plan.card_layers:
         log.info("Running %s.", plan)
     try:
         return _build(folder, plan, resources.thread_count), plan
@@ -97,6 +115,13 @@ def open_backend(
     return open_backend(folder, None, resources)  # out here, the failed attempt's arrays are freed
 
 
+def open_replica(folder: ModelFolder, plan: Plan, index: int) -> Backend:
+    """`open_backend` opens the first."""
+    from geexmlx.backends.cards.placing import open_cards
+
+    return open_cards(folder, plan, index)
+
+
 def _build(folder: ModelFolder, plan: Plan, threads: int) -> Backend:
     def on_cpu() -> CpuBackend:
         return CpuBackend(
@@ -105,6 +130,8 @@ def _build(folder: ModelFolder, plan: Plan, threads: int) -> Backend:
 
     if plan.device is None:
         return on_cpu()
+    if plan.card_layers:
+        return open_replica(folder, plan, 0)
     from geexmlx.backends.mlx.backend import MlxBackend
     from geexmlx.backends.split import SplitBackend
 
@@ -120,13 +147,3 @@ def _build(folder: ModelFolder, plan: Plan, threads: int) -> Backend:
             backend.close()
             raise
     return backend
-
-
-def warm_up(backend: Backend) -> None:
-    """CUDA compiles a kernel at its first use. Let that, and any failure, happen while loading."""
-    cache = backend.new_cache()
-    for count in (16, 32, 64):  # each has a matmul kernel of its own
-        backend.run([Row(cache, [0] * count)])
-    backend.run([Row(cache, [0, 0], Choose(Sampling(temperature=1.0, top_p=0.9), [UNSTEERED] * 2))])
-    backend.run([Row(cache, [0], Choose(Sampling()))])
-    cache.release()

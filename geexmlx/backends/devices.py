@@ -22,6 +22,8 @@ class Device:
     name: str
     memory: int
     index: int = 0
+    cards: "tuple[Device, ...]" = ()
+    """If it stands for several."""
 
     @property
     def shares_memory(self) -> bool:

@@ -17,6 +17,7 @@ _SMALL_CACHE_BYTES = 128 << 20
 _PYTHON_BYTES = 52_000_000  # the interpreter, NumPy and the parsers
 _MLX_BYTES = 60_000_000
 _CUDA_CONTEXT_BYTES = 500_000_000
+PROCESS_BYTES = _PYTHON_BYTES + _MLX_BYTES
 _STREAMED_LAYERS = 2  # one in use, and one being read
 
 
@@ -33,6 +34,13 @@ class Plan:
     weight_bytes: int
     host_bytes: int
     gpu_bytes: int
+    card_layers: tuple[int, ...] = ()
+    """With several cards, the layers on each."""
+
+    @property
+    def replicas(self) -> int:
+        """Whole copies of the model, each of which has `cache_bytes` of its own."""
+        return max(1, self.card_layers.count(self.layers))
 
     @property
     def backend(self) -> str:
@@ -52,7 +60,11 @@ class Plan:
 
     def __str__(self) -> str:
         gpu = f"{self.device.backend} ({self.device.name})" if self.device else ""
-        if self.gpu_layers == self.layers:
+        if self.replicas > 1:
+            place = f"{self.replicas} replicas on {gpu}"
+        elif self.card_layers:
+            place = f"{' and '.join(map(str, self.card_layers))} layers on {gpu}"
+        elif self.gpu_layers == self.layers:
             place = f"all {self.layers} layers on {gpu}"
         elif self.gpu_layers:
             place = (
@@ -87,7 +99,7 @@ def make_plan(
 
     for gpu_layers in range(layers if device else 0, -1, -1):
         for resident in range(layers - gpu_layers, -1, -1):
-            plan = _arrange(folder, device, gpu_layers, resident, tokens)
+            plan = arrange(folder, device, gpu_layers, resident, tokens)
             if plan.gpu_bytes > gpu_limit:
                 break
             if plan.peak_bytes <= memory:
@@ -110,7 +122,7 @@ def _with_spare_cache(plan: Plan, memory: int, gpu_limit: int) -> Plan:
     )
 
 
-def _arrange(
+def arrange(
     folder: ModelFolder, device: Device | None, gpu_layers: int, resident: int, context: int
 ) -> Plan:
     config = folder.config
@@ -177,10 +189,10 @@ def _gpu_scratch(folder: ModelFolder, device: Device, context: int) -> int:
 
 
 def _refusal(folder: ModelFolder, memory: int, context: int) -> BackendError:
-    least = _arrange(folder, None, 0, 0, context)
+    least = arrange(folder, None, 0, 0, context)
     advice = f"Allow --memory {-(-least.peak_bytes // 10**7) * 10}MB"
     shorter = (context >> shift for shift in range(1, 16) if context >> shift >= 256)
-    fitting = next((n for n in shorter if _arrange(folder, None, 0, 0, n).peak_bytes <= memory), 0)
+    fitting = next((n for n in shorter if arrange(folder, None, 0, 0, n).peak_bytes <= memory), 0)
     if fitting:
         advice += f", or use --context-length {fitting}"
     return BackendError(

@@ -37,7 +37,7 @@ _FLAGS = {
     "backend": _flag(
         str,
         "NAME",
-        "auto (Metal, then CUDA, then the CPU), metal, cuda, cuda:N, cpu or mlx-cpu.",
+        "auto (Metal, then CUDA, then the CPU), metal, cuda, cuda:N, cuda:0,1, cpu or mlx-cpu.",
         autocompletion=lambda: ["auto", "metal", "cuda", "cpu", "mlx-cpu"],
     ),
     "threads": _flag(int, "N", "CPU threads. Default: the cores that are really available."),

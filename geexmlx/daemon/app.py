@@ -75,7 +75,8 @@ class _Daemon(uvicorn.Server):
         if not self._has_socket():
             return "its socket was deleted"
         for model in self._models.held:
-            if model.service and model.service.scheduler.seconds_in_step > _STUCK_SECONDS:
+            schedulers = model.service.replicas.schedulers if model.service else []
+            if any(each.seconds_in_step > _STUCK_SECONDS for each in schedulers):
                 log.warning("%s has hung. The next request loads it again.", model.location.name)
                 return "a model has hung"
         return None if self._models.is_needed else "no client has come"

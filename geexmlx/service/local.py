@@ -13,7 +13,7 @@ from geexmlx.api.options import Options
 from geexmlx.api.progress import Progress, silent
 from geexmlx.api.requests import Request, Suggest
 from geexmlx.api.service import Handle, ModelInfo, Priority, usual_priority
-from geexmlx.backends.choose import Resources, choose_device, open_backend
+from geexmlx.backends.choose import Resources, choose_device, open_backend, open_replica
 from geexmlx.backends.devices import Device
 from geexmlx.backends.plan import Plan
 from geexmlx.backends.protocol import Backend, Sampling
@@ -23,6 +23,7 @@ from geexmlx.engine.generation import Brief, Generation
 from geexmlx.engine.healing import Healer
 from geexmlx.engine.job import AllLogits, Job, Output
 from geexmlx.engine.model_thread import ModelThread
+from geexmlx.engine.replicas import Replica, Replicas
 from geexmlx.engine.scheduler import Scheduler
 from geexmlx.engine.steering import Guide, Penalties
 from geexmlx.errors import RequestError, TooSlow
@@ -49,6 +50,9 @@ OpenBackend = Callable[[ModelFolder, Device | None, Resources], tuple[Backend, P
 
 
 class LocalService:
+    plan: Plan
+    folder: ModelFolder
+
     def __init__(
         self,
         settings: Settings,
@@ -60,21 +64,41 @@ class LocalService:
         self.name, self.threads = location.name, resources.thread_count
         self._prompt_tokens = settings.prompt_tokens
         # Undone in reverse. This also runs on collection and at exit, so the thread is joined.
-        held, on_thread = ExitStack(), ExitStack()
+        held = ExitStack()
         self._release = weakref.finalize(self, held.close)
-        thread = ModelThread()
-        held.callback(thread.stop, on_thread.close)
 
-        def open_on_thread(device: Device | None) -> Backend:
-            backend, self.plan = open_backend(self.folder, device, resources)
+        def new_thread() -> tuple[ModelThread, ExitStack]:
+            thread, on_thread = ModelThread(), ExitStack()
+            held.callback(thread.stop, on_thread.close)
+            return thread, on_thread
+
+        def open_on_thread(index: int, on_thread: ExitStack) -> Backend:
+            if index:
+                backend = open_replica(self.folder, self.plan, index)
+            else:
+                backend, self.plan = open_backend(self.folder, device, resources)
             on_thread.callback(backend.close)
             return backend
 
+        def start(index: int, thread: ModelThread, on_thread: ExitStack) -> Replica:
+            backend = thread.call(lambda: open_on_thread(index, on_thread))
+            disk = None
+            if settings.disk_cache and backend.limits.is_causal:
+                disk = DiskCache(backend, prompts_folder(), settings.disk_cache)
+                on_thread.callback(disk.close)
+            scheduler = Scheduler(backend, self.plan.cache_bytes, disk)
+            held.callback(scheduler.stop)
+            thread.submit(scheduler.run)
+            return Replica(scheduler, lambda: getattr(backend, "is_down", False))
+
         try:
+            thread, on_thread = new_thread()
             # First, so that a missing GPU is not reported after a long download.
             device = thread.call(lambda: choose_device(resources.backend))
             self.folder = obtain(location, progress)
-            backend = thread.call(lambda: open_on_thread(device))
+            first = start(0, thread, on_thread)
+            others = [start(index, *new_thread()) for index in range(1, self.plan.replicas)]
+            self.scheduler, self.replicas = first.scheduler, Replicas([first, *others])
             self._builder = PromptBuilder(self.folder, self.plan.context, settings.prompt_tokens)
             held.callback(self._builder.forget)
             self.tokenizer = self._builder.tokenizer
@@ -82,13 +106,6 @@ class LocalService:
             self._corpus = CorpusBuilder(self.tokenizer, self.folder.config.vocab_size)
             held.callback(self._corpus.forget)
             self._drafter = Drafter() if settings.drafting else None
-            disk = None
-            if settings.disk_cache and backend.limits.is_causal:
-                disk = DiskCache(backend, prompts_folder(), settings.disk_cache)
-                on_thread.callback(disk.close)
-            self.scheduler = Scheduler(backend, self.plan.cache_bytes, disk)
-            held.callback(self.scheduler.stop)
-            thread.submit(self.scheduler.run)
         except BaseException:
             self.close()
             raise
@@ -127,7 +144,7 @@ class LocalService:
         if options.json_schema is not None and (task.heals or task.escapes_loops):
             raise RequestError("json_schema is for chat and raw prompts. Leave it out.")
         priority = usual_priority(request, options) if priority is None else priority
-        errand = Errand(self.scheduler, options, priority, client)
+        errand = Errand(self.replicas.scheduler_for(client), options, priority, client)
         brief, candidates = self._brief_for(task, options), self._candidates(options)
         answering = Answering(
             task, options, self._builder, errand, brief, self._generation, candidates
@@ -141,7 +158,7 @@ class LocalService:
         return self.tokenizer.decode(token_ids)
 
     def running(self) -> int:
-        return self.scheduler.running
+        return sum(scheduler.running for scheduler in self.replicas.schedulers)
 
     def close(self) -> None:
         self._release()
@@ -176,7 +193,7 @@ class LocalService:
                 yield from (each.token for each in choices if each.token not in brief.stop_ids)
 
     def _outputs(self, job: Job[Output]) -> Generator[Output, None, None]:
-        ticket = self.scheduler.ticket(job, Priority.CHAT)
+        ticket = self.replicas.scheduler_for("").ticket(job, Priority.CHAT)
         try:
             while (output := ticket.read()) is not None:
                 yield output

@@ -8,10 +8,9 @@ from support import checkpoints, numpy_models, reference
 from support.numpy_models import rms
 from support.steps import GREEDY, decode, filled, fresh_logits, logits_after, run_one
 
-from geexmlx.backends.choose import warm_up
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import find_device
-from geexmlx.backends.protocol import Choose, Nudge, Row, Sampling, Steer, memory_of
+from geexmlx.backends.protocol import Choose, Nudge, Row, Sampling, Steer, memory_of, warm_up
 from geexmlx.convert import convert
 from geexmlx.engine.model_thread import ModelThread
 from geexmlx.library.install import open_model

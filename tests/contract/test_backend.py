@@ -9,8 +9,10 @@ from support import checkpoints
 from support.scripted import ScriptedBackend, says
 from support.steps import GREEDY, decode, filled, fresh_logits, logits_after, run_one
 
+from geexmlx.backends.cards.backend import CardBackend
+from geexmlx.backends.cards.chain import ChainBackend
 from geexmlx.backends.cpu.backend import CpuBackend
-from geexmlx.backends.devices import find_device
+from geexmlx.backends.devices import Device, find_device
 from geexmlx.backends.protocol import Choose, Logits, Row, Sampling, Score, Steer, memory_of
 from geexmlx.engine.model_thread import ModelThread
 from geexmlx.library.install import open_model
@@ -42,7 +44,15 @@ class Subject:
         assert np.abs(np.subtract(ours, expected)).max() <= self.tolerance
 
 
-@pytest.fixture(params=["cpu", "mlx", "split-mlx", "scripted"])
+@pytest.fixture(
+    params=[
+        "cpu",
+        "mlx",
+        "split-mlx",
+        "scripted",
+        pytest.param("two-workers", marks=pytest.mark.slow),
+    ]
+)
 def subject(request, converted):
     folder = open_model(converted("llama", 16))
     if request.param == "cpu":
@@ -54,6 +64,9 @@ def subject(request, converted):
     from geexmlx.backends.split import SplitBackend
 
     def make():
+        if request.param == "two-workers":
+            card = Device("mlx-cpu", "", 0)
+            return ChainBackend([CardBackend(folder, card, range(*n)) for n in ((0, 1), (1, 3))])
         if request.param == "mlx":
             return MlxBackend(folder, find_device(name))
         return SplitBackend(

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import mlx.core as mx
 import numpy as np
@@ -44,14 +44,17 @@ _DEFAULT_DEVICE = threading.RLock()  # `mx.stream` changes it for the whole proc
 
 
 class MlxBackend:
-    def __init__(self, folder: ModelFolder, device: Device, layers: int | None = None) -> None:
-        """With `layers`, it holds that many and neither the embedding nor the head."""
+    def __init__(
+        self, folder: ModelFolder, device: Device, layers: int | None = None, first: int = 0
+    ) -> None:
+        """With `layers`, it holds that many from `first` on, and the head if they are the last."""
         self.folder = folder
         self.layers = folder.config.num_hidden_layers if layers is None else layers
+        self._held = range(first, first + self.layers)
         chunk = gpu_prefill_chunk(device)
         self.limits = Limits(chunk, chunk // 4, PAGE_TOKENS, folder.config.architecture.is_causal)
         version = mx.__version__  # type: ignore[attr-defined]
-        self.cache_key = cache_key(folder, version, device.backend, device.name, self.layers)
+        self.cache_key = cache_key(folder, version, device.backend, device.name, self._held)
         self._device = device
         self._stream: mx.Stream | None = None
         try:
@@ -68,9 +71,10 @@ class MlxBackend:
             mx.set_wired_limit(self._device.memory)  # or macOS may page the weights out when idle
         weights = Weights(self.folder, pad_mlp=is_metal)
         self.dtype = weights.dtype
-        self.model = _DECODERS[config.architecture.decoder](weights, self.layers)
+        self.model = _DECODERS[config.architecture.decoder](weights, self._held)
         if is_whole:
             self.embedding = weights.linear(EMBEDDING)
+        if self._held.stop == config.num_hidden_layers:
             self.head = weights.linear(config.head)
 
     @contextmanager
@@ -113,12 +117,23 @@ class MlxBackend:
                 return self._read_behind_next_step(rows, cast(list[Queued], lasts))
             return [_read(head, tail) for head, tail in zip(heads, tails, strict=True)]
 
-    def hidden(self, rows: Sequence[Row]) -> Floats:
-        """Runs `rows`, and returns the last layer's output for the CPU to go on from."""
-        tokens = [token for row in rows for token in row.tokens]
+    def hidden(self, rows: Sequence[Row], earlier: Floats | None = None) -> Floats:
+        """Runs `rows`, and returns the last layer's output for another device to go on from."""
         with self._stepping(rows):
-            x = read_embedding_rows(self.folder.matrices[EMBEDDING], tokens, self.dtype)
-            return np.array(self._append(x, rows)[0].astype(mx.float32))
+            return np.array(self._append(self._input(rows, earlier), rows)[0].astype(mx.float32))
+
+    def finish(self, rows: Sequence[Row], earlier: Floats) -> list[Result]:
+        """Like `run`, from the output of the layers that another device holds."""
+        with self._stepping(rows):
+            outputs = self._outputs(self._append(self._input(rows, earlier), rows), rows)
+            mx.eval([_cache_of(row).slab.arrays for row in rows if not row.want])
+            return [_read(None, output) for output in outputs]
+
+    def _input(self, rows: Sequence[Row], earlier: Floats | None) -> mx.array:
+        if earlier is not None:
+            return mx.array(cast(Any, earlier[None])).astype(self.dtype)
+        tokens = [token for row in rows for token in row.tokens]
+        return read_embedding_rows(self.folder.matrices[EMBEDDING], tokens, self.dtype)
 
     def close(self) -> None:
         with suppress(RuntimeError):  # a failed step has been reported already

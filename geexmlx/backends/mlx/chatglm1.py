@@ -35,8 +35,8 @@ class TwoStreamPositions:
 
 
 class Block:
-    def __init__(self, weights: Weights, index: int) -> None:
-        self.index, self.head_dim = index, weights.folder.config.head_dim
+    def __init__(self, weights: Weights, index: int, slot: int) -> None:
+        self.slot, self.head_dim = slot, weights.folder.config.head_dim
         self.input_layernorm, self.post_attention_layernorm = (
             weights.norm(in_layer(index, name)) for name in LAYER_NORMS
         )
@@ -47,14 +47,14 @@ class Block:
     def __call__(self, x: mx.array, rows: list[TwoStreamPositions]) -> mx.array:
         x = self.input_layernorm(x)  # each residual is the normalised input
         projected = self.q_proj(x), self.k_proj(x), self.v_proj(x)
-        attended = self.o_proj(attend(self.index, rows, self.head_dim, projected))
+        attended = self.o_proj(attend(self.slot, rows, self.head_dim, projected))
         x = self.post_attention_layernorm(RESIDUAL_SCALE * x + attended)
         return RESIDUAL_SCALE * x + self.down_proj(gelu(self.up_proj(x)))
 
 
 class ChatGlm1:
-    def __init__(self, weights: Weights, layers: int) -> None:
-        self.blocks = [Block(weights, index) for index in range(layers)]
+    def __init__(self, weights: Weights, layers: range) -> None:
+        self.blocks = [Block(weights, index, slot) for slot, index in enumerate(layers)]
         self.final_norm = weights.norm(FINAL_NORM)
         self.frequencies = mx.array(weights.folder.config.rope.frequencies, mx.float32)
 

@@ -48,8 +48,8 @@ class RopePositions:
 
 
 class Block:
-    def __init__(self, weights: Weights, index: int) -> None:
-        self.index, self.head_dim = index, weights.folder.config.head_dim
+    def __init__(self, weights: Weights, index: int, slot: int) -> None:
+        self.slot, self.head_dim = slot, weights.folder.config.head_dim
         self.attention_norm, self.mlp_norm = (weights.norm(in_layer(index, n)) for n in LAYER_NORMS)
         self.q_norm, self.k_norm = (weights.norm(in_layer(index, n)) for n in HEAD_NORMS)
         self.attention_out_norm, self.mlp_out_norm = (
@@ -64,16 +64,16 @@ class Block:
         normed, heads = self.attention_norm(x), (*x.shape[:2], -1, self.head_dim)
         queries = self.q_norm(self.q_proj(normed).reshape(heads))
         keys = self.k_norm(self.k_proj(normed).reshape(heads))
-        attended = attend(self.index, rows, self.head_dim, (queries, keys, self.v_proj(normed)))
+        attended = attend(self.slot, rows, self.head_dim, (queries, keys, self.v_proj(normed)))
         x = x + self.attention_out_norm(self.o_proj(attended))
         return x + self.mlp_out_norm(self.mlp(self.mlp_norm(x)))
 
 
 class Llama:
-    def __init__(self, weights: Weights, layers: int) -> None:
+    def __init__(self, weights: Weights, layers: range) -> None:
         self.config = config = weights.folder.config
         self.periods = rope_periods(config.rope, config.head_dim)
-        self.blocks = [Block(weights, index) for index in range(layers)]
+        self.blocks = [Block(weights, index, slot) for slot, index in enumerate(layers)]
         self.final_norm = weights.norm(FINAL_NORM)
 
     def __call__(self, x: mx.array, spans: list[Span]) -> mx.array:

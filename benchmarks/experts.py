@@ -1,0 +1,76 @@
+"""How near a mixture of experts decodes to the memory's bandwidth, counting the weights it reads.
+
+The layers are Qwen3-Coder-30B-A3B's, with random weights. A sixth of its layers and of its
+vocabulary keep its proportions, in 3 GB.
+"""
+
+import json
+import math
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from workspace import WORK, argument_parser
+
+from geexmlx.backends.cpu import _native
+from geexmlx.backends.cpu.backend import CpuBackend
+from geexmlx.backends.protocol import Choose, Row, Sampling
+from geexmlx.convert.formats import usual_formats
+from geexmlx.convert.quantize.rounding import Format
+from geexmlx.convert.writer import lay_out
+from geexmlx.library.catalogue import CATALOGUE
+from geexmlx.store.config import parse_config
+from geexmlx.store.fields import Fields
+from geexmlx.store.folder import open_folder
+from geexmlx.store.tensors import SafetensorsWriter
+from geexmlx.store.traits import Traits
+
+SETTINGS = CATALOGUE["qwen3-coder-30b-a3b"].sizes | {"num_hidden_layers": 8, "vocab_size": 25344}
+TURNS, TOKENS = 15, 8
+
+
+def write_folder(path):
+    config, random = parse_config(Fields(SETTINGS, "")), np.random.default_rng(0)
+    layout = lay_out(config, usual_formats(config, Format(4, 64, "F16")))
+    codes = random.integers(0, 1 << 32, 1 << 20, np.uint32)
+    with (path / "model.safetensors").open("wb") as file:
+        writer = SafetensorsWriter(file, layout)
+        for name, (dtype, shape) in layout.items():
+            if dtype == "U32":
+                writer.append(name, np.resize(codes, math.prod(shape)))
+            elif name.endswith("mlp.gate.weight"):
+                writer.append(name, (0.05 * random.standard_normal(shape)).astype(np.float16))
+            else:
+                value = {"scales": 0.004, "biases": -0.03, "weight": 1}[name.rpartition(".")[2]]
+                writer.append(name, np.full(shape, value, np.float16))
+    (path / "config.json").write_text(json.dumps(SETTINGS))
+    return open_folder(path, Traits("qwen3-moe", (), (), (), {}))
+
+
+def main():
+    threads = argument_parser(__doc__).parse_args().threads
+    clock = time.thread_time if threads == 1 else time.perf_counter  # which others cannot slow
+    WORK.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=WORK) as name:
+        folder = write_folder(Path(name))
+        backend, plain = CpuBackend(folder, threads), np.ones(1 << 30, np.uint8)
+        tokens = np.random.default_rng(0).integers(0, 25344, 1024).tolist()
+        for start in range(0, 512, 64):  # maps every expert's pages
+            backend.run([Row(backend.new_cache(), tokens[start : start + 64], Choose(Sampling()))])
+        cache, turns = backend.new_cache(), []
+        for _ in range(TURNS):
+            began = clock()
+            for _ in range(TOKENS):
+                backend.run([Row(cache, [tokens.pop()], Choose(Sampling()))])
+            between = clock()
+            bandwidth = _native.read_through(plain, threads) / (clock() - between)
+            turns.append((TOKENS * folder.bytes_a_token / (between - began), bandwidth))
+    decoding, reading = (statistics.median(rates) / 1e9 for rates in zip(*turns, strict=True))
+    share = statistics.median(ours / bandwidth for ours, bandwidth in turns)
+    print(f"Decoding {decoding:.1f} GB/s, a plain read {reading:.1f} GB/s: {share:.0%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Several GPUs, each in a process of its own, since MLX can use only one card in a process."""
