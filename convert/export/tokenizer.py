@@ -23,7 +23,8 @@ def tokenizer_files(folder: ModelFolder) -> dict[str, bytes]:
     own = read_json(folder.path / "tokenizer_config.json", optional=True)
     start, end = ((*ids, 0)[0] for ids in (traits.prefix_ids, traits.stop_ids))
     settings = {
-        "tokenizer_class": "LlamaTokenizer" if has_pieces else "PreTrainedTokenizerFast",
+        # As Llama's, the runtime would cut indentation into other pieces than SentencePiece does.
+        "tokenizer_class": "GemmaTokenizer" if has_pieces else "PreTrainedTokenizerFast",
         "add_bos_token": len(traits.prefix_ids) == 1,
         "add_dummy_prefix": adds_space,
         "legacy": adds_space,

@@ -104,7 +104,7 @@ def open_backend(
     plan = plan_for(folder, device, resources)
     if plan.streamed_layers or (device and plan.gpu_layers < plan.layers):
         log.warning("Running %s.", plan)
-    elif resources.memory or resources.gpu_memory or plan.card_layers:
+    elif resources.memory or resources.gpu_memory:
         log.info("Running %s.", plan)
     try:
         return _build(folder, plan, resources.thread_count), plan

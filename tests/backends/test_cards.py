@@ -8,7 +8,7 @@ import urllib.request
 import psutil
 import pytest
 from support import numpy_models
-from support.commands import geex, serving
+from support.commands import serving
 from support.numpy_models import rms
 from support.waiting import eventually
 
@@ -80,7 +80,9 @@ def test_layers_that_are_shared_give_the_models_logits_and_outlive_a_death(gener
     assert not workers()
 
 
-def test_each_client_of_one_port_keeps_its_replica(converted):
+def test_each_client_of_one_port_keeps_its_replica(converted, monkeypatch):
+    monkeypatch.setenv("GEEX_DISK_CACHE", "0")
+
     def ask(client):
         body = {
             "prompt": f"{client} wrote: " + "def wrap(text): " * 8,
@@ -94,7 +96,7 @@ def test_each_client_of_one_port_keeps_its_replica(converted):
         reply = json.load(urllib.request.urlopen(request))
         return reply["choices"][0]["text"], reply["usage"]["prompt_tokens_details"]["cached_tokens"]
 
-    with serving(converted("llama"), "--backend", BOTH, "--disk-cache", "0") as (server, url):
+    with serving(converted("llama"), "--backend", BOTH) as (server, url):
         first, second = ask("ann"), ask("bob")
         again = [ask(client) for client in ("bob", "ann")]
         assert [text for text, _ in again] == [second[0], first[0]]
@@ -136,5 +138,5 @@ def test_cards_are_numbered_among_the_visible_ones(monkeypatch):
     ("backend", "message"), [("cuda:0,0", "twice"), ("cuda:8,9", "cuda:8 cannot be used")]
 )
 def test_cards_that_cannot_be_used_are_refused(converted, backend, message):
-    done = geex("complete", "-m", converted("llama"), "--backend", backend, "x")
-    assert done.returncode and message in done.stderr
+    with pytest.raises(geexmlx.GeexError, match=message):
+        geexmlx.load(converted("llama"), backend=backend)

@@ -140,7 +140,9 @@ def test_padding_the_mlp_for_metal_changes_nothing(tmp_path, run, monkeypatch):
     monkeypatch.setattr(module, "Weights", lambda folder, pad_mlp: Weights(folder, pad_mlp=True))
 
     def padded(backend):
-        return backend.model.blocks[0].up_proj.weight.shape[0], fresh_logits(backend, IDS[:6])
+        with backend.running():
+            up = Weights(backend.folder, pad_mlp=True).linear("model.layers.0.mlp.up_proj")
+        return up.weight.shape[0], fresh_logits(backend, IDS[:6])
 
     rows, logits = run(tmp_path / "b", padded)
     assert rows == 6656
