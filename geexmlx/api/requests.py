@@ -58,6 +58,14 @@ class Knowledge:
                 "characters in all. Send fewer."
             )
 
+    def to_json(self) -> dict[str, Any]:
+        """`asdict` is slow enough to be felt at a keystroke."""
+        content = dict(vars(self), hint=self.hint and vars(self.hint))
+        for name, value in content.items():
+            if isinstance(value, tuple):
+                content[name] = [vars(snippet) for snippet in value]
+        return content
+
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         values = dict(content)
@@ -144,7 +152,7 @@ _KINDS: dict[str, type[Request]] = {"suggest": Suggest, "write": Write, "chat": 
 def request_to_json(request: Request) -> dict[str, Any]:
     content = {each.name: getattr(request, each.name) for each in fields(request)}
     if isinstance(request, Suggest):
-        content["knowledge"] = asdict(request.knowledge)
+        content["knowledge"] = request.knowledge.to_json()
     if isinstance(request, Write):
         content["material"] = list(map(asdict, request.material))
     return {"kind": type(request).__name__.lower(), **content}

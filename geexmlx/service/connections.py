@@ -102,7 +102,7 @@ class Connections:
             self._process = os.getpid()
             self._drop_idle()
         path = self._url.path.rstrip("/").removesuffix("/v1") + route
-        content = None if body is None else _encode(body)
+        content = None if body is None else self._encode(body)
         while True:
             connection = self._take()
             was_kept = connection.sock is not None
@@ -123,6 +123,12 @@ class Connections:
 
     def _closed_error(self) -> GeexError:
         return GeexError("The connection to the server is closed. Connect again.")
+
+    def _encode(self, body: dict[str, Any]) -> bytes:
+        try:
+            return json.dumps(body, default=dict).encode()  # a message may be any mapping
+        except (TypeError, ValueError, RecursionError):
+            raise RequestError("Messages and tools must hold only what JSON can.") from None
 
     def _take(self) -> HTTPConnection:
         with suppress(IndexError):
@@ -154,6 +160,13 @@ class SocketConnections(Connections):
 
     def _closed_error(self) -> GeexError:
         return Unreachable("The daemon has stopped, or has freed this model. Ask again.")
+
+    def _encode(self, body: dict[str, Any]) -> bytes:
+        from pydantic_core import to_json  # several times as fast, for the text of a keystroke
+
+        with suppress(ValueError):  # it refuses a lone surrogate
+            return to_json(body)
+        return super()._encode(body)
 
     def _new_connection(self) -> HTTPConnection:
         return _UnixConnection(self.address, self._seconds)
@@ -235,10 +248,3 @@ class Exchange:
         if error:
             raise _ERRORS.get(error[1], GeexError)(error[0])
         return event
-
-
-def _encode(body: dict[str, Any]) -> bytes:
-    try:
-        return json.dumps(body, default=dict).encode()  # a message may be any mapping
-    except (TypeError, ValueError, RecursionError):
-        raise RequestError("Messages and tools must hold only what JSON can.") from None

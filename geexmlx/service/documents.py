@@ -64,14 +64,20 @@ def cursor_of(request: Suggest) -> Cursor:
     return Cursor(request.prefix, request.suffix, language)
 
 
-def trimmed(request: Suggest, prompt_tokens: int) -> Suggest:
-    """Without credentials, or the text that neither a prompt of that size nor fitting can reach.
-
-    A client does this before it sends a request, and a second time changes nothing.
-    """
+def shortened(request: Suggest, prompt_tokens: int) -> Suggest:
+    """Without the text that neither a prompt of that size nor fitting can reach."""
     prompt_tokens = min(prompt_tokens, request.prompt_tokens or prompt_tokens)
     prefix, gap = shorten_prefix(request.prefix, prompt_tokens, FITTING_REACH)
     # One character more shows that the text goes on.
     suffix = request.suffix[: max(prompt_tokens, FITTING_REACH) + 1]
-    prefix, suffix = blank_credentials(prefix, suffix)
     return replace(request, prefix=prefix, suffix=suffix, gap=request.gap + gap)
+
+
+def trimmed(request: Suggest, prompt_tokens: int) -> Suggest:
+    """`shortened`, and without credentials.
+
+    A server's client does this before it sends a request, and a second time changes nothing.
+    """
+    request = shortened(request, prompt_tokens)
+    prefix, suffix = blank_credentials(request.prefix, request.suffix)
+    return replace(request, prefix=prefix, suffix=suffix)

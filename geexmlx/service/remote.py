@@ -106,8 +106,11 @@ class RemoteService:
 
     def _body(self, request: Request, options: Options) -> dict[str, Any]:
         if isinstance(request, Suggest):
-            request = trimmed(request, self._info.prompt_tokens)
+            request = self._as_sent(request)
         return {"request": request_to_json(request), **options.to_json()}
+
+    def _as_sent(self, request: Suggest) -> Suggest:
+        return trimmed(request, self._info.prompt_tokens)
 
 
 class _RemoteControl:

@@ -14,14 +14,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from geexmlx.api.options import Options
 from geexmlx.api.progress import Progress, silent
-from geexmlx.api.requests import Request, Suggest
+from geexmlx.api.requests import Suggest
 from geexmlx.api.service import ModelInfo
 from geexmlx.errors import GeexError
 from geexmlx.service import daemon_process
 from geexmlx.service.connections import Exchange, SocketConnections, Unreachable
 from geexmlx.service.daemon_process import CannotStart, DaemonFiles
+from geexmlx.service.documents import shortened
 from geexmlx.service.remote import RemoteService
 from geexmlx.settings.stamps import installation
 from geexmlx.settings.values import MODEL_SETTINGS, Settings
@@ -81,10 +81,10 @@ class SharedService(RemoteService):
         self._daemon.close()
         super().close()
 
-    def _body(self, request: Request, options: Options) -> dict[str, Any]:
-        if isinstance(request, Suggest) and request.prompt_tokens is None:
-            request = replace(request, prompt_tokens=self._prompt_tokens)
-        return super()._body(request, options)
+    def _as_sent(self, request: Suggest) -> Suggest:
+        """The daemon is the user's own, so blanking credentials can be left to it."""
+        request = replace(request, prompt_tokens=request.prompt_tokens or self._prompt_tokens)
+        return shortened(request, self._info.prompt_tokens)
 
     def _watch(self, events: Events) -> None:
         loss: str | None = "The daemon has stopped. The next request starts another."
