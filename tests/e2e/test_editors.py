@@ -55,7 +55,8 @@ LSP_MODE_SCRIPT = """
        (call-interactively (key-binding (kbd "TAB"))) (save-buffer))
 """
 EMACS_SCRIPT = """
-(progn (find-file "a.py") (call-interactively 'eglot) (goto-char (1- (point-max))) (insert "ri")
+(progn (setq eglot-sync-connect t)
+       (find-file "a.py") (call-interactively 'eglot) (goto-char (1- (point-max))) (insert "ri")
        (completion-at-point) (save-buffer))
 """
 
