@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from geexmlx.errors import BackendError, ContextError, GeexError, ModelError, RequestError
 
 if TYPE_CHECKING:
-    from geexmlx.api.results import Completion, Stream, Timings, ToolCall, Usage
+    from geexmlx.api.results import Completion, Edit, Stream, Timings, ToolCall, Usage
     from geexmlx.model import Model, load
 
 __version__ = "0.1.0"
 __all__ = [
-    "BackendError", "Completion", "ContextError", "GeexError", "Model", "ModelError",
+    "BackendError", "Completion", "ContextError", "Edit", "GeexError", "Model", "ModelError",
     "RequestError", "Stream", "Timings", "ToolCall", "Usage", "load",
 ]  # fmt: skip
 

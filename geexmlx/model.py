@@ -16,11 +16,14 @@ from geexmlx.api.options import (
 )
 from geexmlx.api.progress import Progress, silent
 from geexmlx.api.requests import Chat, Raw, Write, require_text
-from geexmlx.api.results import Completion, Stream
+from geexmlx.api.results import Completion, Edit, Stream
 from geexmlx.errors import RequestError
-from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
+from geexmlx.prompts.cursor.pipeline import line_end
+from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader, edit_query
 from geexmlx.service.local import LocalService
+from geexmlx.service.next_edit import EditFinder
 from geexmlx.settings.values import DEFAULT_MODEL, DEFAULT_PROMPT_TOKENS, Settings, with_values
+from geexmlx.text.line_ends import from_lf_offset
 from geexmlx.tokenizer import Tokenizer
 from geexmlx.workspace.context import Context
 from geexmlx.workspace.privacy import StrPath
@@ -70,6 +73,7 @@ class Model:
     def __init__(self, service: LocalService) -> None:
         self._service = service
         self._documents = DocumentReader(patience=PROGRAM_PATIENCE)
+        self._edits = EditFinder(service)
 
     @property
     def name(self) -> str:
@@ -131,6 +135,28 @@ class Model:
             return self._service.submit(Raw(prefix), settings)
         request = self._documents.suggest(prefix, suffix, language, path, context, project)
         return self._service.submit(request, settings)
+
+    def next_edit(
+        self,
+        text: str,
+        *,
+        cursor: int,
+        history: Sequence[str],
+        language: str | None = None,
+        path: StrPath | None = None,
+        project: StrPath | None = None,
+    ) -> Edit | None:
+        """The edit that follows from the recent ones, wherever it is in `text`, or None.
+
+        `history` is the document as it was before each recent edit, the oldest first. Offsets
+        count characters. `project` is the folder that `path` is named from.
+        """
+        query = edit_query(text, cursor, history, language, path, project)
+        if (edit := self._edits.find(query)) is None:
+            return None
+        start, end = from_lf_offset(text, edit.start), from_lf_offset(text, edit.end)
+        written = edit.text.replace("\n", line_end(text[:start], text[end:]))
+        return Edit(start, end, written, edit.confidence)
 
     def write(
         self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]

@@ -87,20 +87,132 @@ local function accept(pattern)
   end
 end
 
---- With no suggestion, the key does what it did before.
-local function map(key, description, action, argument)
-  local earlier, otherwise = vim.fn.maparg(key, "i", false, true), key
+-- Next edits. After a pause, one shows as a diff. Tab goes there, and Tab applies it.
+
+local PAUSE_MS = 300
+local marks, pause = vim.api.nvim_create_namespace("geex-edit"), vim.uv.new_timer()
+local offer, applied_at -- the second is the changedtick after the last edit that was taken
+
+local function withdraw()
+  if offer and vim.api.nvim_buf_is_valid(offer.buffer) then
+    vim.api.nvim_buf_clear_namespace(offer.buffer, marks, 0, -1)
+  end
+  offer = nil
+end
+
+local function is_offered()
+  return offer and offer.buffer == vim.api.nvim_get_current_buf() and offer.tick == vim.b.changedtick
+end
+
+local function show(edit, client)
+  local function bytes(position)
+    local row = math.min(position.line, vim.api.nvim_buf_line_count(0) - 1)
+    local line = vim.api.nvim_buf_get_lines(0, row, row + 1, true)[1]
+    local column = vim.str_byteindex(line, client.offset_encoding, position.character, false)
+    return row, row < position.line and #line or column
+  end
+  local row, column = bytes(edit.range.start)
+  local end_row, end_column = bytes(edit.range["end"])
+  offer = { edit = edit, client = client, row = row, column = column }
+  offer.buffer, offer.tick = vim.api.nvim_get_current_buf(), vim.b.changedtick
+
+  local function mark(...) vim.api.nvim_buf_set_extmark(0, marks, ...) end
+  mark(row, column, { end_row = end_row, end_col = end_column, hl_group = "GeexRemoved" })
+  if edit.text:find("\n") then
+    local lines = vim.split(edit.text:gsub("\n$", ""), "\n")
+    local shown = vim.tbl_map(function(line) return { { line, "GeexAdded" } } end, lines)
+    mark(end_row, 0, { virt_lines = shown, virt_lines_above = end_column == 0 })
+  else
+    mark(end_row, end_column, { virt_text = { { edit.text, "GeexAdded" } }, virt_text_pos = "inline" })
+  end
+  if row + 1 < vim.fn.line("w0") or row + 1 > vim.fn.line("w$") then
+    mark(vim.fn.line(".") - 1, 0, { virt_text = { { "Tab: edit in line " .. row + 1, "Comment" } } })
+  end
+  client:notify("textDocument/didShowInlineEdit", { item = { command = edit.command } })
+end
+
+local function ask_for_edit()
+  local client, asked_at = vim.lsp.get_clients({ name = "geex", bufnr = 0 })[1], place()
+  if not client then
+    return
+  end
+  local params = vim.lsp.util.make_position_params(0, client.offset_encoding)
+  client:request("textDocument/copilotInlineEdit", params, function(_, result)
+    local now = place()
+    if result and result.edits[1] and now[1] == asked_at[1] and now[2] == asked_at[2] then
+      withdraw()
+      show(result.edits[1], client)
+    end
+  end, 0)
+end
+
+local function take_edit()
+  if not is_offered() then
+    return
+  end
+  local taken = offer
+  if vim.fn.line(".") ~= taken.row + 1 and not taken.is_reached then
+    taken.is_reached = true
+    vim.cmd("normal! m'")
+    return vim.api.nvim_win_set_cursor(0, { taken.row + 1, taken.column })
+  end
+  withdraw()
+  vim.go.undolevels = vim.go.undolevels -- this ends the undo step, in insert mode too
+  local change = { range = taken.edit.range, newText = taken.edit.text }
+  vim.lsp.util.apply_text_edits({ change }, taken.buffer, taken.client.offset_encoding)
+  vim.go.undolevels = vim.go.undolevels
+  applied_at = vim.b.changedtick
+  pause:start(0, 0, vim.schedule_wrap(ask_for_edit))
+end
+
+local function edit_if_offered()
+  if is_offered() then
+    vim.schedule(take_edit)
+    return true
+  end
+end
+
+--- Ghost text comes first, unless the user is going from edit to edit.
+local function accept_or_edit(pattern)
+  local has_priority = is_offered() and (offer.is_reached or applied_at == vim.b.changedtick)
+  return (not has_priority and accept(pattern)) or edit_if_offered()
+end
+
+local function dismiss()
+  if is_offered() then
+    offer.client:request("workspace/executeCommand", { command = "geex.dismissEdit" }, function() end)
+    vim.schedule(withdraw)
+    return true
+  end
+end
+
+vim.api.nvim_set_hl(0, "GeexRemoved", { default = true, link = "DiffDelete" })
+vim.api.nvim_set_hl(0, "GeexAdded", { default = true, link = "DiffAdd" })
+vim.api.nvim_create_autocmd({ "TextChanged", "TextChangedI" }, {
+  callback = function()
+    if not is_offered() and applied_at ~= vim.b.changedtick then
+      withdraw()
+      pause:start(PAUSE_MS, 0, vim.schedule_wrap(ask_for_edit))
+    end
+  end,
+})
+
+--- With nothing on offer, the key does what it did before.
+local function map(key, description, action, argument, mode)
+  local earlier, otherwise = vim.fn.maparg(key, mode or "i", false, true), key
   if earlier.buffer == 0 then
     otherwise = "<Plug>(geex-before " .. description .. ")"
     earlier.lhs, earlier.lhsraw, earlier.lhsrawalt = otherwise, vim.keycode(otherwise), nil
     vim.fn.mapset(earlier)
   end
-  vim.keymap.set("i", key, function()
+  vim.keymap.set(mode or "i", key, function()
     return action(argument) and "" or otherwise
   end, { expr = true, desc = description })
 end
 
-map(KEYS.all, "Accept the suggestion", accept, "^.*")
+map(KEYS.all, "Accept the suggestion", accept_or_edit, "^.*")
+map(KEYS.all, "Go to the next edit, or apply it", edit_if_offered, nil, "n")
+map("<Esc>", "Dismiss the next edit", dismiss, nil, "n")
 map(KEYS.word, "Accept a word", accept, "^[^%w_\128-\255]*[%w_\128-\255]+")
 map(KEYS.line, "Accept a line", accept, "^%s*[^\n]*")
 map(KEYS.next, "Next suggestion", cycle, 1)

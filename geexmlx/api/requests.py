@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from geexmlx.errors import RequestError
 
+MAX_RATED = 8
 MAX_SNIPPETS = 256
 MAX_KNOWLEDGE_CHARACTERS = 600_000
 
@@ -33,6 +34,17 @@ class Hint(Snippet):
 
 
 @dataclass(frozen=True)
+class Rename:
+    old: str
+    new: str
+
+    def __post_init__(self) -> None:
+        require_text(old=self.old, new=self.new)
+        if not all(name.isidentifier() and len(name) < 200 for name in (self.old, self.new)):
+            raise RequestError("A rename must be from one name to another.")
+
+
+@dataclass(frozen=True)
 class Knowledge:
     """What other code has to offer. The prompt shows as much of it as it has room for."""
 
@@ -46,13 +58,15 @@ class Knowledge:
     hint: Hint | None = None
     related: tuple[Snippet, ...] | None = None
     """Never shown, but its n-grams guide the model, with the document's. None uses no n-grams."""
+    renames: tuple[Rename, ...] = ()
+    """Those that the user is in the middle of."""
 
     def __post_init__(self) -> None:
         _require_counts(similar_lines_up=self.similar_lines_up)
         parts = (self.files, self.definitions, self.similar, self.related or ())
         snippets = [snippet for part in parts for snippet in part]
         size = sum(len(snippet.file) + len(snippet.text) for snippet in snippets)
-        if len(snippets) > MAX_SNIPPETS or size > MAX_KNOWLEDGE_CHARACTERS:
+        if len(snippets) + len(self.renames) > MAX_SNIPPETS or size > MAX_KNOWLEDGE_CHARACTERS:
             raise RequestError(
                 f"A request may carry {MAX_SNIPPETS} snippets, of {MAX_KNOWLEDGE_CHARACTERS:,} "
                 "characters in all. Send fewer."
@@ -71,7 +85,8 @@ class Knowledge:
         values = dict(content)
         for name, value in values.items():
             if isinstance(value, list | tuple):
-                values[name] = tuple(Snippet(**snippet) for snippet in value)
+                kind = Rename if name == "renames" else Snippet
+                values[name] = tuple(kind(**each) for each in value)
         if values.get("hint") is not None:
             values["hint"] = Hint(**values["hint"])
         return cls(**values)
@@ -144,9 +159,29 @@ class Raw:
     heals: bool = False
 
 
-Request = Suggest | Write | Chat | Raw
+@dataclass(frozen=True)
+class Rate:
+    """How likely the bare model finds each text after `prompt`. The `logprobs` have the answer."""
 
-_KINDS: dict[str, type[Request]] = {"suggest": Suggest, "write": Write, "chat": Chat, "raw": Raw}
+    prompt: str
+    texts: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.texts, tuple) or not 0 < len(self.texts) <= MAX_RATED:
+            raise RequestError(f"texts must be a list of 1 to {MAX_RATED} texts.")
+        for text in self.texts:
+            require_text(prompt=self.prompt, texts=text)
+
+
+Request = Suggest | Write | Chat | Raw | Rate
+
+_KINDS: dict[str, type[Request]] = {
+    "suggest": Suggest,
+    "write": Write,
+    "chat": Chat,
+    "raw": Raw,
+    "rate": Rate,
+}
 
 
 def request_to_json(request: Request) -> dict[str, Any]:
@@ -166,8 +201,9 @@ def request_from_json(content: Mapping[str, Any]) -> Request:
             values["knowledge"] = Knowledge.from_json(values["knowledge"])
         if "material" in values:
             values["material"] = tuple(Snippet(**snippet) for snippet in values["material"])
-        if isinstance(values.get("prompt"), list):
-            values["prompt"] = tuple(values["prompt"])
+        for name in ("prompt", "texts"):
+            if isinstance(values.get(name), list):
+                values[name] = tuple(values[name])
         return kind(**values)
     except RequestError:
         raise

@@ -77,6 +77,17 @@ class Completion:
         return cls(**{name: content[name] for name in cls.__dataclass_fields__} | nested)
 
 
+@dataclass(frozen=True)
+class Edit:
+    """`document[:start] + text + document[end:]` is the document after it."""
+
+    start: int
+    end: int
+    text: str
+    confidence: float
+    """From 0 to 1: the chance that this is exactly the edit that the user wants."""
+
+
 class Stream:
     """An iterator over text that can no longer be retracted. The pieces join to the final text."""
 

@@ -86,8 +86,12 @@ def evaluate(
             help="A folder of source code, or HumanEval-X or infilling .jsonl(.gz) files.",
         ),
     ],
+    edits: Annotated[
+        bool,
+        typer.Option("--edits", help="Score next edits, by replaying the folder's Git history."),
+    ] = False,
     limit: Annotated[
-        int | None, typer.Option(min=1, help="Default: 200 cursors, or every problem.")
+        int | None, typer.Option(min=1, help="Default: 200 cursors or commits, or every problem.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Chooses the cursors, problems and samples.")] = 0,
     language: Annotated[str | None, typer.Option("--language", "-l", help="Only this one.")] = None,
@@ -113,6 +117,13 @@ def evaluate(
 
     only = require_language(language) if language else None
     rows: list[dict[str, Any]] = []
+    if edits:
+        from geexmlx.evaluate.edits import choose_commits, evaluate_commits
+
+        commits = choose_commits(path, limit or 200, seed, only)
+        with closing(open_local_service(settings)) as service, progress_display() as progress:
+            rows = evaluate_commits(service, commits, seed, progress)
+        return print_json(rows) if json else print_table(rows)
     with ExitStack() as held:
         progress = held.enter_context(progress_display())
         sets = {file.name: problems.read_problems(file) for file in problems.problem_files(path)}

@@ -14,6 +14,7 @@ from lsprotocol.types import Position, TextDocumentContentChangeEvent
 
 from geexmlx.prompts.language.lookup import language_named, language_of_file
 from geexmlx.prompts.language.table import Language
+from geexmlx.workspace.edit_log import EditLog
 from geexmlx.workspace.privacy import Label
 
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -35,6 +36,8 @@ class EditorDocument:
     text: str
     encoding: str
     """Of the columns in positions."""
+    version: int = 0
+    log: EditLog = field(default_factory=EditLog, repr=False)
     is_open: bool = True
     was_edited: bool = False
     serial: int = field(default_factory=lambda: next(_serials))
@@ -118,7 +121,7 @@ class EditorDocuments:
 
     def close(self, uri: str) -> None:
         if document := self._by_uri.get(uri):
-            document.is_open = False
+            document.is_open, document.log = False, EditLog()
         closed = [document for document in self._by_uri.values() if not document.is_open]
         kept = {document.uri for document in [d for d in closed if d.was_edited][-_CLOSED_KEPT:]}
         for document in closed:

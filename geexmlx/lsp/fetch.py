@@ -105,7 +105,13 @@ class Fetch:
     def _submit(self, service: Service, priority: Priority, replaces: Handle | None) -> Handle:
         options, query = read_options(self.options, None), self.query
         request = self._documents.suggest(
-            query.prefix, query.suffix, query.language, query.path, query.context, query.project
+            query.prefix,
+            query.suffix,
+            query.language,
+            query.path,
+            query.context,
+            query.project,
+            query.history,
         )
         request = replace(request, prompt_tokens=self.size, may_be_late=True)
         try:

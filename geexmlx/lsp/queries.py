@@ -46,6 +46,7 @@ def query_for(
         with_lf(suffix),
         tuple(context),
         str(root) if has_project else None,
+        history=() if cells else document.log.history,
     )
 
 

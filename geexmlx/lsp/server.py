@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from lsprotocol import types as lsp
+from pygls.exceptions import JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from geexmlx import __version__
 from geexmlx.errors import GeexError
+from geexmlx.lsp import next_edits
 from geexmlx.lsp.documents import EditorDocument, EditorDocuments, width
 from geexmlx.lsp.editor_process import watch_editor
 from geexmlx.lsp.exclusions import why_off
@@ -23,6 +25,7 @@ from geexmlx.lsp.suggester import Suggester
 from geexmlx.lsp.suggestion_cache import Query
 from geexmlx.service.connect import connect
 from geexmlx.settings.values import Settings, with_values
+from geexmlx.text.textfile import with_lf
 
 STATUS_COMMAND = "geex.status"
 CURSOR_NOTIFICATION = "geex/cursor"
@@ -44,6 +47,12 @@ class Server(LanguageServer):
             settings, lambda *work: reporter.loading(self._loader, *work), obstacle, connect
         )
         self._suggester = Suggester(self._loader)
+        self._edits = next_edits.NextEdits(self._loader)
+        self._handle(next_edits.REQUEST, self._next_edit)
+        self._handle(next_edits.DID_SHOW, lambda params: self._edits.note_shown())
+        self._handle(next_edits.DID_FOCUS, lambda params: None)
+        self.command(next_edits.ACCEPT_COMMAND)(lambda *_: None)  # the change itself tells us
+        self.command(next_edits.DISMISS_COMMAND)(lambda *_: self._edits.dismiss())
         self._handle(lsp.INITIALIZE, self._initialize)
         self._handle(lsp.INITIALIZED, lambda params: self._load_if_enabled())
         self._handle(lsp.WORKSPACE_DID_CHANGE_CONFIGURATION, self._change_configuration)
@@ -61,6 +70,7 @@ class Server(LanguageServer):
         self.feature(method, options)(partial(handler))
 
     def release(self) -> None:
+        self._edits.cancel()
         self._suggester.stop()
         self._suggester.forget()
         self._loader.unload(is_leaving=True)
@@ -106,8 +116,10 @@ class Server(LanguageServer):
     def _open(self, params: lsp.DidOpenTextDocumentParams) -> None:
         item, encoding = params.text_document, self.workspace.position_encoding
         name = getattr(encoding, "value", encoding) or "utf-16"
-        self._documents.add(document := EditorDocument(item.uri, item.language_id, item.text, name))
+        document = EditorDocument(item.uri, item.language_id, item.text, name, item.version)
+        self._documents.add(document)
         if not self._why_off(document):
+            document.log.record(with_lf(item.text))
             # The cursor is not known yet. Any place in the first window shares this prefix.
             cursor = 2 * self._loader.settings.prompt_tokens
             query = self._query(document, item.text[:cursor], item.text[cursor:])
@@ -132,9 +144,28 @@ class Server(LanguageServer):
 
     def _change(self, params: lsp.DidChangeTextDocumentParams) -> None:
         self._suggester.supersede()
+        self._edits.cancel()
         if document := self._documents.use(params.text_document.uri):
+            document.version = params.text_document.version
             for change in params.content_changes:
                 document.apply(change)
+            if document.log.is_kept:
+                document.log.record(with_lf(document.text))
+
+    async def _next_edit(self, params: Any) -> dict[str, Any]:
+        """Never null, which some plugins cannot take."""
+        try:
+            uri, place = params.textDocument.uri, params.position
+            position = lsp.Position(place.line, place.character)
+        except (AttributeError, TypeError, ValueError):
+            raise JsonRpcInvalidParams("Give a textDocument and a position.") from None
+        document = self._documents.use(uri)
+        if document is None or self._why_off(document):
+            return {"edits": []}
+        document.log.record(with_lf(document.text))  # it may have been switched on since it opened
+        if getattr(params.textDocument, "version", None) not in (None, document.version):
+            return {"edits": []}
+        return {"edits": await self._edits.edits(document, position)}
 
     async def _inline(self, params: lsp.InlineCompletionParams) -> lsp.InlineCompletionList | None:
         selected = params.context.selected_completion_info

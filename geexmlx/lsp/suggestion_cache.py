@@ -24,6 +24,7 @@ class Query:
     project: str | None = None
     revision: int = 0
     """Of the project's index."""
+    history: tuple[str, ...] = field(default=(), compare=False)
 
 
 class _Entry:

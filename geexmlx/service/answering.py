@@ -17,9 +17,9 @@ from geexmlx.service.candidates import Candidates
 from geexmlx.service.errand import Errand
 from geexmlx.service.prompt_builder import PromptBuilder, Task
 
-_SURE_ENOUGH = 0.75  # above this confidence, other lines seldom win
+_SURE_ENOUGH = 0.65  # above this confidence, other lines seldom win
 _LONGEST_RANKED = 40  # tokens in a first line
-_RESCUE = 3  # ranking seldom raises the confidence by more than this factor
+_RESCUE = 2  # ranking seldom raises the confidence by more than this factor
 
 
 class Answering:
@@ -42,8 +42,7 @@ class Answering:
         errand.may_overrun = bool(task.suggestion and task.suggestion.may_be_late)
         self._candidates = None
         if task.suggestion and brief.max_tokens:
-            patience = errand.patience
-            self._candidates = Candidates(task, task.suggestion, builder, errand.ticket, patience)
+            self._candidates = Candidates(task, task.suggestion, builder, errand)
         self._confidence: float | None = None
         self._alternatives: tuple[str, ...] = ()
 
@@ -82,7 +81,7 @@ class Answering:
         hopeless = self._options.min_confidence / (_RESCUE if may_rank else 1)
         while not (first.ending or first.text.has_first_line or self._errand.interruption()):
             first.read(self._errand.patience())
-            if hopeless and (so_far := ranking.best_case(candidates.line_of(first))) < hopeless:
+            if hopeless and (so_far := ranking.confidence(candidates.line_of(first))) < hopeless:
                 self._confidence = so_far
                 return
         self._errand.may_overrun = False  # there is a line to show

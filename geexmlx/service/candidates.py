@@ -6,17 +6,18 @@ how likely each line makes it.
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from geexmlx.api.requests import Suggest
 from geexmlx.backends.protocol import Choice
 from geexmlx.engine.job import Scoring
-from geexmlx.engine.ticket import Ticket
 from geexmlx.service import ranking
 from geexmlx.service.attempt import Attempt
+from geexmlx.service.errand import Errand
 from geexmlx.service.prompt_builder import PromptBuilder, Task
 from geexmlx.service.ranking import Line
+from geexmlx.service.rating import total_logprobs
 
 RUNNERS_UP = 4
 """How many alternatives to each token the backend must report."""
@@ -27,16 +28,9 @@ _SUFFIX_HEAD = re.compile(r"(?:\s{0,80}(?:\w{1,24}|\S)){1,12}")
 
 class Candidates:
     def __init__(
-        self,
-        task: Task,
-        request: Suggest,
-        builder: PromptBuilder,
-        score: Callable[[Scoring], Ticket[list[Choice]]],
-        patience: Callable[[], float],
+        self, task: Task, request: Suggest, builder: PromptBuilder, errand: Errand
     ) -> None:
-        """`patience` gives the seconds to wait for a step, or 0 once there is no time left."""
-        self._task, self._request, self._builder = task, request, builder
-        self._score, self._patience = score, patience
+        self._task, self._request, self._builder, self._errand = task, request, builder, errand
         self._spell = builder.tokenizer.spell
 
     def line_of(self, attempt: Attempt) -> Line:
@@ -98,11 +92,11 @@ class Candidates:
             is_over = attempt.ending or attempt.text.has_first_line
             return not is_over and len(attempt.text.tokens) < most_tokens
 
-        while (writing := list(filter(is_writing, attempts))) and self._patience():
+        while (writing := list(filter(is_writing, attempts))) and self._errand.patience():
             for attempt in writing:  # before any is read, so that they share the step
                 attempt.start().start()
             for attempt in writing:
-                attempt.read(self._patience())
+                attempt.read(self._errand.patience())
                 if not is_writing(attempt):
                     attempt.pause()
         for attempt in attempts:
@@ -115,18 +109,9 @@ class Candidates:
             return [0.0] * len(lines)
         asked = len(first.brief.prompt) - first.brief.retyped
         jobs = [self._scoring(line.text.replace("\r\n", "\n"), head[0], asked) for line in lines]
-        tickets = [self._score(job) for job in jobs if job]
-        totals = [0.0] * len(lines)
-        try:
-            for ticket in tickets:
-                ticket.start()
-            for index, ticket in enumerate(tickets):
-                while not ticket.is_exhausted and (seconds := self._patience()):
-                    totals[index] += sum(each.logprob for each in ticket.read(seconds) or ())
-            return totals if self._patience() and all(jobs) else [0.0] * len(lines)
-        finally:
-            for ticket in tickets:
-                ticket.cancel()
+        usable = [job for job in jobs if job]
+        totals = total_logprobs(usable, self._errand) if len(usable) == len(jobs) else None
+        return totals or [0.0] * len(lines)
 
     def _scoring(self, line: str, head: str, asked: int) -> Scoring | None:
         """None where the context has no room for it."""

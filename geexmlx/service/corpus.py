@@ -7,6 +7,7 @@ import numpy as np
 from geexmlx.api.requests import Suggest
 from geexmlx.engine.ngrams import BLANK, Ints, NGrams
 from geexmlx.prompts.context.pieces import split_pieces
+from geexmlx.prompts.edit.tokens import renamed
 from geexmlx.tokenizer import Tokenizer
 
 _REACH = 6144  # characters on each side of the cursor; the request's own pieces cover the rest
@@ -31,6 +32,9 @@ class CorpusBuilder:
         spelling = request.prefix[start:].encode(errors="replace")
         above = spelling[: max(0, len(spelling) - retyped)].decode(errors="ignore")
         below = request.suffix[:_REACH]
+        # The document's n-grams are those that it will have once a rename is done.
+        names = {rename.old: rename.new for rename in request.knowledge.renames}
+        above, below = renamed(above, names), renamed(below, names)
         elsewhere, room = [], _MOST_CHARACTERS
         for snippet in request.knowledge.related or ():
             is_near = snippet.file == request.name and any(

@@ -1,13 +1,20 @@
 """From a user's document and files to a request. This runs where the files are."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 
-from geexmlx.api.requests import Suggest, require_text
+from geexmlx.api.requests import Rename, Suggest, require_text
+from geexmlx.errors import RequestError
 from geexmlx.prompts.context.credentials import blank_credentials
 from geexmlx.prompts.cursor.pipeline import line_end
 from geexmlx.prompts.cursor.surroundings import FITTING_REACH, Cursor
 from geexmlx.prompts.cursor.window import shorten_prefix
+from geexmlx.prompts.edit.places import unfinished_renames
+from geexmlx.prompts.edit.steps import steps_between
 from geexmlx.prompts.language.lookup import language_of_document, require_language
+from geexmlx.service.next_edit import EditQuery
+from geexmlx.text.line_ends import to_lf_offset
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.context import (
     Context,
@@ -20,6 +27,7 @@ from geexmlx.workspace.privacy import Exclusions, StrPath
 from geexmlx.workspace.project import Project
 from geexmlx.workspace.surveyor import Document, Surveyor
 
+_MOST_VERSIONS = 500
 PROGRAM_PATIENCE = 2.0
 """The seconds that a program or a command waits for an index. An editor waits none."""
 
@@ -38,6 +46,7 @@ class DocumentReader:
         path: StrPath | None = None,
         context: Context | None = None,
         project: StrPath | None = None,
+        history: Sequence[str] = (),
     ) -> Suggest:
         """Private files are left out here, and a path becomes a name."""
         require_text(prefix=prefix, suffix=suffix, language=language or "")
@@ -50,6 +59,10 @@ class DocumentReader:
         others = read_context(context, path, root)
         document = Document(name, found, prefix, suffix, others, root, saved_as)
         knowledge = self._surveyor.survey(document)
+        if history:
+            text = prefix + suffix
+            renames = unfinished_renames(steps_between(history, text), text, len(prefix))
+            knowledge = replace(knowledge, renames=tuple(starmap(Rename, renames.items())))
         return Suggest(prefix, suffix, found.name if found else None, name, newline, knowledge)
 
     def project(self, folder: StrPath) -> Project:
@@ -57,6 +70,29 @@ class DocumentReader:
 
     def close(self) -> None:
         self._surveyor.forget()
+
+
+def edit_query(
+    text: str,
+    cursor: int,
+    history: Sequence[str],
+    language: str | None,
+    path: StrPath | None,
+    project: StrPath | None,
+) -> EditQuery:
+    require_text(text=text, language=language or "")
+    if not isinstance(cursor, int) or not 0 <= cursor <= len(text):
+        raise RequestError(f"cursor must be an offset from 0 to {len(text)}, not {cursor!r}.")
+    found = language_of_document(text, language, path)
+    name = "" if path is None else display_name(path, require_project(project) if project else None)
+    return EditQuery(with_lf(text), to_lf_offset(text, cursor), _versions(history), found, name)
+
+
+def _versions(history: Sequence[str]) -> list[str]:
+    is_list = isinstance(history, Sequence) and not isinstance(history, str)
+    if not is_list or not all(isinstance(version, str) for version in history):
+        raise RequestError("history must be a list of the document's earlier texts.")
+    return [with_lf(version) for version in history[-_MOST_VERSIONS:]]
 
 
 def cursor_of(request: Suggest) -> Cursor:

@@ -11,7 +11,7 @@ import numpy as np
 
 from geexmlx.api.options import Options
 from geexmlx.api.progress import Progress, silent
-from geexmlx.api.requests import Request, Suggest
+from geexmlx.api.requests import Rate, Request, Suggest
 from geexmlx.api.service import Handle, ModelInfo, Priority, usual_priority
 from geexmlx.backends.choose import Resources, choose_device, open_backend, open_replica
 from geexmlx.backends.devices import Device
@@ -35,6 +35,7 @@ from geexmlx.service.corpus import CorpusBuilder
 from geexmlx.service.deadline import size_in_time
 from geexmlx.service.errand import Errand
 from geexmlx.service.prompt_builder import PromptBuilder, Task
+from geexmlx.service.rating import rate, scoring_jobs
 from geexmlx.settings.home import prompts_folder
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
@@ -136,6 +137,11 @@ class LocalService:
         self.scheduler.require_running()
         if replaces:
             replaces.cancel()
+        priority = usual_priority(request, options) if priority is None else priority
+        errand = Errand(self.replicas.scheduler_for(client), options, priority, client)
+        if isinstance(request, Rate):
+            jobs = scoring_jobs(request, self._builder)
+            return Handle(rate(request, options, jobs, errand), errand)
         task = self._builder.task(request, options)
         if isinstance(request, Suggest) and request.read_seconds is not None:
             self._require_time(request, request.read_seconds, task, options)
@@ -143,8 +149,6 @@ class LocalService:
             options = replace(options, json_schema=task.json_schema)
         if options.json_schema is not None and (task.heals or task.escapes_loops):
             raise RequestError("json_schema is for chat and raw prompts. Leave it out.")
-        priority = usual_priority(request, options) if priority is None else priority
-        errand = Errand(self.replicas.scheduler_for(client), options, priority, client)
         brief, candidates = self._brief_for(task, options), self._candidates(options)
         answering = Answering(
             task, options, self._builder, errand, brief, self._generation, candidates

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from geexmlx.api.options import SUGGESTION_TOKENS, Options
-from geexmlx.api.requests import Chat, Raw, Request, Suggest, Write, require_text
+from geexmlx.api.requests import Chat, Rate, Raw, Request, Suggest, Write, require_text
 from geexmlx.api.results import ToolCall
 from geexmlx.errors import ContextError, RequestError
 from geexmlx.prompts.chat.formats import ChatFormat, base_model_error
@@ -91,6 +91,8 @@ class PromptBuilder:
                 return self._chat(request, options)
             case Raw():
                 return self._raw(request, options)
+            case Rate():
+                return self._raw(Raw(request.prompt), options)
 
     def tokenize(self, text: str, *, has_markers: bool) -> list[int]:
         ids: list[int] = []

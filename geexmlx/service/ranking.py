@@ -1,21 +1,20 @@
 """How good a candidate for a suggestion's first line is, and how likely the best is to be right.
 
-`benchmarks/fit_guidance.py` fits the weights.
+The weights were fitted to which candidates were right, as docs/quality.md describes.
 """
 
 import math
+import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from geexmlx.backends.protocol import Choice
 
-_SUFFIX_WEIGHT = 0.6
-_LENGTH_WEIGHT = 0.1
-_UNKNOWN_NAME_WEIGHT = -1.0
-_CONFIDENCE_WEIGHTS = (0.0, 1.0, 0.0, 0.0, 0.0)
+_SUFFIX_WEIGHT = 0.65
+_UNKNOWN_NAME_WEIGHT = -1.1
+_CONFIDENCE_WEIGHTS = (1.93, 0.93, 0.99, -0.69)
 _LEAST_BRANCH_LOGPROB = math.log(0.02)
-_USUAL_TOKENS = 12
 _USED_NAME = re.compile(r"(?<=\.)[^\W\d]\w{2,}|\b[^\W\d]\w{2,}(?=\()")
 
 
@@ -31,37 +30,19 @@ class Line:
 
     @property
     def score(self) -> float:
-        return (
-            self.logprob
-            + _SUFFIX_WEIGHT * self.suffix_logprob
-            + _LENGTH_WEIGHT * self.tokens
-            + _UNKNOWN_NAME_WEIGHT * self.unknown_names
-        )
-
-
-def confidence_features(best: Line, others: Sequence[Line]) -> list[float]:
-    own = math.exp(min(best.logprob, -1e-3))
-    lines = (best, *others)
-    share = 1 / sum(math.exp(min(50, line.score - best.score)) for line in lines)
-    prior = 1 / sum(math.exp(min(50, line.logprob - best.logprob)) for line in lines)
-    return [
-        1,
-        best.logprob - math.log1p(-own),
-        math.log(share / prior),
-        math.log(best.tokens or 1),
-        min(best.unknown_names, 1),
-    ]
+        unknown = _UNKNOWN_NAME_WEIGHT * self.unknown_names
+        return self.logprob + _SUFFIX_WEIGHT * self.suffix_logprob + unknown
 
 
 def confidence(best: Line, others: Sequence[Line] = ()) -> float:
-    """The chance that `best` is the line that the author would write."""
-    pairs = zip(_CONFIDENCE_WEIGHTS, confidence_features(best, others), strict=True)
-    return 1 / (1 + math.exp(min(50, -sum(weight * feature for weight, feature in pairs))))
-
-
-def best_case(unfinished: Line) -> float:
-    """The confidence in a line if the model turns out to be certain of the rest of it."""
-    return confidence(replace(unfinished, tokens=max(unfinished.tokens, _USUAL_TOKENS)))
+    """The chance that `best` is the line that the author would write. It falls as a line grows."""
+    lines = (best, *others)
+    log_odds = best.logprob - math.log1p(-math.exp(min(best.logprob, -1e-3)))
+    rivalry_before = sum(math.exp(min(50, line.logprob - best.logprob)) for line in lines)
+    rivalry_after = sum(math.exp(min(50, line.score - best.score)) for line in lines)
+    features = (1, log_odds, math.log(rivalry_before / rivalry_after), math.log(best.tokens or 1))
+    evidence = sum(map(operator.mul, _CONFIDENCE_WEIGHTS, features))
+    return 1 / (1 + math.exp(min(50, -evidence)))
 
 
 def branches(choices: Sequence[Choice]) -> list[list[Choice]]:

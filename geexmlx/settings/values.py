@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "codegeex2-6b"
 DEFAULT_PROMPT_TOKENS = 2048
-DEFAULT_FLOOR = 0.4
+DEFAULT_FLOOR = 0.35
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Settings:
     # For the commands. `load` stays in its process, and writes to disk only if it is asked to.
     disk_cache: int = 2 * 10**9
     shared: bool = True
+
+    next_edits: bool = True  # for `geex lsp`
 
 
 MODEL_SETTINGS = (
@@ -108,7 +110,8 @@ def _list(value: object) -> tuple[str, ...]:
 _PARSERS: dict[str, Callable[[object], object]] = {
     "model": _text, "backend": _text, "threads": _whole(1), "memory": parse_size,
     "gpu_memory": parse_size, "context_length": _whole(64), "prompt_tokens": _whole(32),
-    "drafting": _flag, "server": _text, "api_key": _text, "enabled": _flag, "max_tokens": _whole(1),
+    "drafting": _flag, "server": _text, "api_key": _text, "enabled": _flag,
+    "next_edits": _flag, "max_tokens": _whole(1),
     "timeout": _number(), "min_confidence": _number(1), "prefetch": _flag, "project_context": _flag,
     "idle_minutes": _number(), "disabled_languages": _list, "disabled_globs": _list,
     "disk_cache": _size_or_off, "shared": _flag,

@@ -62,6 +62,10 @@ def with_remarks(
         if kept:
             remarks[-1 - lines_up] += as_comment(name, "\n".join(kept), language, margin)
 
+    if knowledge.renames:
+        said = "\n".join(f"{each.old} has been renamed to {each.new}" for each in knowledge.renames)
+        add(Snippet("", said), 0, budget // 4)
+        budget -= budget // 4
     fresh = (each for each in knowledge.similar if not _is_in(shown, each.text))
     if similar := next(fresh, None):
         add(similar, knowledge.similar_lines_up, budget * 5 // 8)

@@ -19,6 +19,17 @@ BLOCK = "    total = sum(items)\n    print(total)\n    return total\n"
 START = "names = ['a', 'b']\nfor name in names:\n    p\n"
 FINISHED = "names = ['a', 'b']\nfor name in names:\n    print(name)\n"
 
+TOTALS = """\
+def mean(items):
+    total = 0
+    for item in items:
+        total += item
+
+    print("Sum:", total)
+
+    return total / len(items)
+"""
+
 NEOVIM_DRIVER = """
 function ghost()
   local lines = {}
@@ -32,6 +43,12 @@ end
 local function shows(text) return ghost() == text end
 local function matches(pattern) return ghost():find(pattern) end
 local function ends(text) return vim.endswith(vim.api.nvim_get_current_line(), text) end
+local function is_at(line) return vim.fn.line(".") == tonumber(line) end
+local function offers(line)
+  local ours = vim.api.nvim_create_namespace("geex-edit")
+  local mark = vim.api.nvim_buf_get_extmarks(0, ours, 0, -1, {})[1]
+  return mark and mark[2] + 1 == tonumber(line)
+end
 local state
 local function is(wanted)
   for _, client in ipairs(vim.lsp.get_clients({ name = "geex", bufnr = 0 })) do
@@ -158,6 +175,20 @@ def test_neovim_cycles_through_alternatives(project):
     assert first != second and Path("a.py").read_text() == f"import os\nimport {second}\n"
 
 
+def test_neovim_finishes_a_rename_with_tab_alone(project):
+    Path("a.py").write_text(TOTALS)
+    steps = [("is", "ready", "2Gwcwrunning<Esc>")]
+    for line in ("4", "6", "8"):
+        steps += [("offers", line, "<Tab>"), ("is_at", line, "<Tab>")]
+    steps += [
+        ("ends", "running / len(items)", ":w<CR>u"),  # one edit is one undo step
+        ("ends", "total / len(items)", ":wq b.py<CR>"),
+    ]
+    neovim(project, steps)
+    assert Path("a.py").read_text() == TOTALS.replace("total", "running")
+    assert Path("b.py").read_text() == TOTALS.replace("total", "running", 3)
+
+
 @pytest.mark.editors
 def test_emacs_lsp_mode(project):
     emacs = [program("emacs"), "--batch", "--funcall", "package-initialize"]
@@ -211,6 +242,30 @@ def test_helix(project):
         tmux("kill-server")
 
 
+def rename_with_tab_alone(page, newline):
+    from playwright.sync_api import expect
+
+    page.get_by_role("treeitem", name="mean.py").click()
+    page.locator(".view-line", has_text="total = 0").click(position={"x": 50, "y": 5})
+    page.keyboard.press("Control+d")
+    page.keyboard.type("running")
+    for line in (4, 6, 8):
+        # An addition is drawn by CSS, so look for the struck-out word.
+        struck = (
+            page.locator(".view-line").nth(line - 1).locator("[class*=TextEditorDecorationType]")
+        )
+        expect(struck.first).to_have_text("total", timeout=30_000)
+        if line == 6 and (picture := os.environ.get("NEXT_EDIT_PICTURE")):
+            page.locator(".editor-container").screenshot(path=picture)
+        page.keyboard.press("Tab")
+        expect(page.locator(".statusbar-item", has_text=f"Ln {line},").first).to_be_visible()
+        page.keyboard.press("Tab")
+    expect(page.locator(".view-line").nth(7)).not_to_contain_text("total")
+    page.keyboard.press("Control+s")
+    renamed = TOTALS.replace("total", "running").replace("\n", newline)
+    assert eventually(lambda: Path("mean.py").read_bytes() == renamed.encode(), 10)
+
+
 @pytest.mark.editors
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_vs_code(project, monkeypatch, newline):
@@ -222,6 +277,7 @@ def test_vs_code(project, monkeypatch, newline):
     (project / ".local" / "bin").mkdir(parents=True)
     (project / ".local" / "bin" / "geex").symlink_to(Path(sys.executable).with_name("geex"))
     Path("a.py").write_text(START, newline=newline)
+    Path("mean.py").write_text(TOTALS, newline=newline)
     server = [
         program("code-server"),
         "--user-data-dir",
@@ -283,6 +339,7 @@ def test_vs_code(project, monkeypatch, newline):
             page.keyboard.press("Control+ArrowDown")
             page.keyboard.press("Control+s")
             assert eventually(lambda: f"import {second}" in Path("a.py").read_text(), 10)
+            rename_with_tab_alone(page, newline)
             page.locator(".statusbar-item", has_text="geex").first.click()
             expect(
                 page.locator('.statusbar-item[aria-label*="Suggestions are off"]')

@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import * as vscode from "vscode";
 import { LanguageClient, State as ClientState, type StaticFeature } from "vscode-languageclient/node";
 import { findGeex } from "./locate";
+import { NextEdits } from "./nextEdit";
 
 interface State {
   model: string;
@@ -114,6 +115,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   context.subscriptions.push(
     item,
     output,
+    ...new NextEdits(() => client).register(),
     vscode.commands.registerCommand("geex.toggle", toggle),
     vscode.commands.registerCommand("geex.showStatus", showStatus),
     vscode.commands.registerCommand("geex.restart", () => start(keys)),

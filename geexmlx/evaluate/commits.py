@@ -1,0 +1,90 @@
+"""Finds the commits in a Git history that made a few small changes to one file."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from geexmlx.errors import GeexError, RequestError
+from geexmlx.prompts.edit.steps import changed_lines
+from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.prompts.language.table import Language
+from geexmlx.text.textfile import decode_text, with_lf
+from geexmlx.workspace.git import ask_git, repositories_around
+from geexmlx.workspace.privacy import has_secret_name
+from geexmlx.workspace.walking import MAX_SOURCE_BYTES, is_code
+
+_RECENT_COMMITS = 3000
+_HUNKS = range(2, 13)
+_MOST_LINES = 4
+_FILES_TRIED = 6
+
+
+@dataclass(frozen=True)
+class Commit:
+    name: str
+    language: Language
+    before: str
+    hunks: tuple[tuple[int, int, str], ...]
+    """Offsets into `before`, each with its new text, from the top down."""
+
+    def with_hunks(self, chosen: list[int]) -> str:
+        text = self.before
+        for start, end, new in (self.hunks[index] for index in sorted(chosen, reverse=True)):
+            text = text[:start] + new + text[end:]
+        return text
+
+    def replay(self, order: list[int]) -> tuple[str, int, list[str]]:
+        """The text after those hunks, the cursor at the end of the last, and the history."""
+        start, _, new = self.hunks[order[-1]]
+        above = (self.hunks[index] for index in order if index < order[-1])
+        start += sum(len(text) - (end - begin) for begin, end, text in above)
+        history = [self.with_hunks(order[:count]) for count in range(len(order))]
+        return self.with_hunks(order), start + len(new.rstrip("\n")), history
+
+
+def small_commits(
+    folder: Path, shuffler: random.Random, language: Language | None
+) -> Iterator[Commit]:
+    """One file of each, in a random order."""
+    root = next(repositories_around(folder.resolve()), None)
+    listed = root and ask_git(root, "rev-list", "--no-merges", f"-{_RECENT_COMMITS}", "HEAD")
+    if not root or not listed:
+        raise RequestError(f"{folder} has no Git history. Name a clone of a repository.")
+    commits = listed.decode().split()
+    shuffler.shuffle(commits)
+    for commit in commits:
+        raw = ask_git(root, "diff-tree", "-r", "-z", "--no-commit-id", "--diff-filter=M", commit)
+        fields = (raw or b"").decode(errors="replace").split("\0")
+        files = list(zip(fields[1::2], fields[::2], strict=False))
+        shuffler.shuffle(files)
+        usable = (pair for pair in files if _is_wanted(pair[0], language))
+        tried = (
+            _read(root, name, *status.split()[2:4])
+            for _, (name, status) in zip(range(_FILES_TRIED), usable, strict=False)
+        )
+        if found := next(filter(None, tried), None):
+            yield found
+
+
+def _is_wanted(name: str, language: Language | None) -> bool:
+    its = language_of_file(name)
+    return is_code(its) and language in (None, its) and not has_secret_name(name)
+
+
+def _read(root: Path, name: str, *blobs: str) -> Commit | None:
+    contents = [ask_git(root, "cat-file", "blob", blob) or b"" for blob in blobs]
+    if not all(0 < len(content) <= MAX_SOURCE_BYTES for content in contents):
+        return None
+    try:
+        before, after = (with_lf(decode_text(content, name)) for content in contents)
+    except GeexError:
+        return None
+    hunks = tuple(
+        (a, a_end, after[b:b_end]) for (a, a_end), (b, b_end) in changed_lines(before, after)
+    )
+    sizes = (max(before.count("\n", start, end), new.count("\n")) for start, end, new in hunks)
+    language = language_of_file(name)
+    if language is None or len(hunks) not in _HUNKS or max(sizes) > _MOST_LINES:
+        return None
+    return Commit(name, language, before, hunks)

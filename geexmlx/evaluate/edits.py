@@ -1,0 +1,74 @@
+"""Replays commits hunk by hunk, and scores the next edits that are offered on the way."""
+
+import random
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+from geexmlx.api.progress import Progress
+from geexmlx.api.service import Service
+from geexmlx.errors import RequestError
+from geexmlx.evaluate.commits import Commit, small_commits
+from geexmlx.prompts.language.table import Language
+from geexmlx.service.next_edit import EditFinder, EditQuery
+
+
+@dataclass(frozen=True)
+class Outcome:
+    is_shown: bool
+    is_right: bool
+    is_unwanted: bool
+    seconds: float
+
+
+def choose_commits(folder: Path, limit: int, seed: int, language: Language | None) -> list[Commit]:
+    if commits := list(islice(small_commits(folder, random.Random(seed), language), limit)):
+        return commits
+    raise RequestError(f"No commit in {folder} makes 2 to 12 small changes to one source file.")
+
+
+def evaluate_commits(
+    service: Service, commits: list[Commit], seed: int, progress: Progress
+) -> list[dict[str, Any]]:
+    """One row for each language."""
+    finder, chance = EditFinder(service), random.Random(seed)
+    outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
+    for done, commit in enumerate(commits):
+        progress("Replaying", done, len(commits))
+        made = chance.randrange(1, len(commit.hunks))
+        outcomes[commit.language.name].append(_replay(finder, commit, made))
+    progress("Replaying", len(commits), len(commits))
+    return [{"language": name, **_scores(outcomes[name])} for name in sorted(outcomes)]
+
+
+def _replay(finder: EditFinder, commit: Commit, made: int) -> Outcome:
+    """It asks after the first `made` hunks, where any other hunk is right, and after the last."""
+
+    def document_offered(order: list[int]) -> str | None:
+        text, cursor, history = commit.replay(order)
+        edit = finder.find(EditQuery(text, cursor, history, commit.language, commit.name))
+        return text[: edit.start] + edit.text + text[edit.end :] if edit else None
+
+    hunks, began = list(range(len(commit.hunks))), time.perf_counter()
+    offered = document_offered(hunks[:made])
+    seconds = time.perf_counter() - began
+    right = [commit.with_hunks([*hunks[:made], hunk]) for hunk in hunks[made:]]
+    return Outcome(
+        offered is not None, offered in right, document_offered(hunks) is not None, seconds
+    )
+
+
+def _scores(outcomes: list[Outcome]) -> dict[str, Any]:
+    shown = [outcome for outcome in outcomes if outcome.is_shown]
+    return {
+        "commits": len(outcomes),
+        "right": fmean(outcome.is_right for outcome in outcomes),
+        "shown": len(shown) / len(outcomes),
+        "right_of_shown": fmean(outcome.is_right for outcome in shown) if shown else None,
+        "unwanted": fmean(outcome.is_unwanted for outcome in outcomes),
+        "median_ms": round(1000 * median(outcome.seconds for outcome in shown)) if shown else None,
+    }

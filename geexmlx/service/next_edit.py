@@ -1,0 +1,180 @@
+"""Finds the edit that follows from the recent ones. It runs where the document is.
+
+Rules propose, and the model judges those that are neither sure nor hopeless. Where a place is
+likely but no rule fits, the model writes the change itself.
+"""
+
+import math
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from geexmlx.api.options import Cancellation, OptionKeywords, read_options
+from geexmlx.api.requests import Rate, Raw, Request
+from geexmlx.api.results import Completion, Edit
+from geexmlx.api.service import Handle, Priority, Service
+from geexmlx.errors import ContextError
+from geexmlx.prompts.context.credentials import blank_credentials
+from geexmlx.prompts.edit import formats
+from geexmlx.prompts.edit.places import likely_place
+from geexmlx.prompts.edit.proposal import Proposal
+from geexmlx.prompts.edit.proposals import goes_against, propose
+from geexmlx.prompts.edit.restraint import Signature, breaks_syntax, signature_of, tight
+from geexmlx.prompts.edit.steps import Step, steps_between
+from geexmlx.prompts.language.table import Language
+
+FLOOR = 0.42
+_WORTH_JUDGING = 0.14
+_SURE = 0.75
+_CLOSE_SECOND = 0.7  # of the best proposal's chance
+_MOST_CHECKED = 12
+_LEAST_WRITTEN_CHANCE = 0.6
+_REACH = 50_000  # characters on each side of the cursor
+_LONGEST_EDIT = 1000
+
+
+@dataclass(frozen=True)
+class EditQuery:
+    """With LF line ends."""
+
+    text: str
+    cursor: int
+    history: Sequence[str]
+    language: Language | None
+    name: str
+    dismissed: Collection[Signature] = ()
+
+
+class EditFinder:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def find(self, query: EditQuery, cancel: Cancellation | None = None) -> Edit | None:
+        whole = query.text
+        start = whole.rfind("\n", 0, max(0, query.cursor - _REACH)) + 1
+        end = whole.find("\n", query.cursor + _REACH) + 1 or len(whole)
+        recent = steps_between(query.history, whole)
+        steps = [step.moved(-start) for step in recent if start <= step.start and step.end <= end]
+        if not steps or end - start > 3 * _REACH:  # nobody writes such lines by hand
+            return None
+        text, cursor = whole[start:end], query.cursor - start
+
+        def is_allowed(proposal: Proposal) -> bool:
+            if (
+                len(proposal.text) > _LONGEST_EDIT
+                or signature_of(proposal, text) in query.dismissed
+            ):
+                return False
+            is_old = whole[:start] + proposal.applied_to(text) + whole[end:] in query.history
+            return not is_old and not breaks_syntax(proposal, text, query.language)
+
+        contenders = _contenders(propose(steps, text, cursor), is_allowed)
+        if contenders and contenders[0].chance < _SURE:
+            contenders = self.judged(contenders, steps[-1], text, query.language, cancel)
+        best = max(contenders, key=lambda proposal: proposal.chance, default=None)
+        if best and best.chance >= FLOOR:
+            chance = best.chance
+        else:
+            best, chance = self._written(steps, text, cursor, query.name, cancel)
+            if best is None or goes_against(best, steps, text) or not is_allowed(best):
+                return None
+        first, last, written = tight(best, text)
+        return Edit(start + first, start + last, written, chance)
+
+    def judged(
+        self,
+        proposals: list[Proposal],
+        step: Step,
+        text: str,
+        language: Language | None,
+        cancel: Cancellation | None,
+    ) -> list[Proposal]:
+        """With the model's opinion among their features."""
+        handles = []
+        for proposal in proposals:
+            prompt, *texts = map(
+                _without_credentials, formats.judging_prompt(proposal, step, text, language)
+            )
+            handles.append(self._submit(Rate(prompt, tuple(texts)), {"cancel": cancel}))
+        judged = []
+        for proposal, handle in zip(proposals, handles, strict=True):
+            if handle and (scores := handle.result().logprobs):
+                gain = scores[1].logprob - scores[0].logprob
+                judged.append(proposal.noting({"is_judged": 1, "model_gain": math.tanh(gain / 8)}))
+        return judged
+
+    def _written(
+        self, steps: list[Step], text: str, cursor: int, name: str, cancel: Cancellation | None
+    ) -> tuple[Proposal | None, float]:
+        if (rewrite := self._rewrite(steps, text, cursor, name or "untitled")) is None:
+            return None, 0
+        if _without_credentials(rewrite.prompt) != rewrite.prompt:
+            return None, 0
+        options = OptionKeywords(
+            stop=rewrite.stop,
+            cancel=cancel,
+            logprobs=0,
+            max_tokens=(rewrite.end - rewrite.start) // 2 + 32,
+        )
+        request = Raw(rewrite.prompt, rewrite.has_markers, heals=not rewrite.has_markers)
+        handle = self._submit(request, options)
+        done = handle.result() if handle else None
+        if not done or done.finish_reason != "stop" or not done.text.strip():
+            return None, 0
+        chance = _probability(done)
+        return (
+            (rewrite.proposal(done.text, text), chance)
+            if chance >= _LEAST_WRITTEN_CHANCE
+            else (None, 0)
+        )
+
+    def _rewrite(
+        self, steps: list[Step], text: str, cursor: int, name: str
+    ) -> formats.Rewrite | None:
+        """A model that was tuned to edit is asked even where no place stands out."""
+        line = likely_place(steps, text, cursor)
+        model = self._service.describe().name.lower()
+        is_tuned = re.search(r"zeta|sweep", model)
+        # In these formats, markers in the user's own text would be taken for ours.
+        is_plain = not any("<|" in part for part in (text, name, *(step.old for step in steps)))
+        if is_plain and (line or is_tuned) and self._has_file_separator:
+            lay_out = formats.as_zeta if "zeta" in model else formats.as_sweep
+            return lay_out(steps, text, name, line[0] if line else cursor)
+        return formats.by_example(steps, text, *line) if line else None
+
+    @cached_property
+    def _has_file_separator(self) -> bool:
+        return len(self._service.tokenize(formats.FILE_SEPARATOR, has_markers=True)) == 1
+
+    def _submit(self, request: Request, options: OptionKeywords) -> Handle | None:
+        """None where the model's context is too small for it."""
+        try:
+            checked = read_options(options, None)
+            handle = self._service.submit(request, checked, priority=Priority.BACKGROUND)
+        except ContextError:
+            return None
+        handle.start()
+        return handle
+
+
+def _contenders(
+    proposals: list[Proposal], is_allowed: Callable[[Proposal], bool]
+) -> list[Proposal]:
+    """The best, and the second if it is close. Checking each costs a parse."""
+    found: list[Proposal] = []
+    for proposal in sorted(proposals, key=lambda proposal: -proposal.chance)[:_MOST_CHECKED]:
+        least = _CLOSE_SECOND * found[0].chance if found else _WORTH_JUDGING
+        if proposal.chance < least or len(found) == 2 or (found and found[0].chance >= _SURE):
+            break
+        if is_allowed(proposal):
+            found.append(proposal)
+    return found
+
+
+def _without_credentials(text: str) -> str:
+    return blank_credentials(text, "")[0]
+
+
+def _probability(done: Completion) -> float:
+    return math.exp(sum(token.logprob for token in done.logprobs))

@@ -1,0 +1,57 @@
+"""Answers a `Rate` request: all its texts are scored together, and share their prompt's cache."""
+
+import time
+from collections.abc import Generator, Sequence
+
+from geexmlx.api.options import Options
+from geexmlx.api.requests import Rate
+from geexmlx.api.results import Completion, Timings, TokenLogprob, Usage
+from geexmlx.engine.job import Scoring
+from geexmlx.engine.prefix_cache import shared_length
+from geexmlx.service.errand import Errand
+from geexmlx.service.prompt_builder import PromptBuilder
+
+
+def scoring_jobs(request: Rate, builder: PromptBuilder) -> list[Scoring]:
+    """A token may span the prompt's end, so the scores start where all the texts' tokens part."""
+    prompt = builder.encode([request.prompt])
+    wholes = [builder.encode([request.prompt + text]) for text in request.texts]
+    shared = min(shared_length(prompt, whole, len(whole) - 1) for whole in wholes)
+    first = wholes[0][:shared] or prompt[:1]
+    return [Scoring(first, whole[shared:]) for whole in wholes]
+
+
+def total_logprobs(jobs: Sequence[Scoring], errand: Errand) -> list[float] | None:
+    """None if the request is interrupted first."""
+    tickets = [errand.ticket(job) for job in jobs]
+    totals = [0.0] * len(jobs)
+    try:
+        for ticket in tickets:  # before any is read, so that they share their steps
+            ticket.start()
+        for index, ticket in enumerate(tickets):
+            while not ticket.is_exhausted and (seconds := errand.patience()):
+                totals[index] += sum(choice.logprob for choice in ticket.read(seconds) or ())
+        return None if errand.interruption() else totals
+    finally:
+        for ticket in tickets:
+            ticket.cancel()
+
+
+def rate(
+    request: Rate, options: Options, jobs: list[Scoring], errand: Errand
+) -> Generator[str, None, Completion]:
+    yield from ()  # there is no text to stream
+    totals = total_logprobs(jobs, errand) or []
+    return Completion(
+        text="",
+        finish_reason="stop" if totals else errand.interruption() or "cancelled",
+        prompt=request.prompt,
+        usage=Usage(jobs[0].prompt_length, jobs[0].cached_tokens, 0),
+        confidence=0,
+        empty_reason="only scores were asked for",
+        tool_calls=(),
+        timings=Timings(time.perf_counter() - options.asked_at, 0),
+        logprobs=tuple(
+            TokenLogprob(*pair, ()) for pair in zip(request.texts, totals, strict=False)
+        ),
+    )

@@ -1,0 +1,69 @@
+"""A parameter was added or removed, so each call with the old number of arguments follows."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from geexmlx.prompts.edit.changes import Change
+from geexmlx.prompts.edit.proposal import Features, Proposal
+from geexmlx.prompts.edit.scopes import opens_parameters
+from geexmlx.prompts.edit.steps import Step
+from geexmlx.prompts.edit.tokens import WORD, Tokens
+
+_MOST_CALLS = 24
+_RECEIVER = re.compile(r"&?(?:mut )?self|cls")
+
+
+def in_callers(step: Step, change: Change, document: Tokens) -> Iterator[Proposal]:
+    source, name = change.source, change.callee
+    opener = source.opener_of(change.first)
+    if not name or opener is None or not opens_parameters(source, opener):
+        return
+    now = Tokens(f"{step.above}{step.new}{step.below}")
+    if now.words[opener - 1 : opener + 1] != [name, "("]:
+        return
+    old, new = _parameters(source, opener), _parameters(now, opener)
+    if abs(len(old) - len(new)) != 1:
+        return
+    pairs = enumerate(zip(old, new, strict=False))
+    position = next((at for at, (a, b) in pairs if a != b), min(len(old), len(new)))
+    added = new[position] if len(new) > len(old) else None
+    # Only in Go does a name come before its type with nothing between them.
+    is_go = "func" in source.words[max(0, opener - 9) : opener]
+    argument = added and (WORD.findall(re.split("[:=]", added)[0]) or [""])[0 if is_go else -1]
+
+    for at in document.places.get(name, [])[:_MOST_CALLS]:
+        if document.at(at + 1) != "(" or opens_parameters(document, at + 1):
+            continue
+        marks, given = document.separators(at + 1), _items(document, at + 1)
+        if not marks or len(given) != len(old):
+            continue
+        start, end = document.starts[marks[0]] + 1, document.starts[marks[-1]]
+        features: Features = {"dropped_argument": 1, "is_needed": 1}
+        if added and argument:
+            given.insert(position, argument)
+            nearby = document.text[max(0, start - 1500) : start].rpartition(step.new)[2]
+            is_optional = re.search(r"[=?]|\.\.\.|^\*", added) is not None
+            features = {"optional_argument" if is_optional else "new_argument": 1}
+            features["has_argument"] = argument in WORD.findall(nearby)
+            features["is_needed"] = features["has_argument"] and not is_optional
+        else:
+            del given[position : position + 1]
+        yield Proposal(start, end, _joined_like(document.text[start:end], given), features)
+
+
+def _joined_like(old: str, items: list[str]) -> str:
+    opening, ending = old[: len(old) - len(old.lstrip())], old[len(old.rstrip(", \t\n")) :]
+    is_one_a_line = "\n" in opening and (",\n" in old.strip() or "," not in old.strip(", \t\n"))
+    joint = f",{opening}" if is_one_a_line else ", "
+    return opening + joint.join(items) + ending if items else ""
+
+
+def _parameters(tokens: Tokens, opener: int) -> list[str]:
+    return [each for each in _items(tokens, opener) if not _RECEIVER.fullmatch(each)]
+
+
+def _items(tokens: Tokens, opener: int) -> list[str]:
+    offsets = [tokens.starts[mark] for mark in tokens.separators(opener)]
+    items = (tokens.text[start + 1 : end].strip() for start, end in pairwise(offsets))
+    return [item for item in items if item]

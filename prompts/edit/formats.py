@@ -1,0 +1,99 @@
+"""What a model is shown, to judge an edit or to write one."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from geexmlx.prompts.edit.proposal import Proposal
+from geexmlx.prompts.edit.steps import Step, difference
+from geexmlx.prompts.language.table import Language
+
+FILE_SEPARATOR = "<|file_sep|>"
+_ZETA_START, _ZETA_END = "<|editable_region_start|>", "<|editable_region_end|>"
+_ZETA_CURSOR = "<|user_cursor_is_here|>"
+_EXAMPLE = 160  # characters
+_ABOVE = 160
+_BELOW = re.compile(r"(?:\s{0,80}(?:\w{1,24}|\S)){1,8}")
+_WINDOW_LINES = 10  # on each side, for the models that were tuned to edit
+_STEPS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """After `prompt`, the model writes what is to replace the text from `start` to `end`."""
+
+    prompt: str
+    stop: tuple[str, ...]
+    start: int
+    end: int
+    has_markers: bool = False
+
+    def proposal(self, written: str, text: str) -> Proposal:
+        written = written.replace(_ZETA_CURSOR, "").removesuffix("\n")
+        ending = "\n" if text[self.start : self.end].endswith("\n") else ""
+        return Proposal(self.start, self.end, written + ending, {}).as_lines(text)
+
+
+def judging_prompt(
+    proposal: Proposal, step: Step, text: str, language: Language | None
+) -> tuple[str, str, str]:
+    """A prompt, and the code after it without the edit and with it. It is short, to be quick."""
+    old = text[proposal.start : proposal.end]
+    same = difference(old, proposal.text)[0]
+    start = text.find("\n", max(0, proposal.start - _ABOVE), proposal.start) + 1
+    start = start or max(0, proposal.start - _ABOVE)
+    example = "" if start <= step.start < proposal.start else step.new[:_EXAMPLE].rstrip()
+    opening = "".join(f"{part}\n" for part in (language and language.tag, example) if part)
+    below = _BELOW.match(text, proposal.end)
+    rest = below[0] if below else "\n"
+    prompt = f"{opening}\n{text[start : proposal.start + same]}"
+    return prompt, old[same:] + rest, proposal.text[same:] + rest
+
+
+def by_example(steps: Sequence[Step], text: str, start: int, end: int) -> Rewrite:
+    """For any model: the recent edits as pairs, and then the line that is likely to be next."""
+    line = text[start:end].rstrip("\n")
+    pairs = (f"Before:\n{step.old}After:\n{step.new}\n" for step in steps[-_STEPS_SHOWN:])
+    return Rewrite(f"{''.join(pairs)}Before:\n{line}\nAfter:\n", ("\n",), start, end)
+
+
+def as_sweep(steps: Sequence[Step], text: str, name: str, place: int) -> Rewrite:
+    """For Sweep's model, and the Qwen2.5-Coder that it was made from."""
+    start, end = _window(text, place)
+    current = original = text[start:end]
+    last = steps[-1]
+    if start <= last.start and last.end <= end:
+        original = text[start : last.start] + last.old + text[last.end : end]
+    files = [
+        (f"{name}.diff", f"original:\n{step.old}updated:\n{step.new}")
+        for step in steps[-_STEPS_SHOWN:]
+    ]
+    files += [(f"original/{name}", original), (f"current/{name}", current)]
+    prompt = "".join(f"{FILE_SEPARATOR}{title}\n{content.rstrip()}\n" for title, content in files)
+    return Rewrite(f"{prompt}{FILE_SEPARATOR}updated/{name}\n", (), start, end, has_markers=True)
+
+
+def as_zeta(steps: Sequence[Step], text: str, name: str, place: int) -> Rewrite:
+    start, end = _window(text, place)
+    edits = "\n\n".join(
+        f'User edited "{name}":\n```diff\n{_diff(step)}```' for step in steps[-_STEPS_SHOWN:]
+    )
+    region = f"{text[start:place]}{_ZETA_CURSOR}{text[place:end]}".removesuffix("\n")
+    prompt = (
+        "### Instruction:\nRewrite the editable region of the excerpt so that it carries on from "
+        f"the user's edits.\n\n### User Edits:\n\n{edits}\n\n### User Excerpt:\n\n"
+        f"```{name}\n{_ZETA_START}\n{region}\n{_ZETA_END}\n```\n\n### Response:\n{_ZETA_START}\n"
+    )
+    return Rewrite(prompt, (f"\n{_ZETA_END}",), start, end)
+
+
+def _window(text: str, place: int) -> tuple[int, int]:
+    above = text[max(0, place - 2000) : place].split("\n")[-_WINDOW_LINES - 1 :]
+    below = text[place : place + 2000].splitlines(keepends=True)[: _WINDOW_LINES + 1]
+    return place - len("\n".join(above)), place + len("".join(below))
+
+
+def _diff(step: Step) -> str:
+    old, new = (f"{step.above}{lines}{step.below}".split("\n") for lines in (step.old, step.new))
+    return "".join(f"{line}\n" for line in list(difflib.unified_diff(old, new, lineterm=""))[2:])

@@ -1,0 +1,78 @@
+"""All the edits that follow from the recent ones by some rule, and that the user may want."""
+
+import math
+from collections.abc import Sequence
+
+from geexmlx.prompts.edit import consequences
+from geexmlx.prompts.edit.changes import changes_of
+from geexmlx.prompts.edit.proposal import Proposal
+from geexmlx.prompts.edit.repeats import fits_of, other_styles, repeats
+from geexmlx.prompts.edit.scopes import Scopes
+from geexmlx.prompts.edit.steps import Step, difference
+from geexmlx.prompts.edit.tokens import Tokens
+
+
+def propose(steps: Sequence[Step], text: str, cursor: int) -> list[Proposal]:
+    """The next below the cursor first. Each replaces whole lines, and is listed once."""
+    document, scopes = Tokens(text), Scopes(text)
+    latest_first = [(step, changes_of(step)) for step in reversed(steps)]
+    fits = [fits_of(changes, document) for _, changes in latest_first]
+    found: dict[Proposal, list[Proposal]] = {}
+    for age, (step, changes) in enumerate(latest_first):
+        others = [fit for index, each in enumerate(fits) if index != age for fit in each]
+        made = [
+            *repeats(step, changes, fits[age], others, scopes),
+            *other_styles(changes, document),
+            *consequences.of(step, changes, document),
+        ]
+        for proposal in dict.fromkeys(each.as_lines(text) for each in made):
+            if not goes_against(proposal, steps, text):
+                found.setdefault(proposal, []).append(proposal.noting({"is_latest": not age}))
+    merged = []
+    for alike in found.values():
+        is_needed = any(each.features.get("is_needed") for each in alike)
+        merged.append(alike[0].noting({"support": math.log(len(alike)), "is_needed": is_needed}))
+    return _with_places(merged, steps, text, cursor, scopes)
+
+
+def goes_against(proposal: Proposal, steps: Sequence[Step], text: str) -> bool:
+    """It changes nothing, or changes what the user has just written, or brings back the old."""
+    old = text[proposal.start : proposal.end]
+    if old == proposal.text:
+        return True
+    first, last, _ = (proposal.start + offset for offset in difference(old, proposal.text))
+    for step in steps:
+        if step.old and (old.split(), proposal.text.split()) == (
+            step.new.split(),
+            step.old.split(),
+        ):
+            return True
+        begin, _, end = (step.start + offset for offset in difference(step.old, step.new))
+        if (first < end and begin < last) or first == last == begin:
+            return True
+    return False
+
+
+def _with_places(
+    proposals: list[Proposal], steps: Sequence[Step], text: str, cursor: int, scopes: Scopes
+) -> list[Proposal]:
+    """People work downwards, and what they have passed over they seldom want."""
+    line_start = text.rfind("\n", 0, cursor) + 1
+    first, last = min((s.start for s in steps), default=0), max((s.start for s in steps), default=0)
+    placed, kinds_seen = [], set()
+    for proposal in sorted(
+        proposals, key=lambda each: (each.start < line_start, abs(each.start - cursor))
+    ):
+        old = text[proposal.start : proposal.end]
+        start, old_end, new_end = difference(old, proposal.text)
+        kind = old[start:old_end].strip(), proposal.text[start:new_end].strip()
+        features = {
+            "is_above": proposal.start < line_start,
+            "was_passed_over": first < proposal.start and proposal.end <= last,
+            "is_nearest_of_its_kind": kind not in kinds_seen,
+            "is_in_same_scope": scopes.around(proposal.start) == scopes.around(cursor),
+            "steps": math.log(len(steps)),
+        }
+        kinds_seen.add(kind)
+        placed.append(proposal.noting(features))
+    return placed

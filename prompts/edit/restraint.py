@@ -1,0 +1,57 @@
+"""The last checks on an edit, and the form in which it is offered."""
+
+import re
+
+from geexmlx.prompts.edit.proposal import Proposal
+from geexmlx.prompts.edit.steps import difference
+from geexmlx.prompts.edit.tokens import is_word
+from geexmlx.prompts.language.syntax import Parser, TooSlowError, has_grammar
+from geexmlx.prompts.language.table import Language
+
+_PARSE_SECONDS = 0.3
+
+Signature = tuple[str, str, str]
+
+
+def breaks_syntax(proposal: Proposal, text: str, language: Language | None) -> bool:
+    """In a document that is broken already, only its brackets and quotes can be checked."""
+    old = text[proposal.start : proposal.end]
+    if language and has_grammar(language):
+        try:
+            parser = Parser(language, _PARSE_SECONDS)
+            if parser.is_valid(proposal.applied_to(text)):
+                return False
+            if parser.is_valid(text):
+                return True
+        except TooSlowError:
+            pass
+    return (language is None or language.pairs_brackets) and _balance(old) != _balance(
+        proposal.text
+    )
+
+
+def _balance(text: str) -> list[int]:
+    pairs = [text.count(opener) - text.count(closer) for opener, closer in ("()", "[]", "{}")]
+    return [*pairs, len(re.findall(r'(?<!\\)"', text)) % 2]
+
+
+def signature_of(proposal: Proposal, text: str) -> Signature:
+    """The same for the same edit, however the document has shifted."""
+    lines = proposal.as_lines(text)
+    above = text[max(0, lines.start - 200) : lines.start].rstrip().rpartition("\n")[2]
+    return above, text[lines.start : lines.end], lines.text
+
+
+def tight(proposal: Proposal, text: str) -> tuple[int, int, str]:
+    """Within its lines, only the whole words that change."""
+    old, new = text[proposal.start : proposal.end], proposal.text
+    if not old or not new:
+        return proposal.start, proposal.end, new
+    start, old_end, new_end = difference(old, new)
+    while start and is_word(old[start - 1]) and (is_word(old[start:]) or is_word(new[start:])):
+        start -= 1
+    while is_word(old[old_end:]) and (
+        is_word(old[old_end - 1 : old_end]) or is_word(new[new_end - 1 : new_end])
+    ):
+        old_end, new_end = old_end + 1, new_end + 1
+    return proposal.start + start, proposal.start + old_end, new[start:new_end]

@@ -1,0 +1,93 @@
+"""A document's earlier versions, as the steps that a person would say they took."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from rapidfuzz.distance import Indel, Postfix, Prefix
+
+MAX_STEPS = 10
+_CONTEXT = 400  # characters on each side
+_LARGEST = 2000  # characters; a paste or a reformatting foretells nothing
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Step:
+    """Whole lines that were replaced."""
+
+    above: str
+    old: str
+    new: str
+    below: str
+    start: int
+    """Of `new`, in the document as it is now."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.new)
+
+    def moved(self, by: int) -> "Step":
+        return replace(self, start=self.start + by)
+
+
+def difference(old: str, new: str) -> tuple[int, int, int]:
+    """Where they start to differ, and where that ends in each."""
+    start = Prefix.similarity(old, new)
+    tail = min(Postfix.similarity(old, new), min(len(old), len(new)) - start)
+    return start, len(old) - tail, len(new) - tail
+
+
+def with_version(versions: list[str], text: str) -> list[str]:
+    """Typing on in the same lines is one step, and a return to an earlier text is none."""
+    if text in versions:
+        return versions[: versions.index(text) + 1]
+    if len(versions) > 1:
+        before, last = versions[-2:]
+        start, _, end = difference(before, last)
+        next_start, next_end, _ = difference(last, text)
+        between = last[min(end, next_end) : max(start, next_start)]
+        if "\n" not in between and end - start < _LARGEST:
+            return [*versions[:-1], text]
+    return [*versions[-MAX_STEPS:], text]
+
+
+def steps_between(history: Sequence[str], text: str) -> list[Step]:
+    """The oldest first."""
+    versions: list[str] = []
+    for version in (*history, text):
+        versions = with_version(versions, version)
+    steps: list[Step] = []
+    for old, new in pairwise(versions):
+        for step in _hunks(old, new):
+            growth, old_end = len(step.new) - len(step.old), step.start + len(step.old)
+            steps = [each.moved(growth) if each.start >= old_end else each for each in steps]
+            steps.append(step)
+    return [step for step in steps if len(step.old) + len(step.new) <= _LARGEST][-MAX_STEPS:]
+
+
+def changed_lines(old: str, new: str) -> Iterator[tuple[Span, Span]]:
+    """Each run of changed lines, as offsets into both."""
+    start, old_end, new_end = difference(old, new)
+    start = old.rfind("\n", 0, start) + 1
+    rest = old.find("\n", old_end) + 1 or len(old)
+    old_lines = old[start:rest].splitlines(keepends=True)
+    new_lines = new[start : new_end + rest - old_end].splitlines(keepends=True)
+    a = b = start
+    a_line = b_line = 0
+    for block in Indel.opcodes(old_lines, new_lines).as_matching_blocks():
+        a_end = a + sum(map(len, old_lines[a_line : block.a]))
+        b_end = b + sum(map(len, new_lines[b_line : block.b]))
+        if (a, b) != (a_end, b_end):
+            yield (a, a_end), (b, b_end)
+        a_line, b_line = block.a + block.size, block.b + block.size
+        same = sum(map(len, old_lines[block.a : a_line]))
+        a, b = a_end + same, b_end + same
+
+
+def _hunks(old: str, new: str) -> Iterator[Step]:
+    for (a, a_end), (b, b_end) in changed_lines(old, new):
+        above = new[max(0, b - _CONTEXT) : b]
+        above = above.partition("\n")[2] if b > _CONTEXT else above
+        yield Step(above, old[a:a_end], new[b:b_end], old[a_end : a_end + _CONTEXT], b)

@@ -1,0 +1,112 @@
+"""Code as words and signs, which is how edits are compared, and names in their several styles."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+
+WORD = re.compile(r"\w+")
+_TOKEN = re.compile(r"\w+|\n|\S")
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
+_PAIRS = {"(": ")", "[": "]", "{": "}"}
+
+
+class Tokens:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        found = list(_TOKEN.finditer(text))
+        self.words = [each[0] for each in found]
+        self.starts = [*(each.start() for each in found), len(text)]
+        self._rarities: dict[str, float] = {}
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def at(self, index: int) -> str:
+        return self.words[index] if 0 <= index < len(self.words) else ""
+
+    def end_before(self, index: int) -> int:
+        """The offset at which the token before `index` ends."""
+        return self.starts[index - 1] + len(self.words[index - 1]) if index else 0
+
+    @cached_property
+    def places(self) -> Mapping[str, list[int]]:
+        places = defaultdict(list)
+        for index, word in enumerate(self.words):
+            places[word].append(index)
+        return dict(places)
+
+    def rarity(self, word: str) -> float:
+        """About 1 for a name that occurs once, and near 0 for a line end."""
+        if word not in self._rarities:
+            size, count = len(self) + 500, len(self.places.get(word, ()))
+            rarity = math.log(size / (count + 2)) / math.log(size / 3)
+            self._rarities[word] = rarity**2 * (1 if is_word(word) else 0.5)
+        return self._rarities[word]
+
+    def opener_of(self, index: int, reach: int = 80) -> int | None:
+        """The bracket that is open just before token `index`."""
+        depth = 0
+        for at in range(index - 1, max(-1, index - reach), -1):
+            depth += (self.words[at] in _PAIRS.values()) - (self.words[at] in _PAIRS)
+            if depth < 0:
+                return at
+        return None
+
+    def separators(self, opener: int, reach: int = 400) -> list[int]:
+        """The opener, the commas directly within it, and its closer. Empty if it never closes."""
+        found, depth = [opener], 0
+        for at in range(opener + 1, min(len(self), opener + reach)):
+            word = self.words[at]
+            depth += (word in _PAIRS) - (word in _PAIRS.values())
+            if depth < 0:
+                return [*found, at]
+            if word == "," and not depth:
+                found.append(at)
+        return []
+
+
+def is_word(token: str) -> bool:
+    return token[:1].isalnum() or token[:1] == "_"
+
+
+def parts_of(name: str) -> list[str]:
+    return [part.lower() for part in _PART.findall(name)]
+
+
+def restyled(name: str, old: str, new: str) -> str | None:
+    """`name` with `old`'s words replaced by `new`'s, in its own style. None if it lacks them."""
+    if name == old:
+        return new
+    found, wanted, fresh = list(_PART.finditer(name)), parts_of(old), parts_of(new)
+    parts = [each[0].lower() for each in found]
+    starts = (at for at in range(len(parts)) if parts[at : at + len(wanted)] == wanted)
+    if not wanted or not fresh or wanted == fresh or (at := next(starts, None)) is None:
+        return None
+    first, last = found[at], found[at + len(wanted) - 1]
+    if name.isupper():
+        middle = "_".join(fresh).upper()
+    elif "_" in name.strip("_") or (name.islower() and "_" in new):
+        middle = "_".join(fresh)
+    else:
+        middle = "".join(map(str.capitalize, fresh))
+        if first[0].islower():
+            middle = fresh[0] + middle[len(fresh[0]) :]
+    return name[: first.start()] + middle + name[last.end() :]
+
+
+def translated(text: str, names: Mapping[str, str]) -> str:
+    """With each of `names` replaced, also where it is part of a name or in another style."""
+
+    def translate(found: re.Match[str]) -> str:
+        if found[0] in names:
+            return names[found[0]]
+        styled = (restyled(found[0], old, new) for old, new in names.items() if len(old) > 2)
+        return next(filter(None, styled), found[0])
+
+    return WORD.sub(translate, text) if names else text
+
+
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    return WORD.sub(lambda found: names.get(found[0], found[0]), text) if names else text

@@ -1,0 +1,166 @@
+"""Next edits through the Python API. The rules' sure ones need no words from a model."""
+
+import random
+
+import pytest
+from support.projects import commit, repository
+from support.scripted import says
+
+from geexmlx import RequestError
+from geexmlx.api.options import read_options
+from geexmlx.api.progress import silent
+from geexmlx.api.requests import Rate
+from geexmlx.evaluate.edits import choose_commits, evaluate_commits
+from geexmlx.prompts.edit.proposals import propose
+from geexmlx.prompts.edit.steps import difference, steps_between
+from geexmlx.workspace.edit_log import EditLog
+
+TOTALS = """\
+def mean(items):
+    total = 0
+    for item in items:
+        total += item
+
+    print(total)
+
+    return total / len(items)
+
+
+def other():
+    total = 5
+    return total
+"""
+
+
+def best(before, after):
+    """The document after the rules' best proposal."""
+    proposals = propose(steps_between([before], after), after, difference(before, after)[2])
+    return max(proposals, key=lambda proposal: proposal.chance).applied_to(after)
+
+
+def run_to_the_end(model, history, text, **more):
+    cursor = difference(history[-1], text)[2]
+    while len(history) < 9 and (
+        edit := model.next_edit(text, cursor=cursor, history=history, **more)
+    ):
+        history, cursor = [*history, text], edit.start + len(edit.text)
+        text = text[: edit.start] + edit.text + text[edit.end :]
+    return text
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_rename_is_finished_within_its_function_and_then_it_is_quiet(base_model, newline):
+    before = TOTALS.replace("\n", newline)
+    text = run_to_the_end(base_model, [before], before.replace("total", "running", 1), path="a.py")
+    assert text == before.replace("total", "running", 4)
+
+
+@pytest.mark.parametrize(
+    ("document", "first", "second"),
+    [
+        ("p = a.size\n\nq = bee.size\n", ("a.size", "get(a)"), ("bee.size", "get(bee)")),
+        ("user_id = 1\n\nsend(USER_ID)\n", ("user_id", "account_id"), ("USER_ID", "ACCOUNT_ID")),
+        ("let userId = 1\n\nsetUserId(2)\n", ("userId", "ownerKey"), ("setUserId", "setOwnerKey")),
+        ("log(a, 1)\n\nlog(b, 1)\n", ("log(a, 1)", "emit(a, 1, True)"), ("log(b, 1)", "emit(b, 1, True)")),
+        ("def area(w):\n    pass\n\nunit = 1\narea(3)\n", ("(w)", "(w, unit)"), ("(3)", "(3, unit)")),
+        ("def area(w, h):\n    pass\n\narea(3, 4)\n", ("w, h", "w"), ("3, 4", "3")),
+        ("func f(a int) {\n}\n\nf(1)\n", ("a int", "ctx Context, a int"), ("f(1", "f(ctx, 1")),
+        ("  width: int\n\n\n  self.width = width\n", ("int\n", "int\n  height: int\n"), ("= width\n", "= width\n  self.height = height\n")),
+        ("from a import Tool\nx = 1\nALL = [Pen, Tool]\n", ("from a import Tool\n", ""), (", Tool]", "]")),
+    ],
+)  # fmt: skip
+def test_rules_generalise(document, first, second):
+    edited = document.replace(*first)
+    assert best(document, edited) == edited.replace(*second)
+
+
+def test_what_was_undone_is_not_offered_again(base_model):
+    once, twice = (TOTALS.replace("total", "running", count) for count in (1, 2))
+    edit = base_model.next_edit(once, cursor=30, history=[TOTALS, once, twice], path="a.py")
+    assert once[: edit.start] + edit.text + once[edit.end :] != twice
+    assert base_model.next_edit(TOTALS, cursor=30, history=[TOTALS, once], path="a.py") is None
+
+
+def test_an_edit_that_would_break_the_syntax_is_not_offered(base_model):
+    before = (
+        "a = [wrap(one)]\nb = [wrap(two)]\n\n\nwrap(three).x = 1\n\n\nfor wrap(c).d in e: pass\n"
+    )
+    history = [before, before.replace("wrap(one)", "await one")]
+    text = history[1].replace("wrap(two)", "await two")
+    assert run_to_the_end(base_model, history, text, language="python") == text
+
+
+def test_the_model_writes_a_change_that_no_rule_has(scripted):
+    before = "limit = 3\nif size > limit and ok:\n    pass\n"
+    script = says("After:\n", "if ok:\n", logprob=-0.001)
+    text = before.removeprefix("limit = 3\n")
+    edit = scripted(script).next_edit(text, cursor=0, history=[before], language="python")
+    assert text[: edit.start] + edit.text + text[edit.end :] == "if ok:\n    pass\n"
+
+
+@pytest.mark.parametrize("marker", ["", "  # <|file_sep|>"])
+def test_qwen_gets_sweeps_format_unless_the_text_has_its_markers(scripted, marker):
+    before = f"limit = 3\nif size > limit and ok:\n    pass{marker}\n"
+    script = says("<|file_sep|>updated/a.py\n", "if ok:\n    pass\n\x04", logprob=-0.001)
+    text = before.removeprefix("limit = 3\n")
+    edit = scripted(script, "qwen2").next_edit(text, cursor=0, history=[before], path="a.py")
+    assert (
+        edit is None
+        if marker
+        else text[: edit.start] + edit.text + text[edit.end :] == "if ok:\n    pass\n"
+    )
+
+
+def test_a_rating_is_the_sum_of_the_models_log_probabilities(base_model):
+    import numpy as np
+
+    prompt, texts = "import os\nprint(os", (".path.sep)", ".banana)")
+    done = base_model._service.submit(Rate(prompt, texts), read_options({}, 0)).result()
+    for text, rated in zip(texts, done.logprobs, strict=True):
+        ids, skip = (
+            base_model.tokenizer.encode(prompt + text),
+            len(base_model.tokenizer.encode(prompt)),
+        )
+        logits = base_model.logits(ids).astype(float)
+        logprobs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        expected = sum(logprobs[at - 1, ids[at]] for at in range(skip, len(ids)))
+        assert rated.logprob == pytest.approx(expected, abs=1e-2)
+
+
+def test_the_log_merges_typing_and_takes_back_an_undo():
+    """Each turn types a word key by key on a line of its own, or undoes the last word."""
+    chance, log = random.Random(0), EditLog()
+    expected = ["".join(f"line {n}\n\n" for n in range(40))]
+    log.record(expected[0])
+    for turn in range(40):
+        if len(expected) > 1 and len(log.history) > 1 and chance.random() < 0.3:
+            expected.pop()
+            log.record(expected[-1])
+        else:
+            for length in range(1, 5):
+                log.record(
+                    text := expected[-1].replace(
+                        f"line {turn}\n", f"line {turn}{'word'[:length]}\n"
+                    )
+                )
+            expected.append(text)
+        assert (
+            0 < len(log.history) <= 10 and list(log.history) == expected[:-1][-len(log.history) :]
+        )
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"cursor": 9}, {"cursor": "0"}, {"history": "x"}, {"history": [1]}]
+)
+def test_bad_arguments_are_named(scripted, arguments):
+    with pytest.raises(RequestError, match=next(iter(arguments))):
+        scripted(says("never", "")).next_edit("x = 1", **{"cursor": 0, "history": []} | arguments)
+
+
+def test_eval_replays_a_history(base_model, tmp_path):
+    root = repository(tmp_path / "project", {})
+    text = "def f():\n    total = 0\n\n    print(total)\n\n    return total\n"
+    commit(root, {"a.py": text})
+    commit(root, {"a.py": text.replace("total", "running")})
+    (row,) = evaluate_commits(base_model._service, choose_commits(root, 9, 0, None), 0, silent)
+    assert (row["commits"], row["right"], row["unwanted"]) == (1, 1, 0)
