@@ -47,7 +47,9 @@ def holes_of(projects, seed):
         for hole in choose_holes(Path(folder), int(count), seed, require_language(language)):
             by_file[hole.file.path].append((str(Path(folder).resolve()), hole))
         by_project.append(by_file.values())
-    return [pair for turn in zip_longest(*by_project, fillvalue=[]) for file in turn for pair in file]
+    return [
+        pair for turn in zip_longest(*by_project, fillvalue=[]) for file in turn for pair in file
+    ]
 
 
 def results(path):
@@ -87,7 +89,9 @@ def row(name, cases):
         share(exact for hole, _, exact in ours if hole.is_at_line_start),
         share(exact for _, _, exact in shown),
         share(result["confidence"] >= DEFAULT_FLOOR for _, result, exact in ours if exact),
-        share(parses(hole.filled_with(result["text"]), hole.file.language) for hole, result in sound),
+        share(
+            parses(hole.filled_with(result["text"]), hole.file.language) for hole, result in sound
+        ),
     )
 
 
@@ -113,7 +117,15 @@ def main():
     for (_, hole), *both in zip(holes, results(ours), paired, strict=False):
         groups[hole.file.language.name].append((hole, *both))
     groups["All"] = [case for cases in groups.values() for case in cases]
-    header = ("", "Cursors", "Release", "Exact", "At line start", "Right of shown", "Shown of right")
+    header = (
+        "",
+        "Cursors",
+        "Release",
+        "Exact",
+        "At line start",
+        "Right of shown",
+        "Shown of right",
+    )
     print_table((*header, "Still parses"), [row(name, cases) for name, cases in groups.items()])
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LARGEST_FILE = 1 << 20
+_COMMENT = re.compile(rb"(?m)^#[^\r\n\0]*(?=[\r\n])")  # to Git it is bytes, in any encoding
 
 
 class _Status(NamedTuple):
@@ -86,7 +88,7 @@ class RuleFile:
         try:
             if self._data is None:
                 raise GeexError(f"Cannot read {self._path} as a file of up to 1 MiB.")
-            return decode_text(self._data, str(self._path)).splitlines()
+            return decode_text(_COMMENT.sub(b"", self._data), str(self._path)).splitlines()
         except GeexError as error:
             log.warning("%s Until it can be read, the files below it count as ignored.", error)
             return ["*"]

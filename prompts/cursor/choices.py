@@ -35,6 +35,9 @@ class Choices:
     def _all_lines(self, best_fit: Fit) -> Iterator[Join]:
         if self._last is self._first:
             return
+        is_left_open = len(self._last.after.brackets) > len(self._cursor.state.brackets)
+        if is_left_open and self._cursor.language is None:  # where the judge counts no brackets
+            return
         if not self._is_cut_short:
             yield from self._ending_with(self._last)
         elif _may_end_statement(self._last):  # only the best fit shows that it does

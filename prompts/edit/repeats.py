@@ -63,6 +63,8 @@ def repeats(
         if fit.change.rename and not fit.match.removes_another_name:
             place = text.index(fit.change.rename[0], fit.match.start)
             features |= scopes.rename_features(*fit.change.rename, step, place)
+            if features["is_out_of_scope"] and features["is_declared_again"]:
+                continue  # another function's own variable
         yield _together(group, text, features)
 
 

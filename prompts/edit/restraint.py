@@ -1,11 +1,9 @@
 """The last checks on an edit, and the form in which it is offered."""
 
-import re
-
 from geexmlx.prompts.edit.proposal import Proposal
 from geexmlx.prompts.edit.steps import difference
 from geexmlx.prompts.edit.tokens import is_word
-from geexmlx.prompts.language.syntax import Parser, TooSlowError, has_grammar
+from geexmlx.prompts.language.faults import is_worse
 from geexmlx.prompts.language.table import Language
 
 _PARSE_SECONDS = 0.3
@@ -14,25 +12,7 @@ Signature = tuple[str, str, str]
 
 
 def breaks_syntax(proposal: Proposal, text: str, language: Language | None) -> bool:
-    """In a document that is broken already, only its brackets and quotes can be checked."""
-    old = text[proposal.start : proposal.end]
-    if language and has_grammar(language):
-        try:
-            parser = Parser(language, _PARSE_SECONDS)
-            if parser.is_valid(proposal.applied_to(text)):
-                return False
-            if parser.is_valid(text):
-                return True
-        except TooSlowError:
-            pass
-    return (language is None or language.pairs_brackets) and _balance(old) != _balance(
-        proposal.text
-    )
-
-
-def _balance(text: str) -> list[int]:
-    pairs = [text.count(opener) - text.count(closer) for opener, closer in ("()", "[]", "{}")]
-    return [*pairs, len(re.findall(r'(?<!\\)"', text)) % 2]
+    return is_worse(proposal.applied_to(text), text, language, _PARSE_SECONDS)
 
 
 def signature_of(proposal: Proposal, text: str) -> Signature:

@@ -25,7 +25,7 @@ def mean(items):
     for item in items:
         total += item
 
-    print("Sum:", total)
+    report("Sum:", total)
 
     return total / len(items)
 """
@@ -182,7 +182,7 @@ def test_neovim_finishes_a_rename_with_tab_alone(project):
         steps += [("offers", line, "<Tab>"), ("is_at", line, "<Tab>")]
     steps += [
         ("ends", "running / len(items)", ":w<CR>u"),  # one edit is one undo step
-        ("ends", "total / len(items)", ":wq b.py<CR>"),
+        ("ends", "total / len(items)", ":w b.py<CR>:q!<CR>"),
     ]
     neovim(project, steps)
     assert Path("a.py").read_text() == TOTALS.replace("total", "running")
