@@ -51,6 +51,10 @@ def resident(pid):
     return psutil.Process(pid).memory_info().rss / 1e6
 
 
+def processor_seconds(pids):
+    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+
+
 def editors(command, home, arguments):
     text, options = SOURCE[:1500], QUIET | {"maxTokens": 4}
     with Client(command, options=options | {"shared": False}) as client:
@@ -83,7 +87,8 @@ def keystroke(command, home, arguments):
     ):
         for client in (own, shared):
             suggestion_after(client, text)
-        pairs = []
+        groups = [[own.process.pid], [shared.process.pid, shared.status()["daemon"]]]
+        pairs, before = [], list(map(processor_seconds, groups))
         for index, key in enumerate(keys):
             key += "\nvalue = " * (index % 20 == 19)
             seconds = {}
@@ -94,10 +99,15 @@ def keystroke(command, home, arguments):
                 seconds[client] = client.reply(client.ask(URI, *end_of(text + key)))["at"] - began
             text += key
             pairs.append((1000 * seconds[own], 1000 * seconds[shared]))
+        worked = [
+            processor_seconds(pids) - start for pids, start in zip(groups, before, strict=True)
+        ]
     medians = [*map(statistics.median, zip(*pairs, strict=True))]
     medians.append(statistics.median(through - alone for alone, through in pairs))
-    header = ("in-process ms", "through the daemon ms", "median difference ms")
-    print_table(header, [[f"{value:.1f}" for value in medians]])
+    costs = [1000 * seconds / len(keys) for seconds in (*worked, worked[1] - worked[0])]
+    rows = {"median ms": medians, "processor ms": costs}
+    header = ("", "in-process", "through the daemon", "difference")
+    print_table(header, [[name, *(f"{ms:.1f}" for ms in row)] for name, row in rows.items()])
 
 
 def kill_daemons(home, chance, while_writing):
