@@ -17,7 +17,6 @@ from workspace import argument_parser, checkpoint, print_table
 
 import geexmlx
 from geexmlx.convert import convert
-from geexmlx.workspace.walking import source_files
 
 WINDOWS, LENGTH = 16, 256
 
@@ -45,8 +44,10 @@ def rounded_by_others(exact, destination, layers, ends):
 
 def test_windows(tokenizer):
     packages, shuffler, windows = Path(np.__file__).parent.parent, random.Random(1), []
-    for file in source_files(packages, shuffler):
-        ids = tokenizer.encode(file.text[:50_000]) if file.language.name == "Python" else []
+    files = sorted(packages.glob("**/*.py"))  # not `source_files`: Git ignores installed packages
+    shuffler.shuffle(files)
+    for file in files:
+        ids = tokenizer.encode(file.read_text(errors="replace")[:50_000])
         if len(ids) > 4 * LENGTH:
             start = shuffler.randrange(len(ids) - LENGTH)
             windows.append(ids[start : start + LENGTH])

@@ -3,6 +3,7 @@
 import logging
 import random
 import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,11 @@ def calibration_tokens(
     first_windows: list[list[int]] = []
     spare_windows: list[list[int]] = []
     remnants: list[int] = []
-    for file in source_files(folder, shuffler):
-        ids = tokenizer.encode(file.text[:100_000])
+    texts = (
+        (f.text for f in source_files(corpus, shuffler)) if corpus else _library(folder, shuffler)
+    )
+    for text in texts:
+        ids = tokenizer.encode(text[:100_000])
         windows = [ids[start : start + length] for start in range(0, len(ids) - length + 1, length)]
         shuffler.shuffle(windows)
         if not windows:  # short files are joined
@@ -64,6 +68,14 @@ def calibration_tokens(
             f"{2 * _HELD_OUT * length:,} tokens. Name a larger folder."
         )
     return np.array([[*traits.prefix_ids, *window] for window in chosen])
+
+
+def _library(folder: Path, shuffler: random.Random) -> Iterator[str]:
+    """Not by `source_files`: pyenv and Homebrew keep Python in a folder that Git ignores."""
+    packages = (path for path in folder.glob("*") if path.name != "site-packages")
+    files = sorted([*folder.glob("*.py"), *(f for path in packages for f in path.glob("**/*.py"))])
+    shuffler.shuffle(files)
+    return (file.read_text(encoding="utf-8", errors="replace") for file in files)
 
 
 def write_calibrated(

@@ -5,6 +5,7 @@ the client wants the model. It carries the progress of loading and then a pulse,
 learns at once when the other has gone.
 """
 
+import glob
 import logging
 import os
 import threading
@@ -106,6 +107,7 @@ def _absolute(model: str) -> str:
     """The daemon has a working folder of its own."""
     path = os.path.expanduser(model)
     is_model = os.path.isfile(path) or os.path.exists(os.path.join(path, "config.json"))
+    is_model = is_model or bool(glob.glob("*.gguf", root_dir=path))
     return os.path.abspath(path) if is_model else model
 
 

@@ -1,6 +1,8 @@
 """The default rounding, which weights each error by how active its input is."""
 
 import shutil
+import subprocess
+import sysconfig
 
 import numpy as np
 import pytest
@@ -10,8 +12,11 @@ from support.numpy_models import rms
 import geexmlx
 from geexmlx.backends import host
 from geexmlx.convert import convert
+from geexmlx.convert.quantize.calibrate import calibration_tokens
 from geexmlx.convert.quantize.fitting import measure_spans, round_weighted
 from geexmlx.convert.quantize.rounding import Format, round_to_nearest
+from geexmlx.library.install import open_model
+from geexmlx.tokenizer import load_tokenizer
 
 
 def divergence(exact, rounded):
@@ -82,3 +87,13 @@ def test_a_real_model_stays_within_a_divergence_of_a_tenth(publishers_folder, tm
             ids = model.tokenizer.encode(checkpoints.CORPUS)
             logits.append(np.concatenate([model.logits(ids[n : n + 256]) for n in (0, 1500, 3000)]))
     assert divergence(*logits) < 0.1
+
+
+def test_calibration_finds_a_python_that_git_ignores(converted, tmp_path, monkeypatch):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (tmp_path / ".gitignore").write_text("*\n")
+    (tmp_path / "wrapping.py").write_text(checkpoints.CORPUS)
+    monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path))
+    folder = open_model(converted("llama"))
+    tokens = calibration_tokens(None, load_tokenizer(folder.path, {}), folder.traits, folder.config)
+    assert len(tokens) >= 8

@@ -15,7 +15,7 @@ def load_tensors(path):
             kind = {"F16": "<f2", "F32": "<f4", "BF16": "<u2", "U32": "<u4", "I8": "i1"}[
                 entry["dtype"]
             ]
-            values = np.frombuffer(data[start:][slice(*entry["data_offsets"])], kind)
+            values = np.frombuffer(memoryview(data)[start:][slice(*entry["data_offsets"])], kind)
             if entry["dtype"] == "BF16":
                 values = (values.astype("<u4") << 16).view("<f4")
             tensors[name] = values.reshape(entry["shape"])
