@@ -53,6 +53,8 @@ def architecture_of(header: Header) -> str:
         name = "llama with experts"
     if name == "chatglm" and header.values.raw.get("tokenizer.ggml.model") != "gpt2":
         name = "chatglm before GLM-4"
+    if f"{name}.rope.dimension_sections" in header.values:
+        name += " for images"  # whose queries and keys are in another order
     if name not in _FAMILIES:
         raise ModelError(
             f"{origin}: the architecture {name[:40]!r} is not supported. "

@@ -47,6 +47,18 @@ def test_each_architecture_matches_transformers(generated, tmp_path, name):
     assert rms(logits - families.expected_logits(name)) < 0.01
 
 
+def test_codegeex4_is_known_by_its_tokens(generated, converted, tmp_path):
+    source = shutil.copytree(generated("codegeex4"), tmp_path / "source")
+    (source / "tokenizer.model").unlink()
+    shutil.copy(converted("codegeex4") / "tokenizer.json", source)
+    convert(gguf_files.write(source, tmp_path / "a.gguf"), tmp_path / "model", bits=16)
+    ours, published = open_model(tmp_path / "model"), open_model(converted("codegeex4"))
+    assert (ours.family, ours.traits.prefix_ids) == (published.family, published.traits.prefix_ids)
+    expected = numpy_models.checkpoint_logits(source, "codegeex4", families.IDS[:40])
+    with geexmlx.load(tmp_path / "model", backend="cpu") as model:
+        assert rms(model.logits(families.IDS[:40]) - expected) < 0.01
+
+
 @pytest.mark.parametrize(
     ("kind", "bits"), [("Q4_0", 4), ("Q4_1", 4), ("Q5_0", 8), ("Q5_1", 8), ("Q8_0", 8)]
 )

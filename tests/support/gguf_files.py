@@ -8,11 +8,20 @@ import numpy as np
 from safetensors.numpy import load_file
 
 ARCHITECTURES = {"qwen3_moe": "qwen3moe", "mistral": "llama"}
+GLM_KEYS = {
+    "num_hidden_layers": "num_layers", "max_position_embeddings": "seq_length",
+    "intermediate_size": "ffn_hidden_size", "num_key_value_heads": "multi_query_group_num",
+    "head_dim": "kv_channels", "rms_norm_eps": "layernorm_epsilon",
+    "vocab_size": "padded_vocab_size",
+}  # fmt: skip
 
 
 def write(folder, path, kind="F16", values=None, extra=None, **splitting):
     """`values` replaces or adds keys of the header, and `extra` adds tensors."""
     config = json.loads((folder / "config.json").read_text())
+    if config["model_type"] == "chatglm":
+        config |= {usual: config[own] for usual, own in GLM_KEYS.items()}
+        config["rope_theta"] = 1e4 * config["rope_ratio"]
     name = ARCHITECTURES.get(config["model_type"], config["model_type"])
     writer = gguf.GGUFWriter(path, name, **splitting)
     for key, value in (_sizes(config, name) | _vocabulary(folder, config) | (values or {})).items():
@@ -83,5 +92,6 @@ def _tensors(folder, config, name):
             size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
             pairs = np.arange(len(weights)).reshape(-1, 2, size // 2).swapaxes(1, 2)
             weights = weights[pairs.ravel()]
-        tensors[names.get_name(key.replace("experts.0", "experts"), (".weight", ".bias"))] = weights
+        key = key.replace("experts.0", "experts").removeprefix("transformer.")
+        tensors[names.get_name(key, (".weight", ".bias"))] = weights
     return tensors
