@@ -55,17 +55,18 @@ print(json.dumps(sum(seconds[1:]) / 4))
 """
 
 
-def conversion(arguments, *, calibrate):
-    """Calibration holds one layer at a time, so two full-size layers show its peak."""
+def conversion(arguments, *, calibrate, layers=None):
+    """Neither way holds more than a layer at a time, so a few full-size layers show its peak."""
     source = checkpoint(FULL_SIZE, arguments.tokenizer)
     with tempfile.TemporaryDirectory(dir=WORK) as name:
-        if calibrate:
-            write_random_checkpoint(
-                Path(name, "two"), CODEGEEX2_CONFIG | {"num_layers": 2}, "codegeex2", "BF16"
-            )
-            source = Path(shutil.copy(source / "tokenizer.model", Path(name, "two"))).parent
+        if layers:
+            settings = CODEGEEX2_CONFIG | {"num_layers": layers}
+            write_random_checkpoint(Path(name, "few"), settings, "codegeex2", "BF16")
+            source = Path(shutil.copy(source / "tokenizer.model", Path(name, "few"))).parent
         seconds, peak = run_python(CONVERT, source, Path(name, "model"), calibrate)
-    what = "Calibrating two layers of" if calibrate else "Converting"
+    what = ("Calibrating" if calibrate else "Converting") + (
+        f" {layers} layers of" if layers else ""
+    )
     print(f"{what} the 6B model: {seconds:.0f} s, {peak / 1e9:.2f} GB", flush=True)
 
 
@@ -111,7 +112,8 @@ def budget(arguments):
 
 PARTS = {
     "conversion": lambda arguments: conversion(arguments, calibrate=False),
-    "calibration": lambda arguments: conversion(arguments, calibrate=True),
+    "calibration": lambda arguments: conversion(arguments, calibrate=True, layers=2),
+    "four-layers": lambda arguments: conversion(arguments, calibrate=False, layers=4),
     "prediction": prediction,
     "budget": budget,
 }
