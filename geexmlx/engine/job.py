@@ -64,8 +64,8 @@ class _Reading(Job[Output]):
 
 
 class AllLogits(_Reading[Floats]):
-    def __init__(self, tokens: list[int]) -> None:
-        super().__init__(tokens, len(tokens), first=0)
+    def __init__(self, tokens: list[int], first: int = 0) -> None:
+        super().__init__(tokens, len(tokens), first)
 
     def _want(self, end: int) -> Logits:
         return Logits(end - self.settled)

@@ -24,7 +24,7 @@ _COMPARED = 24  # tokens, one by one
 _FADING = 0.88 ** np.arange(_COMPARED, dtype=np.float32)
 _NEARBY = 48  # tokens, in any order
 _MOST_PLACES = 400
-_MOST_TOKENS = 16
+MOST_TOKENS = 16
 BLANK = 1
 """The key of every token that is only white space. The key 0 is for no token at all."""
 
@@ -145,7 +145,7 @@ class NGrams:
             np.full(len(tokens), np.log(len(tokens)) / 2),
             np.full(len(tokens), rarity[0]),
         )
-        kept = np.argsort(-totals, kind="stable")[:_MOST_TOKENS]
+        kept = np.argsort(-totals, kind="stable")[:MOST_TOKENS]
         leader = best[kept[0]]
         features = np.stack(columns, axis=1, dtype=np.float32)[kept]
         return Evidence(tokens[kept], features, int(places[leader]), int(matched[leader]))
@@ -160,6 +160,6 @@ def weigh(features: Floats, weights: Sequence[Floats]) -> tuple[Floats, Floats]:
 
 @cache
 def fitted_weights() -> list[Floats]:
-    """`benchmarks/fit_guidance.py` writes them."""
+    """They come from `benchmarks/fit_guidance.py`."""
     text = resources.files(__package__).joinpath("ngram_weights.json").read_text()
     return [np.array(layer, np.float32) for layer in json.loads(text)]

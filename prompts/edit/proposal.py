@@ -51,5 +51,5 @@ class Proposal:
 
 @cache
 def _weights() -> Features:
-    """`benchmarks/fit_edits.py` writes them."""
+    """They come from `benchmarks/fit_edits.py`."""
     return dict(json.loads(resources.files(__package__).joinpath("weights.json").read_text()))
