@@ -5,6 +5,7 @@ NATIVE := $(wildcard geexmlx/backends/cpu/native/*) convert/quantize/fitting.c
 # The tests run MLX on its CPU device, unless MLX=cuda12 or MLX=cuda13 asks for that build.
 MLX ?= mlx-cpu
 GPU ?= $(if $(filter Darwin,$(shell uname)),metal,cuda)
+PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test test-full test-editors test-gpu lint format vsix bench
 
@@ -12,10 +13,10 @@ demo: $(VENV)/installed
 	$(BIN)/geex complete -m smollm2-360m -l python "write a bubble sort function"
 
 test: $(VENV)/installed-$(MLX)
-	$(BIN)/pytest -m "not slow and not editors"
+	$(BIN)/pytest $(PARALLEL) -m "not slow and not editors"
 
 test-full: $(VENV)/installed-$(MLX)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest $(PARALLEL) -m slow
 
 test-editors: $(VENV)/installed-$(MLX) vsix
 	$(BIN)/pytest tests/e2e/test_editors.py

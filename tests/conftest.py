@@ -51,7 +51,7 @@ def converted(tmp_path_factory, generated):
     @cache
     def make(family, bits=4, group_size=64):
         folder = tmp_path_factory.mktemp("model") / family
-        convert(generated(family), folder, bits=bits, group_size=group_size)
+        convert(generated(family), folder, bits=bits, group_size=group_size, plain_rounding=True)
         return folder
 
     return make
@@ -63,9 +63,15 @@ def converted_reference(tmp_path_factory):
     def make(name, bits):
         folder, source = tmp_path_factory.mktemp("reference") / name, reference.checkpoint(name)
         if "lora" in name:
-            convert(reference.checkpoint(name.partition("-")[0]), folder, bits=bits, lora=source)
+            convert(
+                reference.checkpoint(name.partition("-")[0]),
+                folder,
+                bits=bits,
+                lora=source,
+                plain_rounding=True,
+            )
         else:
-            convert(source, folder, bits=bits)
+            convert(source, folder, bits=bits, plain_rounding=True)
         return folder
 
     return make

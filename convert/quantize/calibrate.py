@@ -46,7 +46,9 @@ def calibration_tokens(
     spare_windows: list[list[int]] = []
     remnants: list[int] = []
     texts = (
-        (f.text for f in source_files(corpus, shuffler)) if corpus else _library(folder, shuffler)
+        (f.text for f in source_files(corpus, shuffler, even_if_ignored=True))
+        if corpus
+        else _library(folder, shuffler)
     )
     for text in texts:
         ids = tokenizer.encode(text[:100_000])

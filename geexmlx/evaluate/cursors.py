@@ -69,7 +69,7 @@ def choose_holes(folder: Path, limit: int, seed: int, language: Language | None)
     shuffler = random.Random(seed)
     holes: list[Hole] = []
     spare: list[Hole] = []
-    for file in source_files(folder, shuffler):
+    for file in source_files(folder, shuffler, even_if_ignored=True):
         if language not in (None, file.language):
             continue
         lines = LineReader(file.language, State()).read(file.text)

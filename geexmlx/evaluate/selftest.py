@@ -56,7 +56,7 @@ def generated_models() -> Iterator[dict[str, ModelFolder]]:
             source, destination = Path(root, f"source{index}"), Path(root, f"model{index}")
             write_random_checkpoint(source, _SIZES | shape, str(shape["model_type"]), dtype, index)
             write_byte_tokenizer(source)
-            convert(source, destination, bits=bits)
+            convert(source, destination, bits=bits, plain_rounding=True)
             folders[name] = open_folder(destination)
         yield folders
 

@@ -33,17 +33,24 @@ def is_code(language: Language | None) -> bool:
     return language is not None and language.kind not in _NOT_CODE
 
 
-def source_paths(top: Path) -> Iterator[Path]:
-    """`top` must be a real path. Links are never followed."""
-    if is_ignored(top, is_folder=True):
+def source_paths(top: Path, *, even_if_ignored: bool = False) -> Iterator[Path]:
+    """`top` must be a real path. Links are never followed.
+
+    `even_if_ignored` is for measuring on a folder such as an installed package. Only the rules
+    within it count then.
+    """
+    stands_alone = is_ignored(top, is_folder=True)
+    if stands_alone and not even_if_ignored:
         return
-    has_repository = any(repositories_around(top))
-    root = next(repositories_around(top), top)
+    root = top if stands_alone else next(repositories_around(top), top)
+    has_repository = os.path.exists(root / ".git")
 
     @cache
     def rules_for(folder: Path, name: str) -> list[RuleFile]:
         """The nearest first."""
-        is_last = folder == folder.parent or (name == ".gitignore" and folder == root)
+        is_last = folder == folder.parent or (
+            folder == root and (stands_alone or name == ".gitignore")
+        )
         return rule_files([folder], name) + ([] if is_last else rules_for(folder.parent, name))
 
     @cache
@@ -58,7 +65,7 @@ def source_paths(top: Path) -> Iterator[Path]:
         if by_git and all(each.suits_git for each in rules):
             rules = []
         elif has_repository:
-            rules = rules + rule_files(repositories_around(top), ".git/info/exclude")
+            rules = rules + rule_files([root], ".git/info/exclude")
         own_rules = rules_for(path.parent, ".geexignore")
         return any(rules_exclude(each, path, is_folder=is_folder) for each in (rules, own_rules))
 
@@ -66,7 +73,7 @@ def source_paths(top: Path) -> Iterator[Path]:
     for _ in range(_MAX_FOLDERS):
         if not pending:
             return
-        paths, by_git = _listing(pending.pop(), top)
+        paths, by_git = _listing(pending.pop(), None if stands_alone else top)
         for path in paths:
             if not is_wanted(path.parent) or has_secret_name(str(path)) or path.is_symlink():
                 continue
@@ -77,7 +84,7 @@ def source_paths(top: Path) -> Iterator[Path]:
                 yield path
 
 
-def _listing(folder: Path, top: Path) -> tuple[list[Path], bool]:
+def _listing(folder: Path, top: Path | None) -> tuple[list[Path], bool]:
     """All that Git lists under `folder`, or else its own entries. And whether Git was the one."""
     root = next(repositories_around(folder), None)
     if root and folder in (root, top) and (listed := git_files(root, folder)) is not None:
@@ -98,11 +105,13 @@ def read_source(path: Path) -> str | None:
     return None
 
 
-def source_files(folder: Path, shuffler: random.Random) -> Iterator[SourceFile]:
+def source_files(
+    folder: Path, shuffler: random.Random, *, even_if_ignored: bool = False
+) -> Iterator[SourceFile]:
     """The readable code under `folder`, in an order that depends on `shuffler` alone."""
     if not folder.is_dir():
         raise RequestError(f"{folder} is not a folder. Name a folder of source code.")
-    paths = sorted(source_paths(folder.resolve()))
+    paths = sorted(source_paths(folder.resolve(), even_if_ignored=even_if_ignored))
     shuffler.shuffle(paths)
     for path in paths:
         language, text = language_of_file(path.name), read_source(path)

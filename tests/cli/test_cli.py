@@ -134,7 +134,7 @@ def test_the_shell_completes_models_and_languages():
         "import sys; sys.argv[0] = 'geex'; from geexmlx.cli import main; main()",
     ]
     for words, expected in (
-        ("geex complete -m smollm2-1", "smollm2-135m"),
+        ("geex complete -m smollm2-13", "smollm2-135m"),
         ("geex complete -l kot", "kotlin"),
     ):
         variables = {"_GEEX_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": "3"}

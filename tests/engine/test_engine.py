@@ -163,7 +163,8 @@ def test_healing_always_agrees_with_what_was_typed(converted, backend, family):
             ["return te", "if x:\n      ", "a = ", "# 冒泡排", "x\t🙂", "self.wi"]
         ):
             ids = tokenizer.encode(f"def f():\n    {typed}")
-            generation = Generation(Brief(ids, Sampling(2.0, seed=seed), 9, (), True), healer, None)
+            brief = Brief(ids, Sampling(2.0, seed=seed), 9, (), healer.tokens_to_redo(ids))
+            generation = Generation(brief, healer, None)
             ticket, spelled = service.scheduler.ticket(generation, Priority.CHAT), b""
             while len(spelled) <= len(generation.typed):
                 spelled += b"".join(tokenizer.spell(c.token) or b"?" for c in ticket.read())

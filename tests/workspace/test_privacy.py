@@ -63,6 +63,14 @@ def test_a_link_leads_to_nothing_that_is_ignored(root, tmp_path):
     assert not is_private(root / "out/b.py") and listed(root) == ["kept.py"]
 
 
+def test_an_ignored_folder_can_still_be_measured_on(root):
+    files = {".gitignore": "lib/\n", "lib/a.py": "x", "lib/b.py": "x", "lib/.gitignore": "b.py\n"}
+    folder = write_files(root, files) / "lib"
+    assert list(source_paths(folder, even_if_ignored=True)) == [folder / "a.py"] and not listed(
+        folder
+    )
+
+
 def test_only_geexignore_undoes_geexignore(root):
     files = {".geexignore": "a.py\n", "sub/.geexignore": "!a.py\n", "sub/a.py": "x", "a.py": "x"}
     assert listed(write_files(root, files)) == ["kept.py", "sub/a.py"]
@@ -133,13 +141,13 @@ def test_what_deserves_suggestions_gets_them(tmp_path):
         ("/gen", "gen/c.py", "a/generated.py"),
         ("*.lock", "a/b.lock", "a/lock.py"),
         ("**/secret/**", "a/secret/b.py", "a/secrets/b.py"),
-        ("work/*", "a/b.py", None),  # it has always matched any end of the whole path
+        ("app/*", "a/b.py", None),  # it has always matched any end of the whole path
     ],
 )
 def test_disabled_globs(glob, covered, spared):
     exclusions = Exclusions((glob,))
-    assert exclusions.cover(f"/work/{covered}", "/work", None)
-    assert spared is None or not exclusions.cover(f"/work/{spared}", "/work", None)
+    assert exclusions.cover(f"/app/{covered}", "/app", None)
+    assert spared is None or not exclusions.cover(f"/app/{spared}", "/app", None)
 
 
 def test_disabled_languages_go_by_any_of_their_names():

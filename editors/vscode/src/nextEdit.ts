@@ -74,13 +74,14 @@ export class NextEdits {
     const edit = reply?.edits[0];
     if (!edit || editor !== vscode.window.activeTextEditor || editor.document.version !== version) return;
     const range = client.protocol2CodeConverter.asRange(edit.range);
-    this.offer = { editor, version, range, text: edit.text, isReached: false };
-    this.draw(this.offer, isMidSeries);
+    const offer = (this.offer = { editor, version, range, text: edit.text, isReached: false });
+    await setContext(true, isMidSeries); // first, or a quick Tab would indent
+    if (this.offer !== offer) return;
+    this.draw(offer);
     await client.sendNotification("textDocument/didShowInlineEdit", { item: { command: edit.command } });
   }
 
-  /** Ghost text comes first, unless the edit `hasPriority`. */
-  private draw({ editor, range, text }: Offer, hasPriority: boolean): void {
+  private draw({ editor, range, text }: Offer): void {
     const after = (at: vscode.Position, contentText: string) => [
       { range: new vscode.Range(at, at), renderOptions: { after: { contentText } } },
     ];
@@ -96,7 +97,6 @@ export class NextEdits {
     const isVisible = editor.visibleRanges.some((visible) => visible.contains(range.start));
     const pointer = after(lineEnd(editor.selection.active.line), `Tab: edit in line ${range.start.line + 1}`);
     editor.setDecorations(this.pointer, isVisible ? [] : pointer);
-    setContext(true, hasPriority);
   }
 
   private async take(): Promise<void> {
@@ -105,10 +105,10 @@ export class NextEdits {
     const { editor, range, text } = offer;
     if (editor.selection.active.line !== range.start.line && !offer.isReached) {
       offer.isReached = true;
+      await setContext(true, true);
       editor.selection = new vscode.Selection(range.start, range.start);
       editor.revealRange(range, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
-      editor.setDecorations(this.pointer, []);
-      return setContext(true, true);
+      return editor.setDecorations(this.pointer, []);
     }
     this.isApplying = true;
     try {
@@ -127,12 +127,15 @@ export class NextEdits {
   private withdraw(): void {
     clearTimeout(this.pause);
     for (const kind of [this.diff, this.addition, this.pointer]) this.offer?.editor.setDecorations(kind, []);
-    if (this.offer) setContext(false, false);
+    if (this.offer) void setContext(false, false);
     this.offer = undefined;
   }
 }
 
-function setContext(hasEdit: boolean, hasPriority: boolean): void {
-  void vscode.commands.executeCommand("setContext", "geex.hasEdit", hasEdit);
-  void vscode.commands.executeCommand("setContext", "geex.editHasPriority", hasPriority);
+/** Ghost text comes first, unless the edit `hasPriority`. */
+async function setContext(hasEdit: boolean, hasPriority: boolean): Promise<void> {
+  await Promise.all([
+    vscode.commands.executeCommand("setContext", "geex.hasEdit", hasEdit),
+    vscode.commands.executeCommand("setContext", "geex.editHasPriority", hasPriority),
+  ]);
 }
