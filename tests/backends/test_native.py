@@ -115,7 +115,9 @@ def test_it_compiles_for_macos(tmp_path, target):
 def test_under_the_sanitizers(tmp_path):
     assert check_kernels(tmp_path, "gcc", SANITIZED) == _native.kernel_names()[:-1]
 
-    shutil.copytree(ROOT / "geexmlx", tmp_path / "geexmlx", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(
+        ROOT / "geexmlx", tmp_path / "geexmlx", ignore=shutil.ignore_patterns("_native.*so")
+    )
     library = tmp_path / "geexmlx" / "backends" / "cpu" / "_native.abi3.so"
     run("gcc", *FLAGS, *SANITIZED, *PYTHON, "-shared", "-fPIC", *NATIVE.glob("*.c"), "-o", library)
     runtimes = [

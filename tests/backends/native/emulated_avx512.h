@@ -40,3 +40,5 @@ LANEWISE(maxima, __m512, float, __m512, float, i &&y[i - 1] > x[i] ? y[i - 1] : 
 #define _mm512_reduce_add_ps(x) emulated_sums(x)[15]
 #define _mm512_reduce_max_ps(x) emulated_maxima(x)[15]
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#undef _mm512_madd_epi16 /* SIMDe gives its alias four arguments */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
