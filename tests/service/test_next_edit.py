@@ -1,18 +1,20 @@
 """Next edits through the Python API. The rules' sure ones need no words from a model."""
 
 import random
+import shutil
 
 import pytest
 from support.projects import commit, repository
-from support.scripted import says
+from support.scripted import says, scripted_service
 
-from geexmlx import RequestError
+from geexmlx import Model, RequestError
 from geexmlx.api.options import read_options
 from geexmlx.api.progress import silent
 from geexmlx.api.requests import Rate
 from geexmlx.evaluate.edits import choose_commits, evaluate_commits
 from geexmlx.prompts.edit.proposals import propose
 from geexmlx.prompts.edit.steps import difference, steps_between
+from geexmlx.settings.values import Settings
 from geexmlx.workspace.edit_log import EditLog
 
 TOTALS = """\
@@ -164,3 +166,12 @@ def test_eval_replays_a_history(base_model, tmp_path):
     commit(root, {"a.py": text.replace("total", "running")})
     (row,) = evaluate_commits(base_model._service, choose_commits(root, 9, 0, None), 0, silent)
     assert (row["commits"], row["right"], row["unwanted"]) == (1, 1, 0)
+
+
+def test_zeta_rewrites_its_editable_region(converted, tmp_path):
+    folder = shutil.copytree(converted("qwen2"), tmp_path / "zeta")
+    written = "b = 2\nc = 3\n<|editable_region_end|>"
+    script = says("### Response:\n<|editable_region_start|>\n", written, logprob=-0.001)
+    with Model(scripted_service(Settings(model=str(folder), backend="cpu"), script)) as model:
+        edit = model.next_edit("b = 2\nc = 0\n", cursor=5, history=["b = 1\nc = 0\n"], path="a.py")
+    assert (edit.start, edit.end, edit.text) == (10, 11, "3")
