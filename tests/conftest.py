@@ -49,9 +49,15 @@ def generated(tmp_path_factory):
 @pytest.fixture(scope="session")
 def converted(tmp_path_factory, generated):
     @cache
-    def make(family, bits=4, group_size=64):
+    def make(family, bits=4, group_size=64, *, plain_rounding=True):  # which is much quicker
         folder = tmp_path_factory.mktemp("model") / family
-        convert(generated(family), folder, bits=bits, group_size=group_size, plain_rounding=True)
+        convert(
+            generated(family),
+            folder,
+            bits=bits,
+            group_size=group_size,
+            plain_rounding=plain_rounding,
+        )
         return folder
 
     return make

@@ -1,4 +1,5 @@
 import errno
+import functools
 import json
 import os
 import pickle
@@ -22,6 +23,12 @@ from geexmlx.store.tensors import SafetensorsWriter
 DENSE = "transformer.encoder.layers.1.self_attention.dense"
 QKV = "transformer.encoder.layers.0.self_attention.query_key_value"
 IDS = list(range(5, 45))
+
+
+@pytest.fixture
+def converted(converted):
+    """With the default rounding, as these tests compare it with conversions of their own."""
+    return functools.partial(converted, plain_rounding=False)
 
 
 @pytest.fixture

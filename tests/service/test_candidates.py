@@ -69,10 +69,11 @@ def test_the_text_after_the_cursor_chooses_among_candidates(model, name):
 
 
 def test_one_candidate_has_no_alternatives_and_a_stream_gives_the_ranked_text(model):
-    asked = {"suffix": "\nsys.exit(1)\n", "language": "python"}
-    assert model.complete("import ", candidates=1, **asked).alternatives == ()
-    stream = model.stream("import ", candidates=4, **asked)
-    assert "".join(stream) == stream.result().text == "sys"
+    prefix = "import os\nimport "
+    asked = {"suffix": "\nre.compile('a+', re.I)\n", "language": "python"}
+    alone = model.complete(prefix, candidates=1, **asked)
+    stream = model.stream(prefix, candidates=8, **asked)
+    assert "".join(stream) == stream.result().text == "re" and alone.alternatives == ()
 
 
 def test_candidates_leave_no_caches_behind(model):
