@@ -13,7 +13,6 @@ from geexmlx.errors import BackendError
 from geexmlx.store.tensors import Floats
 
 MAX_ROWS = 16
-MAX_ALTERNATIVES = 20
 
 Mask = NDArray[np.bool_]
 """[vocabulary]: the tokens that may be chosen."""

@@ -76,16 +76,17 @@ class Candidates:
         ]
         return sorted(scored, key=lambda pair: -pair[1].score)
 
-    def _line_ends(self, last: Choice) -> list[float]:
+    def _within_line(self, token: int) -> tuple[bytes, bytes]:
         """Tokens that differ only in the next line's indentation end this one alike."""
-        ending = self._spell(last.token).partition(b"\n")[:2]
-        spelt = ((self._spell(token), logprob) for token, logprob in last.alternatives)
-        return [logprob for spelling, logprob in spelt if spelling.partition(b"\n")[:2] == ending]
+        return self._spell(token).partition(b"\n")[:2]
+
+    def _line_ends(self, last: Choice) -> list[float]:
+        ending = self._within_line(last.token)
+        return [score for token, score in last.alternatives if self._within_line(token) == ending]
 
     def _is_new(self, start: list[Choice], choices: Sequence[Choice]) -> bool:
         taken, other = choices[len(start) - 1], start[-1]
-        one, two = (self._spell(each.token).partition(b"\n")[:2] for each in (taken, other))
-        return one != two
+        return self._within_line(taken.token) != self._within_line(other.token)
 
     def _write_first_lines(self, attempts: list[Attempt], most_tokens: int) -> None:
         def is_writing(attempt: Attempt) -> bool:

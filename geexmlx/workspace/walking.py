@@ -18,7 +18,6 @@ from geexmlx.workspace.rules import RuleFile, rule_files, rules_exclude
 MAX_SOURCE_BYTES = 1 << 20
 _MAX_FOLDERS = 20_000  # outside Git, where a project may turn out to be a whole home folder
 _SKIPPED_FOLDERS = {"node_modules", "site-packages", "__pycache__", "venv", "vendor"}
-_NOT_CODE = ("prose", "data", "markup")
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class SourceFile:
 
 
 def is_code(language: Language | None) -> bool:
-    return language is not None and language.kind not in _NOT_CODE
+    return language is not None and language.is_source
 
 
 def source_paths(top: Path, *, even_if_ignored: bool = False) -> Iterator[Path]:

@@ -54,7 +54,7 @@ def document_prompt(
     remark_budget = min(budget // 8, _MOST_REMARK_TOKENS)
     prefix_budget = max(8, budget - used - suffix_budget - remark_budget - _MARKER_TOKENS)
     prefix = fit_prefix(request.prefix, prefix_budget, count, request.gap, request.prefix_start)
-    if language and language.has_comments and language.kind not in ("prose", "data", "markup"):
+    if language and language.has_comments and language.is_source:
         shown = "\n".join([*(text for _, text in others), prefix, suffix])
         prefix = with_remarks(prefix, shown, request.knowledge, language, remark_budget, count)
     return lay_out(replace(frame, prefix=prefix, suffix=suffix))

@@ -50,6 +50,11 @@ class Language:
     """As in Markdown, where three backticks start code and `#` starts a heading."""
 
     @property
+    def is_source(self) -> bool:
+        """Programs, scripts, queries and style sheets."""
+        return self.kind not in ("prose", "data", "markup")
+
+    @property
     def pairs_brackets(self) -> bool:
         """Whether a bracket or a quote without its partner is a fault."""
         return not self.has_free_text and self.kind not in ("prose", "markup")

@@ -48,11 +48,6 @@ def _load(dialect: str) -> tree_sitter.Language:
     return tree_sitter.Language(getattr(module, function or "language")())
 
 
-def grammar_of(language: Language) -> tree_sitter.Language:
-    """For queries. A tree from `Parser.parse` says which dialect it is in, as `tree.language`."""
-    return _load(language.grammar.split()[0])
-
-
 class Parser:
     """All its parses together take about `seconds` of CPU time, and then raise `TooSlowError`."""
 
