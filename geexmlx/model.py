@@ -18,12 +18,10 @@ from geexmlx.api.progress import Progress, silent
 from geexmlx.api.requests import Chat, Raw, Write, require_text
 from geexmlx.api.results import Completion, Edit, Stream
 from geexmlx.errors import RequestError
-from geexmlx.prompts.cursor.pipeline import line_end
-from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader, edit_query
+from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader, edit_query, placed_in
 from geexmlx.service.local import LocalService
 from geexmlx.service.next_edit import EditFinder
 from geexmlx.settings.values import DEFAULT_MODEL, DEFAULT_PROMPT_TOKENS, Settings, with_values
-from geexmlx.text.line_ends import from_lf_offset
 from geexmlx.tokenizer import Tokenizer
 from geexmlx.workspace.context import Context
 from geexmlx.workspace.privacy import StrPath
@@ -152,11 +150,8 @@ class Model:
         count characters. `project` is the folder that `path` is named from.
         """
         query = edit_query(text, cursor, history, language, path, project)
-        if (edit := self._edits.find(query)) is None:
-            return None
-        start, end = from_lf_offset(text, edit.start), from_lf_offset(text, edit.end)
-        written = edit.text.replace("\n", line_end(text[:start], text[end:]))
-        return Edit(start, end, written, edit.confidence)
+        edit = self._edits.find(query)
+        return placed_in(text, edit) if edit else None
 
     def write(
         self, request: str, *, language: str | None = None, **options: Unpack[OptionKeywords]

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 
 from geexmlx.api.service import Service
 from geexmlx.errors import GeexError
-from geexmlx.server import llama_cpp, native, ollama, openai
+from geexmlx.server import llama_cpp, native, next_edits, ollama, openai
 from geexmlx.server.admission import IN_HAND
 from geexmlx.server.guard import Access, Guard
 from geexmlx.server.metrics import CountRequests
@@ -78,6 +78,7 @@ ROUTES = (
     Route("/geex/model", native.describe_model),
     Route("/geex/complete", native.complete, methods=["POST"]),
     Route("/geex/write", native.write_program, methods=["POST"]),
+    Route("/geex/next-edit", next_edits.next_edit, methods=["POST"]),
     Route("/geex/request", native.submit, methods=["POST"]),
     Route("/geex/prompt", native.show_prompt, methods=["POST"]),
     Route("/geex/control", native.control, methods=["POST"]),

@@ -7,7 +7,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-_MODULES = ("chat", "connection", "editor", "highlight", "samples", "storage", "suggestions")
+_MODULES = (
+    "chat",
+    "connection",
+    "editor",
+    "edits",
+    "highlight",
+    "samples",
+    "storage",
+    "suggestions",
+)
 FILES = {
     "/": "index.html",
     "/page.css": "page.css",

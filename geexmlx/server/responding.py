@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Literal
@@ -45,7 +46,9 @@ class ModelResponse(Response):
         self._state, self._client = state_of(request), client_of(request, user)
         self._write, self._framing = write, framing
         self._handles: list[Handle] = []
-        self._is_stopped = self._has_started = False
+        self._has_started = False
+        self.stopped = threading.Event()
+        """Set once nobody wants the rest of the reply."""
 
     def submit(
         self,
@@ -60,7 +63,7 @@ class ModelResponse(Response):
         )
         handle = self._state.metrics.watched(handle)
         self._handles.append(handle)
-        if self._is_stopped:
+        if self.stopped.is_set():
             handle.cancel()
         return handle
 
@@ -83,7 +86,7 @@ class ModelResponse(Response):
         self._stop()
 
     def _stop(self) -> None:
-        self._is_stopped = True
+        self.stopped.set()
         for handle in self._handles:
             handle.cancel()
 

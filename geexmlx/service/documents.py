@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import starmap
 
 from geexmlx.api.requests import Rename, Suggest, require_text
+from geexmlx.api.results import Edit
 from geexmlx.errors import RequestError
 from geexmlx.prompts.context.credentials import blank_credentials
 from geexmlx.prompts.cursor.pipeline import line_end
@@ -14,7 +15,7 @@ from geexmlx.prompts.edit.places import unfinished_renames
 from geexmlx.prompts.edit.steps import steps_between
 from geexmlx.prompts.language.lookup import language_of_document, require_language
 from geexmlx.service.next_edit import EditQuery
-from geexmlx.text.line_ends import to_lf_offset
+from geexmlx.text.line_ends import from_lf_offset, to_lf_offset
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.context import (
     Context,
@@ -86,6 +87,13 @@ def edit_query(
     found = language_of_document(text, language, path)
     name = "" if path is None else display_name(path, require_project(project) if project else None)
     return EditQuery(with_lf(text), to_lf_offset(text, cursor), _versions(history), found, name)
+
+
+def placed_in(text: str, edit: Edit) -> Edit:
+    """An edit of a query's text, for the document as it was given, with its own line ends."""
+    start, end = from_lf_offset(text, edit.start), from_lf_offset(text, edit.end)
+    written = edit.text.replace("\n", line_end(text[:start], text[end:]))
+    return Edit(start, end, written, edit.confidence)
 
 
 def _versions(history: Sequence[str]) -> list[str]:

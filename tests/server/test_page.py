@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support.http_client import post
 from support.scripted import Gate, says
 from support.servers import serving_scripted
 
@@ -17,6 +18,16 @@ pytestmark = pytest.mark.slow
 
 LOOP = "for name in names:\n    pri"
 JAVA = "public class Sorter {\n    int[] items;\n}\n"
+TOTALS = """\
+def mean(items):  # 🙂
+    total = 0
+    for item in items:
+        total += item
+
+    report("Sum:", total)
+
+    return total / len(items)
+"""
 
 
 def prints():
@@ -254,3 +265,61 @@ def test_fences_become_code_that_does_not_wrap_and_markup_stays_text(page, serve
     block = page.locator(".assistant pre")
     assert block.evaluate("pre => pre.scrollWidth > pre.clientWidth && pre.clientHeight < 50")
     assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+
+
+def rename_the_first(page, text, new):
+    page.evaluate("text => localStorage.setItem('geex.code', JSON.stringify(text))", text)
+    page.reload()
+    expect(page.locator("#timings")).not_to_be_empty()
+    start = len(text[: text.index("total")].encode("utf-16-le")) // 2
+    place(page, start, start + len("total"))
+    page.keyboard.type(new)
+
+
+def test_tab_alone_finishes_a_rename_and_an_undone_edit_stays_undone(page, serve):
+    visit(page, url := serve(prints()))
+    rename_the_first(page, TOTALS, "running")
+    for done, line in enumerate((4, 6, 8), start=1):
+        expect(page.locator("#offer")).to_have_text(f"Next edit in line {line}. Tab goes there.")
+        expect(page.locator("#view del")).to_have_text("total")
+        expect(page.locator("#view ins")).to_have_text("running")
+        page.keyboard.press("Tab")
+        expect(page.locator("#offer")).to_contain_text("Tab applies it.")
+        assert page.input_value("#code") == TOTALS.replace("total", "running", done)
+        page.keyboard.press("Tab")
+    expect(page.locator("#code")).to_have_value(TOTALS.replace("total", "running"))
+    undone = TOTALS.replace("total", "running", 3)
+    with page.expect_request(lambda sent: (sent.post_data_json or {}).get("text") == undone) as ask:
+        page.keyboard.press("Control+z")
+    assert post(url, "/geex/next-edit", ask.value.post_data_json) == {"edit": None}
+
+
+def test_a_click_lands_beside_an_edit_and_escape_dismisses_it_for_good(page, serve):
+    visit(page, serve(prints()))
+    rename_the_first(page, TOTALS.replace("+= item", "+= item * 12345"), "running")
+    expect(page.locator("#offer")).to_contain_text("line 4")
+    text, box = page.input_value("#code"), page.locator("#after .number").last.bounding_box()
+    page.mouse.click(box["x"] + box["width"] * 2 / 5, box["y"] + box["height"] / 2)
+    assert selection(page) == [text.index("345") + 1] * 2  # the emoji counts twice
+    expect(page.locator("#offer")).to_have_text("Next edit in line 4. Tab applies it.")
+    page.keyboard.press("Escape")
+    expect(page.locator("#view :is(del, ins)")).to_have_count(0)
+    assert page.input_value("#code") == text
+    page.keyboard.press("Control+Home")
+    page.keyboard.press("End")
+    page.keyboard.type("!")
+    expect(page.locator("#offer")).to_contain_text("line 6")
+
+
+@pytest.mark.parametrize("written", ["<img src=x><b>bold</b>\n", ""])
+def test_an_edit_is_text_whatever_it_holds(page, serve, written):
+    visit(page, serve(prints()))
+    edit = {"start": 0, "end": 9, "text": written, "signature": []}
+    page.route("**/next-edit", lambda route: route.fulfill(json={"edit": edit}), times=1)
+    page.fill("#code", "<i>a</i>\nb\n")
+    expect(page.locator("#view del")).to_have_text("<i>a</i>")
+    assert "".join(page.locator("#view ins").all_text_contents()) == written
+    assert page.locator("#view :is(b, i, img)").count() == 0
+    page.click("#accept")
+    page.click("#accept")
+    expect(page.locator("#code")).to_have_value(f"{written}b\n")

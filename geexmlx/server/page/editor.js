@@ -1,9 +1,15 @@
-// A text area that can show ghost text. The <pre> beneath draws both; the text area only edits.
+// A text area that can show ghost text and an edit. The <pre> beneath draws them.
 import { highlighted } from "./highlight.js";
 
 const $ = (id) => document.getElementById(id);
 const INDENT = "    ";
 const DRAG_PIXELS = 4;
+
+function element(name, children) {
+  const made = document.createElement(name);
+  made.append(...children);
+  return made;
+}
 
 export class Editor {
   #code = $("code");
@@ -11,6 +17,8 @@ export class Editor {
   #tabLeaves = false;
   #wasClickRedirected = false;
   ghost = "";
+  /** An edit on offer, drawn as a diff: its `start`, `end` and `text`. */
+  edit = null;
   comments = [];
   /** Called when the text or the selection has changed. `typed` is what was added at the cursor. */
   onChange = (typed) => {};
@@ -48,15 +56,37 @@ export class Editor {
     const { value: text, selectionStart: start, selectionEnd: end } = this.#code;
     this.#drawn = { text, start, end };
     this.ghost = $("ghost").textContent = ghost;
-    $("before").replaceChildren(...highlighted(text, this.comments, 0, start));
-    $("after").replaceChildren(...highlighted(text, this.comments, start), "\n");
+    $("before").replaceChildren(...this.#nodes(0, start));
+    $("after").replaceChildren(...this.#nodes(start, Infinity), "\n");
+  }
+
+  showEdit(edit) {
+    this.#noticeChange(); // or drawing would hide a move of the cursor from `onChange`
+    this.edit = edit;
+    // Added text pushes the code aside, so the layer beneath has to draw the cursor too.
+    this.#code.parentElement.classList.toggle("has-edit", edit !== null);
+    this.showGhost(this.ghost);
+  }
+
+  #nodes(from, to) {
+    const within = (start, end) =>
+      highlighted(this.text, this.comments, Math.max(start, from), Math.min(end, to));
+    if (!this.edit) return within(from, to);
+    const { start, end, text } = this.edit;
+    const removed = Math.max(start, from) < Math.min(end, to) ? [element("del", within(start, end))] : [];
+    const added = text && from <= end && end < to ? [element("ins", [text])] : [];
+    return [...within(from, start), ...removed, ...added, ...within(end, to)];
+  }
+
+  moveTo(offset) {
+    this.#select(offset, offset);
   }
 
   /** Unlike setting the value, this keeps the browser's undo history. It takes the focus. */
   insert(text, start = this.cursor, end = this.#code.selectionEnd) {
     this.focus();
     this.#code.setSelectionRange(start, end);
-    document.execCommand("insertText", false, text);
+    document.execCommand(text ? "insertText" : "delete", false, text);
   }
 
   replaceAll(text) {
@@ -70,6 +100,7 @@ export class Editor {
     if (text === old.text && start === old.start && end === old.end) return;
     const added = text.slice(old.start, start);
     const wasTyped = text === old.text.slice(0, old.start) + added + old.text.slice(old.start);
+    this.#drawn = { text, start, end };
     this.onChange(wasTyped && start === end ? added : "");
     // The text area scrolls itself before the layer beneath has grown, which puts them out of step.
     this.#code.scrollTo(0, 0);
@@ -81,8 +112,9 @@ export class Editor {
     this.#noticeChange(); // a quick key can come before the event for the last one's selection
     const isTab = event.key === "Tab";
     if (isTab && (this.#tabLeaves || event.shiftKey)) return;
-    this.#tabLeaves = event.key === "Escape";
-    if (this.onKey(event)) return event.preventDefault();
+    const isUsed = this.onKey(event);
+    this.#tabLeaves = event.key === "Escape" && !this.edit;
+    if (isUsed) return event.preventDefault();
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (isTab) {
       event.preventDefault();
@@ -111,7 +143,7 @@ export class Editor {
     this.#code.setSelectionRange(start, start + indented.length);
   }
 
-  /** Ghost text pushes aside what the user sees, so the text area would misread the click. */
+  /** Ghost text and edits push aside what the user sees, so the text area would misread the click. */
   #click(down) {
     this.#tabLeaves = false;
     if (down.detail === 2 && this.#wasClickRedirected) {
@@ -120,7 +152,7 @@ export class Editor {
       const after = this.text.slice(this.cursor).match(/^\w*/)[0];
       return this.#select(this.cursor - before.length, this.cursor + after.length);
     }
-    this.#wasClickRedirected = this.ghost !== "" && down.button === 0;
+    this.#wasClickRedirected = (this.ghost !== "" || this.edit !== null) && down.button === 0;
     if (!this.#wasClickRedirected) return;
     down.preventDefault();
     const clicked = this.#offsetAt(down) ?? this.text.length;
@@ -154,8 +186,8 @@ export class Editor {
     const range = new Range();
     range.setStart($("view"), 0);
     range.setEnd(node, found.offset ?? found.startOffset);
-    const shown = range.toString().length;
-    const offset = shown <= this.cursor ? shown : Math.max(this.cursor, shown - this.ghost.length);
-    return Math.min(offset, this.text.length);
+    const shown = range.cloneContents();
+    for (const added of shown.querySelectorAll("#ghost, ins")) added.remove();
+    return Math.min(shown.textContent.length, this.text.length);
   }
 }

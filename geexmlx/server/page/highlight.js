@@ -24,6 +24,7 @@ function pattern(comments) {
 
 /** Nodes for `text` from `start` to `end`. `comments` has pairs of opening and closing markers. */
 export function highlighted(text, comments, start = 0, end = text.length) {
+  if (start >= end) return [];
   const nodes = [];
   let done = start;
   for (const found of text.length > MAX_CHARACTERS ? [] : text.matchAll(pattern(comments))) {

@@ -1,6 +1,7 @@
 // The Complete tab: when to ask the model, what to do with its answer, and why it was silent.
 import { Disconnected, onModel, request } from "./connection.js";
 import { Editor } from "./editor.js";
+import { NextEdits } from "./edits.js";
 import { sampleOf, withSampleOf } from "./samples.js";
 import { recall, remember } from "./storage.js";
 
@@ -15,6 +16,7 @@ let typedRequest = null; // the words that the ghost text answers, if it is not 
 
 const savedText = recall("code", sampleOf(language));
 const editor = new Editor(savedText, recall("cursor", savedText.length));
+const edits = new NextEdits(editor);
 
 function pause(milliseconds, signal) {
   return new Promise((resolve) => setTimeout(resolve, milliseconds)).then(() =>
@@ -24,7 +26,16 @@ function pause(milliseconds, signal) {
 
 function show(ghost) {
   editor.showGhost(ghost);
-  $("accept").disabled = $("accept-word").disabled = !ghost;
+  $("accept").disabled = !ghost && !editor.edit;
+  $("accept-word").disabled = !ghost;
+  describeEdit();
+}
+
+function describeEdit() {
+  $("offer").hidden = !editor.edit;
+  if (!editor.edit) return;
+  const keys = editor.ghost ? "Esc and then Tab" : "Tab"; // ghost text gets Tab first
+  $("offer").textContent = `Next edit in line ${edits.line}. ${keys} ${edits.isReached ? "applies it" : "goes there"}.`;
 }
 
 function say(verdict, kind = "") {
@@ -105,6 +116,7 @@ function accept(part) {
   }
 }
 
+const acceptAll = () => (editor.ghost ? accept(editor.ghost) : edits.take());
 const nextWord = () => editor.ghost.match(/^\s*(?:[\p{L}\p{N}_]+|\S)?/u)[0];
 
 editor.onChange = (typed) => {
@@ -112,26 +124,38 @@ editor.onChange = (typed) => {
   remember("cursor", editor.cursor);
   const { ghost } = editor;
   const followsGhost = typed && typed !== ghost && ghost.startsWith(typed) && !typedRequest;
-  if (followsGhost) show(ghost.slice(typed.length));
+  edits.noteChange(language);
+  if (edits.hasPriority && edits.isReached) dismiss();
+  else if (followsGhost) show(ghost.slice(typed.length));
   else suggest();
 };
 
+edits.onOffer = () => (edits.hasPriority ? dismiss() : show(editor.ghost));
+
+function dismissOne() {
+  if (!editor.ghost) edits.dismiss();
+  dismiss();
+}
+
 editor.onKey = (event) => {
   const hasCommand = event.ctrlKey || event.metaKey;
-  if (event.key === "Escape") dismiss();
+  if (event.key === "Escape") dismissOne();
   else if (event.altKey && event.code === "Backslash") suggest();
   else if (event.ctrlKey && event.code === "Space") suggest();
-  else if (editor.ghost && event.key === "Tab") accept(editor.ghost);
+  else if ((editor.ghost || editor.edit) && event.key === "Tab") acceptAll();
   else if (editor.ghost && event.key === "ArrowRight" && hasCommand && !event.shiftKey) accept(nextWord());
   else return false;
   return true;
 };
 
 const ACTIONS = {
-  accept: () => accept(editor.ghost),
+  accept: acceptAll,
   "accept-word": () => accept(nextWord()),
   suggest,
-  reset: () => editor.insert(sampleOf(language), 0, editor.text.length),
+  reset() {
+    editor.insert(sampleOf(language), 0, editor.text.length);
+    edits.forget();
+  },
 };
 for (const [id, act] of Object.entries(ACTIONS)) {
   $(id).addEventListener("click", () => {
@@ -149,6 +173,7 @@ $("language").addEventListener("change", () => {
   remember("language", language);
   editor.comments = commentsOf[language];
   editor.replaceAll(withSampleOf(language, editor.text));
+  edits.forget();
   suggest();
 });
 

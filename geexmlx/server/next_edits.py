@@ -1,0 +1,61 @@
+"""The edit that follows from the recent ones. The client keeps the history, and we keep nothing."""
+
+from dataclasses import asdict, replace
+
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from geexmlx.api.results import Edit
+from geexmlx.prompts.edit.proposal import Proposal
+from geexmlx.prompts.edit.restraint import signature_of
+from geexmlx.server.replies import read_body, to_json
+from geexmlx.server.responding import Chunks, LastChunk, ModelResponse
+from geexmlx.server.state import state_of
+from geexmlx.service.documents import edit_query, placed_in
+from geexmlx.service.next_edit import EditFinder, EditQuery
+from geexmlx.workspace.edit_log import MAX_CHARACTERS, EditLog
+from geexmlx.workspace.privacy import Label
+
+_MOST_VERSIONS = 32
+_MOST_DISMISSED = 100
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    text: str = Field(max_length=MAX_CHARACTERS)
+    cursor: int
+    history: list[str] = Field(max_length=_MOST_VERSIONS)
+    language: str | None = None
+    name: str | None = None
+    dismissed: list[list[str]] = Field(default_factory=list, max_length=_MOST_DISMISSED)
+    """The `signature` of each edit that the user has turned down."""
+    user: str | None = None
+
+
+def _query(body: _Body) -> EditQuery:
+    """The versions go through an editor's log, so that an undone edit counts as dismissed."""
+    name = None if body.name is None else Label(body.name)
+    query = edit_query(body.text, body.cursor, body.history, body.language, name, None)
+    log = EditLog()
+    for version in (*query.history, query.text):
+        log.record(version)
+    signatures = [(each[0], each[1], each[2]) for each in body.dismissed if len(each) == 3]
+    return replace(query, history=log.history, dismissed={*log.dismissed, *signatures})
+
+
+def _described(edit: Edit, query: EditQuery, text: str) -> dict[str, object]:
+    signature = signature_of(Proposal(edit.start, edit.end, edit.text, {}), query.text)
+    return {**asdict(placed_in(text, edit)), "signature": signature}
+
+
+async def next_edit(request: Request) -> Response:
+    body, service = await read_body(request, _Body), state_of(request).service
+
+    def write(response: ModelResponse) -> Chunks:
+        query = _query(body)
+        edit = EditFinder(service).find(query, response.stopped)
+        yield LastChunk(to_json({"edit": _described(edit, query, body.text) if edit else None}))
+
+    return ModelResponse(request, write, "application/json", body.user)
