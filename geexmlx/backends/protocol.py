@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +78,9 @@ class Choose:
     sampling: Sampling
     steers: Sequence[Steer] = (UNSTEERED,)
     alternatives: int = 0
+    is_draft: bool = False
+    """The tokens after the first choice are guesses at the choices. A backend may then stop at a
+    choice that differs from its guess, and leave the guesses from there on out of the cache."""
 
     def __len__(self) -> int:
         return len(self.steers)
@@ -185,6 +188,14 @@ class Backend(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Sleeper(Protocol):
+    """A backend whose device is slow to start again after a pause."""
+
+    def keep_awake(self) -> float | None:
+        """Is called between requests. Returns the seconds until the next call, if it wants one."""
 
 
 def warm_up(backend: Backend) -> None:

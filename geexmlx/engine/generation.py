@@ -94,14 +94,16 @@ class Generation(Job[list[Choice]]):
             Steer(mask, combined_nudges(self.brief.guides, written + draft[:count], mask))
             for count, mask in enumerate(masks)
         ]
-        want = Choose(self.brief.sampling, steers, self.brief.alternatives)
+        want = Choose(self.brief.sampling, steers, self.brief.alternatives, is_draft=True)
         return Row(cache, unseen + draft, want)
 
     def accept(self, row: Row, result: Result, seconds: float | None) -> list[Choice]:
         """The model's choices as far as they follow the row's draft, and one more."""
         draft = row.tokens[len(row.tokens) - row.outputs + 1 :]
-        accepted = []
-        for choice, drafted in zip(cast(list[Choice], result), [*draft, None], strict=True):
+        choices, accepted = cast(list[Choice], result), []
+        if len(choices) < row.outputs:  # the pass was skipped, so its cost is unknown
+            seconds = None
+        for choice, drafted in zip(choices, [*draft, None], strict=True):
             accepted.append(choice)
             self._append(choice.token)
             self.is_done = self._tokens_left <= 0 or choice.token in self.brief.stop_ids

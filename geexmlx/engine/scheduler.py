@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from geexmlx.api.service import Priority
-from geexmlx.backends.protocol import Backend, Cache, Limits, Result, Row
+from geexmlx.backends.protocol import Backend, Cache, Limits, Result, Row, Sleeper
 from geexmlx.engine.batching import Step, by_seniority, fill_step
 from geexmlx.engine.disk_cache import DiskCache
 from geexmlx.engine.job import Job, Output
@@ -35,6 +35,7 @@ class Scheduler:
         self.seconds_a_token: float | None = None
         """Of reading a prompt, in recent steps."""
         self._backend = backend
+        self._sleeper = backend if isinstance(backend, Sleeper) else None
         self._inbox: SimpleQueue[Ticket[Any] | None] = SimpleQueue()
         self._arrivals = itertools.count()
         self._tickets: set[Ticket[Any]] = set()
@@ -100,7 +101,7 @@ class Scheduler:
         if not self.caches.has_unsaved:
             return False
         try:
-            self._receive(self._inbox.get(timeout=_PAUSE_SECONDS))
+            self._receive(self._wait_for_news(_PAUSE_SECONDS))
         except Empty:
             while self.caches.has_unsaved and self._inbox.empty():
                 self.caches.save_one()
@@ -108,9 +109,21 @@ class Scheduler:
         return True
 
     def _read_inbox(self, *, wait: bool) -> None:
-        while wait or not self._inbox.empty():
+        if wait:
+            self._receive(self._wait_for_news(None))
+        while not self._inbox.empty():
             self._receive(self._inbox.get())
-            wait = False
+
+    def _wait_for_news(self, timeout: float | None) -> Ticket[Any] | None:
+        """Raises `Empty` after `timeout` seconds. Meanwhile, it keeps the device awake."""
+        while self._sleeper and (nap := self._sleeper.keep_awake()):
+            if timeout is not None and timeout <= nap:
+                break
+            try:
+                return self._inbox.get(timeout=nap)
+            except Empty:
+                timeout = None if timeout is None else timeout - nap
+        return self._inbox.get(timeout=timeout)
 
     def _receive(self, ticket: Ticket[Any] | None) -> None:
         if ticket is None or ticket.is_finished:

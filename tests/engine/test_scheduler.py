@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import checkpoints
-from support.scripted import Gate, Page, says
+from support.scripted import Gate, Page, ScriptedBackend, says
 from support.waiting import eventually
 
 import geexmlx
@@ -199,3 +199,16 @@ def test_any_mix_of_requests_cancels_and_failures_gives_each_its_lone_result(
         pages = [page for entry in caches._idle for page in entry.cache.allocations()]
         assert all(page.owners == pages.count(page) for page in pages)
         assert caches.nbytes <= model._service.plan.cache_bytes
+
+
+def test_an_idle_device_is_kept_awake_for_as_long_as_it_asks(scripted, monkeypatch):
+    naps = []
+
+    def keep_awake(backend):
+        return naps.pop() if naps else None
+
+    monkeypatch.setattr(ScriptedBackend, "keep_awake", keep_awake, raising=False)
+    model = scripted(says("go:", COUNTING, before_step=lambda rows: naps.extend([0.001] * 20)))
+    for _ in range(2):
+        assert model.complete("go:", raw=True, max_tokens=1).text == "0"
+        eventually(lambda: not naps)
