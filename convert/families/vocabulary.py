@@ -13,7 +13,7 @@ from geexmlx.store.fields import Fields
 from geexmlx.store.files import read_json, require_model_file
 from geexmlx.store.tensors import damaged
 from geexmlx.store.traits import Traits
-from geexmlx.text.textfile import read_text
+from geexmlx.text.textfile import read_unicode
 
 _CHATGLM1_CONTROLS = (
     "[MASK]", "[gMASK]", "[sMASK]", "<unused_0>", "<sop>", "<eop>", "<ENC>", "<dBLOCK>",
@@ -111,7 +111,7 @@ def _transformers(folder: Path, settings: Fields) -> tuple[dict[str, bytes], dic
         kept = {key: value for key, value in settings.raw.items() if key != "auto_map"}
         files["tokenizer_config.json"] = _json_bytes(kept)
     if (path := folder / "chat_template.jinja").exists():
-        files[path.name] = read_text(path).encode()
+        files[path.name] = read_unicode(path).encode()
     return files, controls
 
 
@@ -159,7 +159,7 @@ def _glm4(path: Path, settings: Fields) -> tuple[dict[str, bytes], dict[str, int
     """Turns tiktoken's ranks into a `tokenizer.json`, which mlx-lm reads too."""
     require_model_file(path)
     try:
-        lines = map(str.split, filter(None, read_text(path).splitlines()))
+        lines = map(str.split, filter(None, read_unicode(path).splitlines()))
         ranks = {base64.b64decode(token, validate=True): int(rank) for token, rank in lines}
     except ValueError:
         raise damaged(path, "it is not a list of tokens and ranks") from None

@@ -20,9 +20,8 @@ from geexmlx.cli.terminal import print_table, progress_display
 from geexmlx.errors import GeexError, ModelError, RequestError
 from geexmlx.library.catalogue import CATALOGUE
 from geexmlx.settings.home import settings_file
-from geexmlx.settings.values import Settings
+from geexmlx.settings.values import Settings, saved_values
 from geexmlx.text.sizes import size_text
-from geexmlx.text.textfile import read_text, with_lf
 
 _SAMPLE = "def is_even(number):\n    ret"
 
@@ -112,7 +111,7 @@ def _choose_model(settings: Settings, consent: _Consent, *, is_flag: bool) -> st
     from geexmlx.library.locations import locate
 
     path = settings_file()
-    is_saved = path.exists() and "model" in map(str.lower, tomllib.loads(with_lf(read_text(path))))
+    is_saved = "model" in map(str.lower, saved_values())
     is_set = is_saved or bool(os.environ.get("GEEX_MODEL"))
     if is_flag or is_set:
         locate(settings.model)  # a misspelt name should not wait for the measuring

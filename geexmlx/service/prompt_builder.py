@@ -30,7 +30,7 @@ from geexmlx.prompts.write.repairing import repair_prompt
 from geexmlx.service.documents import cursor_of, trimmed
 from geexmlx.store.files import read_json
 from geexmlx.store.folder import ModelFolder
-from geexmlx.text.textfile import read_text
+from geexmlx.text.textfile import read_unicode
 from geexmlx.tokenizer import load_tokenizer
 
 _MAX_CHARACTERS_A_TOKEN = 128
@@ -261,7 +261,7 @@ def _without_opening_space(text: str) -> str:
 def _read_chat_format(folder: Path, style: ChatStyle, controls: Iterable[str]) -> ChatFormat:
     settings = read_json(folder / "tokenizer_config.json", optional=True)
     file = folder / "chat_template.jinja"
-    template = read_text(file) if file.exists() else settings.get("chat_template")
+    template = read_unicode(file) if file.exists() else settings.get("chat_template")
     if isinstance(template, list):
         named = {t.get("name"): t.get("template") for t in template if isinstance(t, dict)}
         template = named.get("default")

@@ -13,7 +13,7 @@ from typing import Any
 from geexmlx.errors import GeexError, RequestError
 from geexmlx.settings.home import settings_file
 from geexmlx.text.sizes import parse_size
-from geexmlx.text.textfile import read_text, with_lf
+from geexmlx.text.textfile import read_unicode, with_lf
 
 log = logging.getLogger(__name__)
 
@@ -137,15 +137,25 @@ def with_values(settings: Settings, values: Mapping[str, object], origin: str) -
     return replace(settings, **changes)
 
 
+def saved_values() -> dict[str, Any]:
+    """What the settings file says, unchecked. Its comments may be in any encoding."""
+    path = settings_file()
+    if not os.path.exists(path):
+        return {}
+    try:
+        values = tomllib.loads(with_lf(read_unicode(path, errors="replace")))
+    except (ValueError, RecursionError) as error:
+        raise GeexError(f"{path} is not valid TOML: {error}. Correct or remove it.") from None
+    if "\N{REPLACEMENT CHARACTER}" in str(values):
+        raise GeexError(f"{path} has a value that is not in UTF-8. Save the file as UTF-8.")
+    return values
+
+
 def read_settings(**flags: object) -> Settings:
-    settings, path = Settings(), settings_file()
-    if os.path.exists(path):
-        try:
-            settings = with_values(settings, tomllib.loads(with_lf(read_text(path))), str(path))
-        except RequestError as error:  # the file's mistake, not the command's
-            raise GeexError(str(error)) from None
-        except tomllib.TOMLDecodeError as error:
-            raise GeexError(f"{path} is not valid TOML: {error}. Correct or remove it.") from None
+    try:
+        settings = with_values(Settings(), saved_values(), str(settings_file()))
+    except RequestError as error:  # the file's mistake, not the command's
+        raise GeexError(str(error)) from None
     for name in _PARSERS:
         variable = f"GEEX_{name.upper()}"
         settings = with_values(settings, {name: os.environ.get(variable)}, variable)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from geexmlx.errors import ModelError
-from geexmlx.text.textfile import read_text
+from geexmlx.text.textfile import read_unicode
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -32,7 +32,7 @@ def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
         return {}
     require_model_file(path)
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(read_unicode(path))
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path} is not valid JSON ({error}). Download it again.") from None
     if not isinstance(content, dict):

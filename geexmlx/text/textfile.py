@@ -1,67 +1,55 @@
 """The one place where bytes that people saved become text."""
 
-import codecs
-import re
+import json
 from pathlib import Path
 
 from geexmlx.errors import GeexError
 
-_MARKS = (  # UTF-32's little-endian mark begins with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Each further candidate is another way to misread a short comment.
+_ENCODINGS = (
+    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be",
+    "gb18030", "big5", "cp932", "cp949", "cp1251", "cp1252", "latin-1",
+)  # fmt: skip
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """Reads UTF-8, -16 and -32, with or without a mark, and Chinese in GB18030."""
-    for encoding, is_certain in _likely_encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text and (is_certain or _reads_as_chinese(text)):
-            return text.removeprefix("\ufeff")
-    if b"\0" in data:
-        raise GeexError(f"{name} is a binary file, not text.")
-    raise GeexError(f"{name} is not in UTF-8, UTF-16 or GB18030. Save it as UTF-8.")
+    """For source code and other files that may be in any encoding."""
+    import chardet  # slow to load, so not at start-up
+
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding=None
+    )
+    return _decoded(data, found["encoding"] or "utf-8", name)
 
 
-def _likely_encodings(data: bytes) -> list[tuple[str, bool]]:
-    """Each with whether to trust it. The others turn almost any bytes into some text."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return [(encoding, True)]
-    start = data[:4096]
-    low, high = start[1::2].count(0), start[0::2].count(0)
-    if max(low, high) > len(start) // 4 and min(low, high) * 8 < max(low, high):
-        return [("utf-16-le" if low > high else "utf-16-be", True)]
-    return [("utf-8", True), ("gb18030", False), ("utf-16-le", False), ("utf-16-be", False)]
+def read_text(path: Path) -> str:
+    return decode_text(_bytes_of(path), str(path))
 
 
-def _reads_as_chinese(text: str) -> bool:
-    """Western and Cyrillic text comes out as rare characters, and Korean as spaced words."""
-    runs = re.findall(r"[^\x00-\x7f]+", text[:200_000])
-    foreign = "".join(runs)[:2000]
-    simplified = [character.encode("gb2312", "ignore") for character in foreign]
-    is_spaced = len(re.findall(r"[^\x00-\x7f] (?=[^\x00-\x7f])", text[:200_000])) * 8 > len(foreign)
-    if is_spaced and len(foreign) > 3 and all(b"\xb0" <= code < b"\xc9" for code in simplified):
-        return False
-    common = sum(b"\xa1" <= code < b"\xd8" for code in simplified)
-    in_words = "".join(run for run in runs if len(run) > 1)[:2000]
-    traditional = sum(b"\xa1" <= c.encode("big5", "ignore") < b"\xc7" for c in in_words)
-    return 3 * max(common, traditional) >= 2 * len(foreign) or text.startswith("\ufeff")
+def read_unicode(path: Path, errors: str = "strict") -> str:
+    """For JSON, TOML and a model's files, which must be Unicode. It loads no detector."""
+    data = _bytes_of(path)
+    return _decoded(data, json.detect_encoding(data), str(path), errors)
 
 
 def with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def read_text(path: Path) -> str:
+def _bytes_of(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise GeexError(f"Cannot read {path}: {error.strerror}.") from None
-    return decode_text(data, str(path))
+
+
+def _decoded(data: bytes, encoding: str, name: str, errors: str = "strict") -> str:
+    try:
+        text = data.decode(encoding, errors)
+    except UnicodeDecodeError:
+        raise GeexError(
+            f"{name} is binary, or in an encoding that cannot be read. Save it as UTF-8."
+        ) from None
+    if "\0" in text:
+        raise GeexError(f"{name} is a binary file, not text.")
+    return text.removeprefix("\ufeff")

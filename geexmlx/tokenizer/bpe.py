@@ -7,7 +7,7 @@ import tokenizers
 from geexmlx.errors import ModelError
 from geexmlx.store.files import require_model_file
 from geexmlx.store.tensors import damaged
-from geexmlx.text.textfile import read_text
+from geexmlx.text.textfile import read_unicode
 
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
@@ -22,7 +22,7 @@ class ByteLevelBpe:
 
     def __init__(self, path: Path) -> None:
         require_model_file(path)
-        text = read_text(path)
+        text = read_unicode(path)
         try:
             whole = tokenizers.Tokenizer.from_str(text)
         except Exception as error:  # the library raises nothing narrower

@@ -10,7 +10,7 @@ from support.commands import geex
 from geexmlx.settings.values import read_settings
 from geexmlx.text.sizes import parse_size
 
-SOURCE = "# 排序\ndef area(r):\n\treturn r\n"
+SOURCE = "# 计算圆的面积\ndef area(r):\n\treturn r\n"
 
 
 def test_the_reported_prompt_gives_java_and_nothing_else(trained):
@@ -70,7 +70,7 @@ def test_files_and_prompts_as_people_save_them(tmp_path, home, encoding):
         (["--file", "a.py", "--line", "1", "--column", "9"], 2, "ends at column 5"),
         (["--file", "absent.py"], 1, "Cannot read"),
         (["--file", "binary.py"], 1, "binary"),
-        (["--file", "latin.py"], 1, "Save it as UTF-8"),
+        (["--file", "cut.py"], 1, "Save it as UTF-8"),
         (["-l", "c", "x", "-m", "."], 1, "no config.json"),
         (["-l", "c", "x", "--server", "127.0.0.1:1"], 1, "geex serve"),
     ],
@@ -79,7 +79,7 @@ def test_a_mistake_gets_one_line(tmp_path, monkeypatch, arguments, status, messa
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.py").write_text(SOURCE)
     (tmp_path / "binary.py").write_bytes(b"\x7fELF\0\0\1" + bytes(range(256)))
-    (tmp_path / "latin.py").write_bytes("# Größe der Bäume".encode("latin-1"))
+    (tmp_path / "cut.py").write_bytes("# Größe der Bäume".encode("utf-16")[:-1])
     done = geex("complete", *arguments)
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr.splitlines()[-1]
