@@ -76,6 +76,12 @@ class Fetch:
     async def _run(
         self, loader: ModelLoader, replaces: Handle | None
     ) -> Completion | GeexError | str:
+        with loader.in_use():
+            return await self._ask_any_model(loader, replaces)
+
+    async def _ask_any_model(
+        self, loader: ModelLoader, replaces: Handle | None
+    ) -> Completion | GeexError | str:
         if self.is_cancelled:
             return CANCELLED
         if (model := await loader.model()) is None:

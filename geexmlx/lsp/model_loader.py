@@ -7,9 +7,9 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from geexmlx.api.progress import Progress
@@ -67,6 +67,7 @@ class ModelLoader:
         self._shown: str | None = None  # the failure that the user was last told of
         self._failures = 0  # in a row
         self._retry_at = 0.0
+        self._requests = 0  # in hand
         self._idle_timer: asyncio.TimerHandle | None = None
 
     @property
@@ -102,6 +103,16 @@ class ModelLoader:
     async def model(self, *, insist: bool = False) -> Loaded | None:
         loading = self.start(insist=insist)
         return loading.result() if loading.done() else await asyncio.wrap_future(loading)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Idle time counts from the end of a request, however long that takes."""
+        self._requests += 1
+        try:
+            yield
+        finally:
+            self._requests -= 1
+            self._restart_idle_timer()
 
     async def successor_of(self, model: Loaded) -> Loaded | None:
         """A request can reach a daemon in the moment before its death is noticed."""
@@ -141,7 +152,7 @@ class ModelLoader:
             self._idle_timer = asyncio.get_running_loop().call_later(seconds, self._on_idle)
 
     def _on_idle(self) -> None:
-        if self.state == "loading":  # a download can outlast the timer
+        if self.state == "loading" or self._requests:
             self._restart_idle_timer()
         else:
             self.failure = self._shown = None

@@ -49,10 +49,11 @@ class NextEdits:
             tuple(document.log.dismissed),
         )
         try:
-            model = await self._loader.model()
-            if model is None or cancel.is_set():
-                return []
-            edit = await asyncio.to_thread(EditFinder(model.service).find, query, cancel)
+            with self._loader.in_use():
+                model = await self._loader.model()
+                if model is None or cancel.is_set():
+                    return []
+                edit = await asyncio.to_thread(EditFinder(model.service).find, query, cancel)
         except GeexError as error:
             log.info("No next edit: %s", error)
             return []

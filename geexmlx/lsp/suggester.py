@@ -88,7 +88,8 @@ class Suggester:
             return None
         if found is None:
             options = self._options(invoked=invoked)
-            source, outcome = "model", await self._ask(query, options, invoked, superseded)
+            with self._loader.in_use():  # also while it waits for the model to load
+                source, outcome = "model", await self._ask(query, options, invoked, superseded)
             if superseded.done():
                 return None
             if not isinstance(outcome, Completion):

@@ -11,6 +11,7 @@ from lsprotocol import types
 from support import checkpoints
 from support.commands import GEEX, serving
 from support.lsp_client import Client
+from support.waiting import eventually
 
 from geexmlx.lsp.documents import EditorDocument
 
@@ -239,17 +240,23 @@ def test_context_switches_and_secrets(client):
 
 
 def test_an_idle_server_gives_its_memory_back_and_wakes(command):
-    with Client(command, options={"idleMinutes": 0.03, "prefetch": False}) as client:
+    with Client(command, options={"prefetch": False}) as client:
         client.open(URI, LOOP)
         client.suggestion(URI, 2, 7)
         process = psutil.Process(client.process.pid)
         loaded = process.memory_info().rss
-        assert any(
-            time.sleep(0.2) or process.memory_info().rss < loaded - 200e6 for _ in range(100)
-        )
+        client.notify("workspace/didChangeConfiguration", {"settings": {"idleMinutes": 0.001}})
+        assert eventually(lambda: process.memory_info().rss < loaded - 200e6)
         assert client.status()["state"] == client.sent("geex/state")[-1]["state"] == "not loaded"
         client.open(URI, LOOP[:-1])
         assert client.suggestion(URI, 2, 6) == "int(name)"
+
+
+def test_a_request_that_outlasts_the_idle_time_keeps_its_model(bridge):
+    client = bridge(seconds_a_step=0.05)
+    client.notify("workspace/didChangeConfiguration", {"settings": {"idleMinutes": 0.001}})
+    client.open(URI, LOOP)
+    assert client.suggestion(URI, 2, 7).startswith("nt(name)")
 
 
 def test_a_failed_load_is_a_message_and_a_new_setting_mends_it(converted):
