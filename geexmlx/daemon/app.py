@@ -9,11 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 
-import uvicorn
-
 from geexmlx.daemon.model_cache import ModelCache
 from geexmlx.daemon.routes import Routes
-from geexmlx.server.app import build_server, serve
+from geexmlx.server.app import Server, serve
 from geexmlx.service.daemon_process import LEAVING_SECONDS, DaemonFiles
 
 log = logging.getLogger(__name__)
@@ -39,14 +37,14 @@ class _Notices(logging.Handler):
             model.tell({"notice": notice})
 
 
-class _Daemon(uvicorn.Server):
+class _Daemon(Server):
     def __init__(self, files: DaemonFiles, on_ready: Callable[[], None]) -> None:
         self._files, self._on_ready = files, on_ready
         self._models = ModelCache()
         self._routes = Routes(self._models)
         self._socket = files.socket.stat()
         self._signalled = asyncio.Event()
-        super().__init__(build_server(self._routes).config)
+        super().__init__(self._routes)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         with suppress(RuntimeError):  # the loop has ended

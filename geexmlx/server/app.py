@@ -19,6 +19,7 @@ from geexmlx.api.service import Service
 from geexmlx.errors import GeexError
 from geexmlx.server import llama_cpp, native, next_edits, ollama, openai
 from geexmlx.server.admission import IN_HAND
+from geexmlx.server.body_deadlines import BodyDeadlines
 from geexmlx.server.guard import Access, Guard
 from geexmlx.server.metrics import CountRequests
 from geexmlx.server.page_files import page_file
@@ -126,24 +127,31 @@ def _is_not_about_breaking_off(record: logging.LogRecord) -> bool:
     return "without completing response" not in str(record.msg)
 
 
-def build_server(app: ASGIApp) -> uvicorn.Server:
+class Server(uvicorn.Server):
     """With no access log: prompts and keys stay out of every log."""
-    # We break off a reply on purpose, and have then said why.
-    logging.getLogger("uvicorn.error").addFilter(_is_not_about_breaking_off)
-    config = uvicorn.Config(
-        app,
-        lifespan="off",
-        ws="none",
-        access_log=False,
-        log_level="error",
-        proxy_headers=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
-    )
-    return uvicorn.Server(config)
+
+    def __init__(self, app: ASGIApp) -> None:
+        # We break off a reply on purpose, and have then said why.
+        logging.getLogger("uvicorn.error").addFilter(_is_not_about_breaking_off)
+        self._bodies = BodyDeadlines(app)
+        config = uvicorn.Config(
+            self._bodies,
+            lifespan="off",
+            ws="none",
+            access_log=False,
+            log_level="error",
+            proxy_headers=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        super().__init__(config)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._bodies.hurry()
+        await super().shutdown(sockets)
 
 
-async def serve(server: uvicorn.Server, listener: socket.socket) -> None:
+async def serve(server: Server, listener: socket.socket) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(IN_HAND))
     await server.serve([listener])
     if unfinished := server.server_state.tasks:  # they stop within a step of being cancelled
@@ -152,8 +160,10 @@ async def serve(server: uvicorn.Server, listener: socket.socket) -> None:
 
 def run(app: Starlette, listener: socket.socket, name: str) -> None:
     """Returns after SIGTERM, once the requests in hand are answered."""
-    server = build_server(app)
+    server = Server(app)
     signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises it again after draining
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, lambda number, frame: signal.raise_signal(signal.SIGTERM))
     listener.listen()
     host, port = listener.getsockname()[:2]
     log.info("Serving %s at http://%s:%d", name, f"[{host}]" if ":" in host else host, port)

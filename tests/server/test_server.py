@@ -311,3 +311,24 @@ def test_sigterm_drains_and_nothing_was_logged(trained):
         process.send_signal(signal.SIGTERM)
         assert reply.result()[0] == 200
         assert (process.wait(60), process.stderr.read()) == (0, "")
+
+
+def half_sent(url):
+    connection = send(url, "/v1/completions", b'{"prompt": ', **{"Content-Length": "99"})
+    assert fetch(url, "/health")[0] == 200  # by now the server is waiting for the rest
+    return connection
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_half_sent_body_does_not_hold_up_the_exit(converted, number):
+    with serving(converted("llama")) as (process, url):
+        connection = half_sent(url)
+        process.send_signal(number)
+        assert connection.getresponse().status == 408
+        assert (process.wait(60), process.stderr.read()) == (0, "")
+
+
+def test_a_body_that_stalls_is_given_up_on(serve, monkeypatch):
+    monkeypatch.setattr("geexmlx.server.body_deadlines._PATIENCE_SECONDS", 0.05)
+    reply = half_sent(serve(says("", ""))).getresponse()
+    assert reply.status == 408 and b"Send it again" in reply.read()

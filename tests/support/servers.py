@@ -10,7 +10,7 @@ from geexmlx.server.guard import Access
 
 @contextmanager
 def serving_scripted(model, access=None, port=0):
-    server = app.build_server(app.build_app(model._service, access or Access()))
+    server = app.Server(app.build_app(model._service, access or Access()))
     with app.listen("127.0.0.1", port) as listener:
         listener.listen()
         thread = threading.Thread(target=lambda: asyncio.run(app.serve(server, listener)))
