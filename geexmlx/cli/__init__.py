@@ -57,8 +57,10 @@ def _geex(
 
 def main() -> None:
     prepare_terminal()
-    # As an exception, SIGTERM joins the model's thread and removes half-written folders.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # As an exception, a signal joins the model's thread and removes half-written folders.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as SIGHUP is under nohup
+            signal.signal(ending, lambda number, frame: sys.exit(128 + number))
     try:
         try:
             app()

@@ -1,11 +1,12 @@
 """Runs a command with limits on time, memory and output. It is no security boundary."""
 
+import math
 import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,8 @@ import psutil
 
 MEMORY_BYTES = 2 << 30
 _FILE_BLOCKS = 400_000  # of 512 bytes
+# Only we hold the other end of its input, so `read` returns when we are gone.
+_LEADER = "trap '' HUP INT TERM; read line; kill -s KILL 0"
 _KEPT_VARIABLES = ("PATH", "HOME", "LANG", "JAVA_HOME", "NODE_PATH", "CARGO", "RUSTUP", "GO")
 
 
@@ -27,28 +30,41 @@ def run_limited(
 ) -> Outcome:
     """Memory is watched, not capped: Java, Node and Go reserve far more than they use."""
     kept = {name: value for name, value in os.environ.items() if name.startswith(_KEPT_VARIABLES)}
+    # This limit holds even while we are suspended, and cannot watch the clock.
+    processor_seconds = math.ceil(seconds) * (os.cpu_count() or 1) + 1
+    limited = f'ulimit -f {_FILE_BLOCKS}; ulimit -t {processor_seconds}; exec "$@"'
     with (folder / "output.log").open("w+", errors="replace") as log:
-        process = subprocess.Popen(
-            ["/bin/sh", "-c", f'ulimit -f {_FILE_BLOCKS}; exec "$@"', "sh", *command],
-            cwd=folder,
-            env={"TMPDIR": str(folder), "OPENBLAS_NUM_THREADS": "1", **variables, **kept},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-        deadline = time.monotonic() + seconds
-        try:
+        with _process_group() as group:
+            process = subprocess.Popen(
+                ["/bin/sh", "-c", limited, "sh", *command],
+                cwd=folder,
+                env={"TMPDIR": str(folder), "OPENBLAS_NUM_THREADS": "1", **variables, **kept},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                process_group=group,
+            )
+            deadline = time.monotonic() + seconds
             while process.poll() is None and time.monotonic() < deadline:
                 if _resident(process.pid) > MEMORY_BYTES:
                     break
                 time.sleep(0.02)
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+        process.kill()  # in case it has left the group
         succeeded = process.wait() == 0
         log.seek(0)
         return Outcome(succeeded, log.read(2000))
+
+
+@contextmanager
+def _process_group() -> Iterator[int]:
+    """A group that is killed on leaving, and also if this process dies, even of SIGKILL."""
+    command = ["/bin/sh", "-c", _LEADER]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as leader:
+        try:
+            yield leader.pid
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(leader.pid, signal.SIGKILL)
 
 
 def _resident(pid: int) -> int:

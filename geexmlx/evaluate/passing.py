@@ -44,7 +44,7 @@ def score(
             passes[name].append(sum(outcomes[code].succeeded for code in solutions))
     progress("Solving", len(problems), len(problems))
 
-    listed = ", ".join(unrunnable[:8]) + ", …" * (len(unrunnable) > 8)
+    listed = ", ".join(unrunnable[:8]) + (", …" if len(unrunnable) > 8 else "")
     note = f"{len(unrunnable)} not scored, as their reference solutions fail here: {listed}"
     return [
         {
@@ -65,8 +65,9 @@ def reference(problem: Problem, sample: int) -> str:
     return problem.solution
 
 
-def _is_line_hole(problem: Problem) -> bool:
-    return "LineInfilling" in problem.name
+def _hole_end(problem: Problem) -> str:
+    """A hole of whole lines includes its last newline, which a suggestion does not."""
+    return "\n" if "LineInfilling" in problem.name else ""
 
 
 def _seeded(options: OptionKeywords, sample: int, max_tokens: int) -> OptionKeywords:
@@ -77,7 +78,7 @@ def with_pipeline(model: Model, options: OptionKeywords) -> Solver:
     """As an editor would ask, with the cursor on an empty line where whole lines are missing."""
 
     def solve(problem: Problem, sample: int) -> str:
-        newline = "\n" * _is_line_hole(problem)
+        newline = _hole_end(problem)
         text = model.complete(
             problem.prompt,
             suffix=newline + (problem.suffix or ""),
@@ -101,7 +102,7 @@ def with_bare_model(model: Model, options: OptionKeywords) -> Solver:
         settings = _seeded(options, sample, room)
         if not is_whole and "MultiLine" not in problem.name:
             settings["stop"] = "\n"
-            return model.complete(prompt, raw=True, **settings).text + "\n" * _is_line_hole(problem)
+            return model.complete(prompt, raw=True, **settings).text + _hole_end(problem)
         text = ""
         with closing(model.stream(prompt, raw=True, **settings)) as pieces:
             for piece in pieces:
@@ -109,7 +110,8 @@ def with_bare_model(model: Model, options: OptionKeywords) -> Solver:
                     text = text[:end]
                     break
         stripped = problem.prompt[len(problem.prompt.rstrip()) :] if is_whole else ""
-        return text.removeprefix(stripped) + "\n}" * (problem.language.name == "Java")
+        class_end = "\n}" if problem.language.name == "Java" else ""
+        return text.removeprefix(stripped) + class_end
 
     return solve
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import tempfile
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +14,10 @@ from geexmlx.errors import GeexError
 from geexmlx.evaluate.limits import Outcome, run_limited
 from geexmlx.prompts.language.lookup import language_named, require_language
 from geexmlx.prompts.language.table import Language
+from geexmlx.text.textfile import decode_unicode, with_lf
 
+_LARGEST_FILE = 256 << 20
+_OWN_FIELDS = {"Go": ("import", "test_setup"), "Rust": ("declaration",)}
 _TEST_SECONDS = 5
 _BUILD_SECONDS = 300
 _PYTHON_MODULES = (
@@ -47,25 +51,59 @@ def problem_files(path: Path) -> list[Path]:
 
 
 def read_problems(path: Path) -> list[Problem]:
+    problems: list[Problem] = []
+    for number, line in enumerate(_text_of(path).split("\n"), start=1):
+        if not line.strip():
+            continue
+        try:
+            problems.append(_problem(json.loads(line)))
+        except (ValueError, RecursionError) as error:
+            raise _not_problems(path, f"line {number}: {error}") from None
+        if problems[-1].language != problems[0].language:
+            raise GeexError(f"{path} changes language in line {number}. Give each its own file.")
+    return problems
+
+
+def _text_of(path: Path) -> str:
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as lines:
-            return [_problem(json.loads(line)) for line in lines if line.strip()]
-    except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
-        raise GeexError(
-            f"{path} is not a HumanEval-X or HumanEval infilling file ({error}). "
-            "Name such a .jsonl or .jsonl.gz file, or a folder of source code."
-        ) from None
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+        if len(data) > _LARGEST_FILE:
+            raise GeexError(f"{path} holds over {_LARGEST_FILE >> 20} MiB. Split it.")
+        return with_lf(decode_unicode(data, str(path)))
+    except (OSError, EOFError, zlib.error) as error:
+        raise _not_problems(path, str(error)) from None
 
 
-def _problem(fields: dict[str, str]) -> Problem:
-    name = fields["task_id"]
+def _not_problems(path: Path, cause: str) -> GeexError:
+    return GeexError(
+        f"{path} is not a HumanEval-X or HumanEval infilling file ({cause}). "
+        "Name such a .jsonl or .jsonl.gz file, or a folder of source code."
+    )
+
+
+def _problem(given: object) -> Problem:
+    if not isinstance(given, dict):
+        raise ValueError("a problem must be a JSON object")
+    name = _field(given, "task_id")
     language = language_named(name.partition("/")[0]) or require_language("python")
+    if language.name not in _PROGRAMS:
+        raise ValueError(f"tests can be run in {', '.join(_PROGRAMS)}, but not in {language.name}")
+    needed = ["prompt", "canonical_solution", "test", *_OWN_FIELDS.get(language.name, ())]
+    optional = [key for key in ("suffix", "entry_point") if given.get(key) is not None]
+    fields = {key: _field(given, key) for key in needed + optional}
     prompt, solution = fields["prompt"], fields["canonical_solution"]
     if language.name == "Rust" and fields["declaration"] not in prompt:
         prompt += fields["declaration"]
     return Problem(name, language, prompt, fields.get("suffix"), solution, fields)
+
+
+def _field(given: dict[str, object], key: str) -> str:
+    if key not in given:
+        raise ValueError(f'"{key}" is missing')
+    if not isinstance(value := given[key], str):
+        raise ValueError(f'"{key}" must be text, not {json.dumps(value)[:40]}')
+    return value
 
 
 def missing_tool(language: Language) -> str | None:
@@ -100,7 +138,8 @@ def run_tests(problem: Problem, completion: str) -> Outcome:
 
 def _python(code: str, fields: dict[str, str]) -> _Program:
     header = f"import {_PYTHON_MODULES}\nfrom typing import *\nfrom collections import *\n"
-    header += "import numpy\nimport numpy as np\n" * bool(re.search(r"\b(?:np|numpy)\.", code))
+    if re.search(r"\b(?:np|numpy)\.", code):
+        header += "import numpy\nimport numpy as np\n"
     call = f"check({fields['entry_point']})" if "entry_point" in fields else ""
     return _Program(
         {"main.py": f"{header}{code}\n{fields['test']}\n{call}"}, [sys.executable, "main.py"]
@@ -109,7 +148,9 @@ def _python(code: str, fields: dict[str, str]) -> _Program:
 
 def _cpp(code: str, fields: dict[str, str]) -> _Program:
     header = "".join(f"#include<{name}>\n" for name in _CPP_HEADERS.split())
-    build = ["g++", "-std=c++11", "main.cpp", *["-lcrypto", "-lssl"] * ("openssl" in code)]
+    build = ["g++", "-std=c++11", "main.cpp"]
+    if "openssl" in code:
+        build += ["-lcrypto", "-lssl"]
     return _Program({"main.cpp": f"{header}{code}\n{fields['test']}"}, ["./a.out"], build)
 
 

@@ -26,10 +26,13 @@ def read_text(path: Path) -> str:
     return decode_text(_bytes_of(path), str(path))
 
 
-def read_unicode(path: Path, errors: str = "strict") -> str:
+def decode_unicode(data: bytes, name: str, errors: str = "strict") -> str:
     """For JSON, TOML and a model's files, which must be Unicode. It loads no detector."""
-    data = _bytes_of(path)
-    return _decoded(data, json.detect_encoding(data), str(path), errors)
+    return _decoded(data, json.detect_encoding(data), name, errors)
+
+
+def read_unicode(path: Path, errors: str = "strict") -> str:
+    return decode_unicode(_bytes_of(path), str(path), errors)
 
 
 def with_lf(text: str) -> str:

@@ -1,12 +1,19 @@
+import gzip
 import json
+import os
 import shutil
+import signal
+import subprocess
 import sys
 
+import psutil
 import pytest
 from support import reference
-from support.commands import geex
+from support.commands import GEEX, geex
 from support.scripted import says
+from support.waiting import eventually
 
+from geexmlx import GeexError
 from geexmlx.api.progress import silent
 from geexmlx.evaluate import cursors, limits, passing, problems
 
@@ -90,7 +97,9 @@ def test_pass_at_k():
 
 
 def test_a_missing_toolchain_is_reported_and_not_scored(tmp_path, monkeypatch):
-    (tmp_path / "go.jsonl").write_text(json.dumps(PROBLEM | {"task_id": "Go/0"}))
+    (tmp_path / "go.jsonl").write_text(
+        json.dumps(PROBLEM | {"task_id": "Go/0", "import": "", "test_setup": ""})
+    )
     monkeypatch.setattr(shutil, "which", lambda name: None)
     rows = passing.score(
         problems.read_problems(tmp_path / "go.jsonl"), {"r": passing.reference}, 1, silent
@@ -105,6 +114,59 @@ def test_a_missing_toolchain_is_reported_and_not_scored(tmp_path, monkeypatch):
 def test_time_and_memory_are_limited(tmp_path, monkeypatch, code, seconds):
     monkeypatch.setattr(limits, "MEMORY_BYTES", 50 << 20)
     assert not limits.run_limited([sys.executable, "-c", code], tmp_path, seconds, {}).succeeded
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGKILL])
+def test_however_eval_dies_the_code_dies_too(problem_file, tmp_path, number):
+    started, scratch = tmp_path / "started", tmp_path / "scratch"
+    scratch.mkdir()
+    test = f"import os, time\nif not os.fork(): open({str(started)!r}, 'w')\ntime.sleep(100)"
+    problem_file.write_text(json.dumps(PROBLEM | {"test": test}))
+    command = [*GEEX, "eval", problem_file, "--allow-code-execution", "--pipeline", "reference"]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+        assert eventually(started.exists, 120)
+        descendants = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+    assert len(descendants) >= 2 and eventually(lambda: all(map(has_ended, descendants)))
+    assert number == signal.SIGKILL or not list(scratch.iterdir())
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize("key", [*PROBLEM, "suffix", "entry_point"])
+def test_a_field_of_the_wrong_type_is_named_with_its_line(problem_file, key):
+    for value in (3, True, ["a"], {}, *([None] if key in PROBLEM else [])):
+        problem_file.write_text(f"{json.dumps(PROBLEM)}\n\n{json.dumps(PROBLEM | {key: value})}")
+        with pytest.raises(GeexError, match=f'line 3: "{key}" must be text'):
+            problems.read_problems(problem_file)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ([PROBLEM], "must be a JSON object"),
+        (PROBLEM | {"task_id": "Go/0"}, '"import" is missing'),
+        (PROBLEM | {"task_id": "Swift/0"}, "not in Swift"),
+        (PROBLEM | {"task_id": "Java/0"}, "changes language in line 2"),
+    ],
+)
+def test_a_problem_that_cannot_be_run_is_refused_before_any_is(problem_file, line, message):
+    problem_file.write_text(f"{json.dumps(PROBLEM)}\n{json.dumps(line)}")
+    with pytest.raises(GeexError, match=message):
+        problems.read_problems(problem_file)
+
+
+def test_a_damaged_archive_is_a_message(tmp_path):
+    path, data = tmp_path / "a.jsonl.gz", gzip.compress(json.dumps(PROBLEM).encode())
+    for damaged in (data[:-9], data[:10] + b"\xff" * 9 + data[19:], b"plain"):
+        path.write_bytes(damaged)
+        with pytest.raises(GeexError, match="is not a HumanEval-X"):
+            problems.read_problems(path)
 
 
 @pytest.mark.slow
