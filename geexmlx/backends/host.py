@@ -47,11 +47,18 @@ def _numbers(*paths: Path) -> list[int]:
     return [int(word) for word in words if word.isdigit()]
 
 
+def _fast_mac_cores() -> int:
+    """The M5 Pro and Max have two kinds of fast core, so the first level is not all of them."""
+    levels = [f"hw.perflevel{level}" for level in range(int(sysctl("hw.nperflevels") or 0))]
+    fast = [level for level in levels if sysctl(f"{level}.name") != "Efficiency"]
+    return sum(int(sysctl(f"{level}.physicalcpu") or 0) for level in fast)
+
+
 def usable_cores(cgroups: Path = _CGROUPS) -> int:
     """Physical cores, as a core's second thread adds no bandwidth; on a Mac, the fast ones."""
     physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
     if sys.platform == "darwin":
-        return int(sysctl("hw.perflevel0.physicalcpu") or physical)
+        return _fast_mac_cores() or physical
     cores = min(physical, len(os.sched_getaffinity(0)))
     for group in _cgroups(cgroups):
         quota = _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")

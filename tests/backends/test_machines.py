@@ -252,3 +252,21 @@ def test_streaming_never_drops_memory_that_is_no_mapped_file(converted, monkeypa
     backend = CpuBackend(folder, 2, resident_layers=0)
     for _ in range(2):
         assert np.array_equal(fresh_logits(backend, [5, 6, 7]), expected)
+
+
+@pytest.mark.parametrize(
+    ("levels", "cores"),
+    [
+        ([("Performance", 8), ("Efficiency", 4)], 8),
+        ([("Super", 6), ("Performance", 12)], 18),
+        ([], psutil.cpu_count(logical=False)),
+    ],
+)
+def test_every_fast_core_of_a_mac_counts(monkeypatch, levels, cores):
+    values = {"hw.nperflevels": str(len(levels) or "")}
+    for level, (name, count) in enumerate(levels):
+        values[f"hw.perflevel{level}.name"] = name
+        values[f"hw.perflevel{level}.physicalcpu"] = str(count)
+    monkeypatch.setattr(host, "sys", types.SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(host, "sysctl", lambda name: values.get(name, ""))
+    assert host.usable_cores() == cores
