@@ -10,7 +10,8 @@ from geexmlx.backends.cpu import _native
 from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import Device, find_device, gpu_in_sight
 from geexmlx.backends.plan import Plan, make_plan
-from geexmlx.backends.protocol import Backend, warm_up
+from geexmlx.backends.protocol import Backend
+from geexmlx.backends.warm_up import warm_up
 from geexmlx.errors import BackendError, RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
@@ -140,10 +141,9 @@ def _build(folder: ModelFolder, plan: Plan, threads: int) -> Backend:
         backend = MlxBackend(folder, plan.device)
     else:
         backend = SplitBackend(on_cpu(), MlxBackend(folder, plan.device, plan.gpu_layers))
-    if plan.device.backend == "cuda":
-        try:
-            warm_up(backend)
-        except BaseException:
-            backend.close()
-            raise
+    try:
+        warm_up(backend, plan.device.backend)
+    except BaseException:
+        backend.close()
+        raise
     return backend

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from geexmlx.backends.cpu.backend import PREFILL_CHUNK
 from geexmlx.backends.devices import Device
+from geexmlx.backends.mlx.tuning import TUNINGS
 from geexmlx.backends.protocol import MAX_ROWS
 from geexmlx.errors import BackendError
 from geexmlx.store.config import EMBEDDING
@@ -80,11 +81,6 @@ class Plan:
         return f"{place}; up to {memory} at {self.context:,} tokens"
 
 
-def gpu_prefill_chunk(device: Device) -> int:
-    """Fewer rows would leave most of a large NVIDIA card idle."""
-    return 512 if device.backend == "cuda" else 128
-
-
 def make_plan(
     folder: ModelFolder,
     device: Device | None,
@@ -136,6 +132,8 @@ def arrange(
     if device and gpu_layers:
         host += _MLX_BYTES
         gpu = sum(sizes[:gpu_layers]) + gpu_layers * layer_cache
+        padding = TUNINGS[device.backend].mlp_padding(config)
+        gpu += sum(sizes[:gpu_layers]) * padding // config.intermediate_size
         gpu += _gpu_scratch(folder, device, context)
         gpu += 0 if device.shares_memory else _CUDA_CONTEXT_BYTES
     if gpu_layers == layers:
@@ -182,7 +180,8 @@ def _cpu_scratch(folder: ModelFolder, context: int) -> int:
 def _gpu_scratch(folder: ModelFolder, device: Device, context: int) -> int:
     """Several layers are in flight at once. Only Metal fuses attention over a whole chunk."""
     config = folder.config
-    rows = min(context, gpu_prefill_chunk(device)) if config.architecture.is_causal else context
+    chunk = TUNINGS[device.backend].prefill_chunk(config)
+    rows = min(context, chunk) if config.architecture.is_causal else context
     scores = (8 if device.backend == "metal" else 3 * rows) * config.num_attention_heads * context
     freed = min(BUFFER_CACHE_BYTES, 8 * folder.layer_bytes(0))
     return freed + 2 * (4 * rows * _row_values(folder) + scores)

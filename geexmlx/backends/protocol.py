@@ -198,16 +198,6 @@ class Sleeper(Protocol):
         """Is called between requests. Returns the seconds until the next call, if it wants one."""
 
 
-def warm_up(backend: Backend) -> None:
-    """CUDA compiles a kernel at its first use. Let that, and any failure, happen while loading."""
-    cache = backend.new_cache()
-    for count in (16, 32, 64):  # each has a matmul kernel of its own
-        backend.run([Row(cache, [0] * count)])
-    backend.run([Row(cache, [0, 0], Choose(Sampling(temperature=1.0, top_p=0.9), [UNSTEERED] * 2))])
-    backend.run([Row(cache, [0], Choose(Sampling()))])
-    cache.release()
-
-
 def memory_of(caches: Iterable[Cache]) -> int:
     return sum(part.nbytes for part in {part for cache in caches for part in cache.allocations()})
 

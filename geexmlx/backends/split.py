@@ -76,6 +76,9 @@ class SplitBackend:
             back_rows.append(replace(row, cache=cache.back))
         return self._back.run(back_rows, self._front.hidden(front_rows))
 
+    def keep_awake(self) -> float | None:
+        return self._front.keep_awake()
+
     def close(self) -> None:
         self._back.close()
         self._front.close()

@@ -8,7 +8,8 @@ from geexmlx.backends.cards.backend import CardBackend
 from geexmlx.backends.cards.chain import ChainBackend
 from geexmlx.backends.devices import Device
 from geexmlx.backends.plan import PROCESS_BYTES, Plan, arrange
-from geexmlx.backends.protocol import Backend, warm_up
+from geexmlx.backends.protocol import Backend
+from geexmlx.backends.warm_up import warm_up
 from geexmlx.errors import BackendError
 from geexmlx.store.folder import ModelFolder
 from geexmlx.text.sizes import size_text
@@ -58,7 +59,6 @@ def open_cards(folder: ModelFolder, plan: Plan, replica: int = 0) -> Backend:
             links.append(CardBackend(folder, card, layers))
             on_failure.callback(links[-1].close)
         chain = ChainBackend(links)
-        if plan.backend == "cuda":
-            warm_up(chain)
+        warm_up(chain, plan.device.backend)
         on_failure.pop_all()
     return chain

@@ -7,7 +7,8 @@ from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any
 
 from geexmlx.backends.devices import Device, find_device
-from geexmlx.backends.protocol import Cache, Limits, Result, Row, Want, warm_up
+from geexmlx.backends.protocol import Cache, Limits, Result, Row, Want
+from geexmlx.backends.warm_up import warm_up
 from geexmlx.errors import BackendError, GeexError
 from geexmlx.store.folder import ModelFolder
 from geexmlx.store.tensors import Floats
@@ -35,8 +36,8 @@ class Worker:
 
         is_whole = len(layers) == folder.config.num_hidden_layers
         self._backend = MlxBackend(folder, device, None if is_whole else len(layers), layers.start)
-        if is_whole and name == "cuda":
-            warm_up(self._backend)
+        if is_whole:
+            warm_up(self._backend, device.backend)
         return self._backend.limits, self._backend.cache_key
 
     def run(self, rows: Sequence[WireRow], hidden: Floats | None) -> list[Result]:

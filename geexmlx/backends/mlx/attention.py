@@ -6,6 +6,7 @@ from typing import Protocol
 import mlx.core as mx
 
 from geexmlx.backends.mlx.cache import MlxCache
+from geexmlx.backends.mlx.precision import Mask, PreciseAttention
 
 
 class Span:
@@ -37,33 +38,39 @@ class Positions(Protocol):
     """How an architecture tells a row's tokens where they are."""
 
     span: Span
-    mask: mx.array | str | None
+    mask: Mask
 
     def rotate(self, heads: mx.array) -> mx.array: ...
 
 
 def attend(
-    layer: int, rows: Sequence[Positions], head_dim: int, projected: Sequence[mx.array]
+    layer: int,
+    rows: Sequence[Positions],
+    turning: mx.array,
+    values: mx.array,
+    attention: PreciseAttention,
 ) -> mx.array:
-    """`projected` is the queries, keys and values, each [1, tokens, channels] like the result."""
-    length = projected[0].shape[1]
-    queries, keys, values = (
-        x.reshape(1, length, -1, head_dim).transpose(0, 2, 1, 3) for x in projected
-    )
+    """Each array is [1, heads, tokens, head_dim]. `turning` holds the queries' heads and then the
+    keys', so that one kernel rotates both."""
+    heads, queries = turning.shape[1] - values.shape[1], []
     for row in rows:  # all writes first: forks share arrays, and a read is a view
-        row.span.write(2 * layer, row.rotate(row.span.part_of(keys)))
+        turned = row.rotate(row.span.part_of(turning))
+        queries.append(turned[:, :heads])
+        row.span.write(2 * layer, turned[:, heads:])
         row.span.write(2 * layer + 1, row.span.part_of(values))
-    attended = [
-        mx.fast.scaled_dot_product_attention(
-            row.rotate(row.span.part_of(queries)),
-            row.span.read(2 * layer),
-            row.span.read(2 * layer + 1),
-            scale=head_dim**-0.5,
-            mask=row.mask,
-        )
-        for row in rows
-    ]
-    return joined(attended, axis=2).transpose(0, 2, 1, 3).reshape(1, length, -1)
+    parts = []
+    for row, own in zip(rows, queries, strict=True):
+        parts += attention(own, row.span.read(2 * layer), row.span.read(2 * layer + 1), row.mask)
+    return joined(parts, axis=2)
+
+
+def split_heads(x: mx.array, head_dim: int) -> mx.array:
+    """From [1, tokens, channels] to [1, heads, tokens, head_dim]."""
+    return x.reshape(1, x.shape[1], -1, head_dim).transpose(0, 2, 1, 3)
+
+
+def merge_heads(heads: mx.array) -> mx.array:
+    return heads.transpose(0, 2, 1, 3).reshape(1, heads.shape[2], -1)
 
 
 def joined(arrays: list[mx.array], axis: int) -> mx.array:

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -17,8 +18,9 @@ from geexmlx.backends.mlx.cache import PAGE_TOKENS, Layout, MlxCache
 from geexmlx.backends.mlx.chatglm1 import ChatGlm1
 from geexmlx.backends.mlx.llama import Llama
 from geexmlx.backends.mlx.sampling import Queued, pick
+from geexmlx.backends.mlx.tuning import TUNINGS
 from geexmlx.backends.mlx.weights import Weights, read_embedding_rows
-from geexmlx.backends.plan import BUFFER_CACHE_BYTES, gpu_prefill_chunk
+from geexmlx.backends.plan import BUFFER_CACHE_BYTES
 from geexmlx.backends.protocol import (
     Cache,
     Choose,
@@ -41,6 +43,8 @@ _OUT_OF_MEMORY = re.compile(
 )
 _DECODERS: dict[str, type[Llama | ChatGlm1]] = {"llama": Llama, "chatglm1": ChatGlm1}
 _DEFAULT_DEVICE = threading.RLock()  # `mx.stream` changes it for the whole process
+_PULSE_SECONDS = 0.5  # macOS unwires a model when the GPU has been idle for about a second
+_AWAKE_SECONDS = 180  # after the last step; then the memory and the battery matter more
 
 
 class MlxBackend:
@@ -51,8 +55,10 @@ class MlxBackend:
         self.folder = folder
         self.layers = folder.config.num_hidden_layers if layers is None else layers
         self._held = range(first, first + self.layers)
-        chunk = gpu_prefill_chunk(device)
-        self.limits = Limits(chunk, chunk // 4, PAGE_TOKENS, folder.config.architecture.is_causal)
+        self._tuning = tuning = TUNINGS[device.backend]
+        chunk, is_causal = tuning.prefill_chunk(folder.config), folder.config.architecture.is_causal
+        self.limits = Limits(chunk, tuning.cheap_tokens, PAGE_TOKENS, is_causal)
+        self._awake_until = 0.0
         version = mx.__version__  # type: ignore[attr-defined]
         self.cache_key = cache_key(folder, version, device.backend, device.name, self._held)
         self._device = device
@@ -65,16 +71,18 @@ class MlxBackend:
             raise
 
     def _load(self, *, is_whole: bool) -> None:
-        config, is_metal = self.folder.config, self._device.backend == "metal"
+        config = self.folder.config
         mx.set_cache_limit(BUFFER_CACHE_BYTES)  # by default, freed buffers may fill the memory
-        if is_metal:
+        if self._device.backend == "metal":
             mx.set_wired_limit(self._device.memory)  # or macOS may page the weights out when idle
-        weights = Weights(self.folder, pad_mlp=is_metal)
+        weights = Weights(self.folder, self._tuning)
         self.dtype = weights.dtype
         self.model = _DECODERS[config.architecture.decoder](weights, self._held)
         if is_whole:
             self.embedding = weights.linear(EMBEDDING)
-        if self._held.stop == config.num_hidden_layers:
+        if is_whole and config.tie_word_embeddings:
+            self.head = self.embedding
+        elif self._held.stop == config.num_hidden_layers:
             self.head = weights.linear(config.head)
 
     @contextmanager
@@ -107,6 +115,7 @@ class MlxBackend:
     def run(self, rows: Sequence[Row]) -> list[Result]:
         with self._stepping(rows):
             heads = [_take_ahead(row) for row in rows]
+            rows = [_without_wrong_draft(row, head) for row, head in zip(rows, heads, strict=True)]
             rests = [
                 _after_first(row) if head else row for row, head in zip(rows, heads, strict=True)
             ]
@@ -135,6 +144,17 @@ class MlxBackend:
         tokens = [token for row in rows for token in row.tokens]
         return read_embedding_rows(self.folder.matrices[EMBEDDING], tokens, self.dtype)
 
+    def keep_awake(self) -> float | None:
+        """Any work on the GPU, however little, keeps the weights wired for the next keystroke."""
+        if not self._tuning.falls_asleep or time.monotonic() >= self._awake_until:
+            return None
+        try:
+            with self.running():
+                mx.eval(mx.arange(2))
+        except (BackendError, MemoryError):  # the next step has a reader to tell
+            return None
+        return _PULSE_SECONDS
+
     def close(self) -> None:
         with suppress(RuntimeError):  # a failed step has been reported already
             mx.synchronize(self._stream)
@@ -150,6 +170,7 @@ class MlxBackend:
                 for row in rows:
                     row.cache.reserve(row.cache.length + len(row.tokens))
                 yield
+            self._awake_until = time.monotonic() + _AWAKE_SECONDS
         except BaseException:
             for row in rows:
                 _cache_of(row).slab.is_lost = True
@@ -177,7 +198,7 @@ class MlxBackend:
         caches = [_cache_of(row) for row in rows]
         for cache in caches:
             if cache.growth(cache.length + 1):  # only the engine knows if there is memory for it
-                return [last.read() for last in lasts]
+                return [last.result for last in lasts]
             cache.reserve(cache.length + 1)
         tokens = joined([last.tokens for last in lasts], axis=0)
         spans = [Span(cache, index, 1) for index, cache in enumerate(caches)]
@@ -185,7 +206,7 @@ class MlxBackend:
         logits = self.head(self.model.final_norm(hidden))
         mx.async_eval(logits)  # type: ignore[no-untyped-call]
 
-        results = [last.read() for last in lasts]
+        results = [last.result for last in lasts]
         for index, (cache, result) in enumerate(zip(caches, results, strict=True)):
             if isinstance(result, list):
                 cache.ahead = (result[0].token, logits[:, index])
@@ -250,6 +271,16 @@ def _take_ahead(row: Row) -> Queued | None:
     return queued
 
 
+def _without_wrong_draft(row: Row, head: Queued | None) -> Row:
+    """A draft that differs from the choice already computed is not worth a pass."""
+    want = row.want
+    if not (head and isinstance(want, Choose) and want.is_draft and len(row.tokens) > 1):
+        return row
+    if isinstance(head.result, list) and head.result[0].token == row.tokens[1]:
+        return row
+    return Row(row.cache, row.tokens[:1], replace(want, steers=want.steers[:1]))
+
+
 def _after_first(row: Row) -> Row:
     want = cast(Choose, row.want)
     return Row(row.cache, row.tokens[1:], replace(want, steers=want.steers[1:]))
@@ -264,7 +295,7 @@ def _read(head: Queued | None, tail: Queued | mx.array | None) -> Result:
     if isinstance(tail, mx.array):
         return checked_logits(np.array(tail))
     choices = []
-    for result in (queued.read() for queued in (head, tail) if queued):
+    for result in (queued.result for queued in (head, tail) if queued):
         if not isinstance(result, list):
             return result
         choices += result

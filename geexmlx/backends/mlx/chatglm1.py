@@ -4,10 +4,11 @@ import math
 
 import mlx.core as mx
 
-from geexmlx.backends.mlx.attention import Span, attend
+from geexmlx.backends.mlx.attention import Span, attend, merge_heads, split_heads
 from geexmlx.backends.mlx.mlp import gelu
+from geexmlx.backends.mlx.precision import Mask, PreciseAttention
 from geexmlx.backends.mlx.weights import Weights
-from geexmlx.store.config import ATTENTION, DOWN, FINAL_NORM, LAYER_NORMS, UP, in_layer
+from geexmlx.store.config import DOWN, FINAL_NORM, LAYER_NORMS, OUT, UP, in_layer
 
 RESIDUAL_SCALE = math.sqrt(2 * 28)  # whatever the number of layers
 
@@ -24,7 +25,7 @@ class TwoStreamPositions:
         angles = streams[..., None] * frequencies
         visible = mx.arange(end) < mx.maximum(index + 1, prompt_length)[:, None]
         self.span = span
-        self.mask: mx.array | str | None = visible if span.count > 1 else None
+        self.mask: Mask = visible if span.count > 1 else None
         self._cos, self._sin = angles.cos(), angles.sin()
 
     def rotate(self, heads: mx.array) -> mx.array:
@@ -40,14 +41,17 @@ class Block:
         self.input_layernorm, self.post_attention_layernorm = (
             weights.norm(in_layer(index, name)) for name in LAYER_NORMS
         )
-        self.q_proj, self.k_proj, self.v_proj, self.o_proj, self.up_proj, self.down_proj = (
-            weights.linear(in_layer(index, name)) for name in (*ATTENTION, UP, DOWN)
+        self.project = weights.queries_keys_values(index)
+        self.o_proj, self.up_proj, self.down_proj = (
+            weights.linear(in_layer(index, name)) for name in (OUT, UP, DOWN)
         )
 
-    def __call__(self, x: mx.array, rows: list[TwoStreamPositions]) -> mx.array:
+    def __call__(
+        self, x: mx.array, rows: list[TwoStreamPositions], attention: PreciseAttention
+    ) -> mx.array:
         x = self.input_layernorm(x)  # each residual is the normalised input
-        projected = self.q_proj(x), self.k_proj(x), self.v_proj(x)
-        attended = self.o_proj(attend(self.slot, rows, self.head_dim, projected))
+        turning, values = (split_heads(y, self.head_dim) for y in self.project(x))
+        attended = self.o_proj(merge_heads(attend(self.slot, rows, turning, values, attention)))
         x = self.post_attention_layernorm(RESIDUAL_SCALE * x + attended)
         return RESIDUAL_SCALE * x + self.down_proj(gelu(self.up_proj(x)))
 
@@ -55,6 +59,7 @@ class Block:
 class ChatGlm1:
     def __init__(self, weights: Weights, layers: range) -> None:
         self.blocks = [Block(weights, index, slot) for slot, index in enumerate(layers)]
+        self.attention = PreciseAttention()
         self.final_norm = weights.norm(FINAL_NORM)
         self.frequencies = mx.array(weights.folder.config.rope.frequencies, mx.float32)
 
@@ -62,5 +67,5 @@ class ChatGlm1:
         """Embeddings [1, tokens, hidden] through the layers."""
         rows = [TwoStreamPositions(span, self.frequencies) for span in spans]
         for block in self.blocks:
-            x = block(x, rows)
+            x = block(x, rows, self.attention)
         return x

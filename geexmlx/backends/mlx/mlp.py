@@ -25,18 +25,37 @@ def gelu(x: mx.array) -> mx.array:
 
 
 def load_mlp(weights: Weights, index: int) -> Mlp:
-    config = weights.folder.config
-    names = config.architecture.mlp
-    up, down = (weights.linear(in_layer(index, name)) for name in (names.up, names.down))
+    names, experts = weights.folder.config.architecture.mlp, weights.folder.config.experts
+
+    def linear(name: str) -> Linear:
+        return weights.linear(in_layer(index, name))
+
     if names.gate is None:
+        up, down = linear(names.up), linear(names.down)
         return lambda x: down(gelu(up(x)))
-    if names.is_joined:
-        return lambda x: down(swiglu(*mx.split(up(x), 2, axis=-1)))
-    gate = weights.linear(in_layer(index, names.gate))
-    if names.router and config.experts:
-        router = weights.linear(in_layer(index, names.router))
-        return partial(_mix_experts, config.experts, router, gate, up, down)
+    if names.router and experts:
+        router, gate, up, down = map(linear, (names.router, names.gate, names.up, names.down))
+        return partial(_mix_experts, experts, router, gate, up, down)
+    inputs = [in_layer(index, name) for name in dict.fromkeys((names.gate, names.up))]
+    if weights.can_join(*inputs):
+        return _joined_mlp(weights, inputs, in_layer(index, names.down))
+    gate, up, down = map(linear, (names.gate, names.up, names.down))
     return lambda x: down(swiglu(gate(x), up(x)))
+
+
+def _joined_mlp(weights: Weights, inputs: list[str], output: str) -> Mlp:
+    config, is_quantised = weights.folder.config, weights.folder.matrices[output].bits < 16
+    width = config.intermediate_size
+    padding = weights.tuning.mlp_padding(config) if is_quantised else 0
+    gate_and_up = weights.linear(*inputs, zero_rows=padding)
+    down = weights.linear(output, zero_columns=padding)
+
+    def mlp(x: mx.array) -> mx.array:
+        # The gate needs no padding of its own: what it takes from `up` is multiplied by zeros.
+        both = gate_and_up(x)
+        return down(swiglu(both[..., : width + padding], both[..., width:]))
+
+    return mlp
 
 
 def _mix_experts(

@@ -1,6 +1,7 @@
 """Choosing tokens inside the graph, so that the host need not wait for the logits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 import mlx.core as mx
@@ -18,14 +19,14 @@ class Queued:
     picks: mx.array
     """[outputs, 1 + alternatives, 2] float32: tokens and log-probabilities, for a single read."""
 
-    def read(self) -> Result:
+    @cached_property
+    def result(self) -> Result:
         """The one place where generation waits for the device."""
         return checked_choices(cast(list[list[list[float]]], self.picks.tolist()))
 
 
 def pick(logits: mx.array, want: Choose | Score, position: int) -> Queued:
     """`logits` is [outputs, vocabulary], for the tokens from `position` on."""
-    logits = logits.astype(mx.float32)
     if isinstance(want, Score):
         tokens = listed = mx.array([[target] for target in want.targets])
     else:
@@ -34,6 +35,7 @@ def pick(logits: mx.array, want: Choose | Score, position: int) -> Queued:
         if want.alternatives:
             best = mx.argsort(-logits, axis=-1)[:, : want.alternatives]
             listed = mx.concatenate([tokens, best], axis=1)
+    logits = logits.astype(mx.float32)
     logprobs = mx.take_along_axis(logits, listed, -1) - mx.logsumexp(logits, -1, keepdims=True)
     picks = mx.stack([listed.astype(mx.float32), logprobs], axis=-1)
     return Queued(tokens.reshape(-1), picks)
@@ -42,6 +44,7 @@ def pick(logits: mx.array, want: Choose | Score, position: int) -> Queued:
 def _steered(logits: mx.array, want: Choose) -> mx.array:
     if all(steer.mask is None and not steer.nudges for steer in want.steers):
         return logits
+    logits = logits.astype(mx.float32)
     return mx.stack([_steered_row(logits[at], steer) for at, steer in enumerate(want.steers)])
 
 
@@ -65,7 +68,7 @@ def _choose(logits: mx.array, sampling: Sampling, position: int) -> mx.array:
     if sampling.temperature <= 1e-6:
         return mx.argmax(logits, axis=-1, keepdims=True)
     draws = mx.array([[sampling.draw(position + row)] for row in range(logits.shape[0])])
-    return _sample(logits, sampling, draws)
+    return _sample(logits.astype(mx.float32), sampling, draws)
 
 
 def _sample(logits: mx.array, sampling: Sampling, draws: mx.array) -> mx.array:

@@ -1,5 +1,6 @@
 """A model folder's tensors as MLX arrays, all of one float type."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -7,7 +8,8 @@ from typing import cast
 import mlx.core as mx
 import numpy as np
 
-from geexmlx.store.config import DOWN, MLP
+from geexmlx.backends.mlx.tuning import Tuning
+from geexmlx.store.config import K, Q, V, in_layer
 from geexmlx.store.folder import Matrix, ModelFolder
 from geexmlx.store.tensors import Tensor
 
@@ -66,55 +68,85 @@ class Norm:
 class Weights:
     """`mx.load` is lazy, so only the tensors that are asked for are ever read."""
 
-    def __init__(self, folder: ModelFolder, *, pad_mlp: bool = False) -> None:
-        """Metal's fast matvec needs inputs in multiples of 512, which GLM's 13,696 just misses.
-        `pad_mlp` widens such an MLP with zeros, which changes no result."""
-        self.folder = folder
+    def __init__(self, folder: ModelFolder, tuning: Tuning) -> None:
+        self.folder, self.tuning = folder, tuning
         self.dtype = mx.bfloat16 if folder.dtype == "BF16" else mx.float16
-        self._taken: dict[str, mx.array] = {}
         self._files: dict[Path, dict[str, mx.array]] = {}
-        self._ffn = folder.config.intermediate_size
-        padding = -self._ffn % 512
-        is_worth_it = padding <= self._ffn // 50 and padding % 128 == 0
-        is_plain = set(MLP) <= folder.config.projections.keys()
-        self._padding = padding if pad_mlp and is_plain and is_worth_it else 0
-
-    def vector(self, name: str) -> mx.array:
-        return self._take(name, self.folder.vectors[name])
 
     def norm(self, name: str) -> Norm:
-        names = f"{name}.weight", f"{name}.bias"
-        weight, bias = (self.vector(n) if n in self.folder.vectors else None for n in names)
+        weight, bias = (self._vector([f"{name}.{kind}"]) for kind in ("weight", "bias"))
         return Norm(weight, bias, self.folder.config.rms_norm_eps)
 
-    def linear(self, name: str) -> Linear:
-        m, bias = self.folder.matrices[name], f"{name}.bias"
-        return Linear(
-            self._take(f"{name}.weight", m.weight),
-            self._take(f"{name}.scales", m.scales) if m.scales else None,
-            self._take(f"{name}.biases", m.biases) if m.biases else None,
-            self.vector(bias) if bias in self.folder.vectors else None,
-            m.group_size,
-            m.bits,
-        )
+    def can_join(self, *names: str) -> bool:
+        """A GGUF's matrices may differ in their bits."""
+        matrices = [self.folder.matrices[name] for name in names]
+        return len({(matrix.bits, matrix.group_size) for matrix in matrices}) == 1
+
+    def linear(self, *names: str, zero_rows: int = 0, zero_columns: int = 0) -> Linear:
+        """The matrices `names`, one below another, so that one kernel runs them all."""
+        matrices = [self.folder.matrices[name] for name in names]
+        bits, group_size = matrices[0].bits, matrices[0].group_size
+
+        def part(kind: str, columns_an_item: int) -> mx.array:
+            arrays = [
+                self._take(f"{n}.{kind}", getattr(self.folder.matrices[n], kind)) for n in names
+            ]
+            return _assemble(arrays, zero_rows, zero_columns // columns_an_item)
+
+        bias = self._bias([f"{name}.bias" for name in names], zero_rows)
+        if matrices[0].scales is None:
+            return Linear(part("weight", 1), None, None, bias, group_size, bits)
+        scales, biases = part("scales", group_size), part("biases", group_size)
+        return Linear(part("weight", 32 // bits), scales, biases, bias, group_size, bits)
+
+    def queries_keys_values(self, layer: int) -> Callable[[mx.array], tuple[mx.array, mx.array]]:
+        """A function that gives the queries followed by the keys, and the values."""
+        q, k, v = (in_layer(layer, name) for name in (Q, K, V))
+        if not self.can_join(q, k):
+            queries, keys, values = map(self.linear, (q, k, v))
+            return lambda x: (mx.concatenate([queries(x), keys(x)], axis=-1), values(x))
+        if not self.can_join(q, k, v):
+            turning, values = self.linear(q, k), self.linear(v)
+            return lambda x: (turning(x), values(x))
+        joined, width = self.linear(q, k, v), self.folder.config.projections[V][0]
+
+        def project(x: mx.array) -> tuple[mx.array, mx.array]:
+            # Not `mx.split`, whose parts understate the memory that they span. CUDA's RoPE would
+            # size its output by that.
+            y = joined(x)
+            return y[..., :-width], y[..., -width:]
+
+        return project
+
+    def _bias(self, names: list[str], zero_rows: int) -> mx.array | None:
+        """Biases of zeros, which GLM's folders hold for mlx-lm's sake, are left out."""
+        vectors = self.folder.vectors
+        if not any(name in vectors and vectors[name].floats().any() for name in names):
+            return None
+        return self._vector(names, zero_rows)
+
+    def _vector(self, names: list[str], zeros: int = 0) -> mx.array | None:
+        if names[0] not in self.folder.vectors:
+            return None
+        return _assemble([self._take(name, self.folder.vectors[name]) for name in names], zeros, 0)
 
     def _take(self, name: str, tensor: Tensor) -> mx.array:
-        if name not in self._taken:
-            if tensor.path not in self._files:
-                self._files[tensor.path] = cast(dict[str, mx.array], mx.load(str(tensor.path)))
-            array = self._padded(name, self._files[tensor.path].pop(name))
-            # One norm of another type would silently promote every activation to float32.
-            self._taken[name] = array if tensor.dtype == "U32" else array.astype(self.dtype)
-            mx.eval(self._taken[name])  # one at a time, so that no original outlives its copy
-        return self._taken[name]
+        """Each tensor can be taken once, since holding on to it would double the memory."""
+        if tensor.path not in self._files:
+            self._files[tensor.path] = cast(dict[str, mx.array], mx.load(str(tensor.path)))
+        array = self._files[tensor.path].pop(name)
+        # One norm of another type would silently promote every activation to float32.
+        return array if tensor.dtype == "U32" else array.astype(self.dtype)
 
-    def _padded(self, name: str, array: mx.array) -> mx.array:
-        axis = 1 if DOWN in name else 0
-        if not self._padding or not any(part in name for part in MLP) or axis >= array.ndim:
-            return array
-        widths = [(0, 0)] * array.ndim
-        widths[axis] = (0, array.shape[axis] * self._padding // self._ffn)
-        return mx.pad(array, widths)
+
+def _assemble(arrays: list[mx.array], zero_rows: int, zero_columns: int) -> mx.array:
+    if zero_rows:
+        arrays = [*arrays, mx.zeros((zero_rows, *arrays[0].shape[1:]), arrays[0].dtype)]
+    whole = arrays[0] if len(arrays) == 1 else mx.concatenate(arrays)
+    if zero_columns:
+        whole = mx.pad(whole, [(0, 0), (0, zero_columns)])
+    mx.eval(whole)  # one at a time, so that no original outlives its copy
+    return whole
 
 
 def read_embedding_rows(matrix: Matrix, tokens: list[int], dtype: mx.Dtype) -> mx.array:

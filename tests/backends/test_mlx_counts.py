@@ -1,0 +1,58 @@
+"""What cannot be timed without a GPU is counted, beside stock mlx-lm on the same folder."""
+
+import importlib
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+mx = pytest.importorskip("mlx.core", reason="MLX is not installed")
+pytest.importorskip("mlx_lm")
+
+from support.mlx_runs import with_backend  # noqa: E402
+
+from geexmlx.library.install import open_model  # noqa: E402
+
+
+@pytest.fixture
+def counts(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return importlib.import_module("mlx_counts")
+
+
+def test_the_count_of_a_graph_that_is_small_enough_to_check(counts):
+    x, gain, matrix = mx.ones((1, 64)), mx.ones(64), mx.ones((8, 64))
+    mx.eval(x, gain, matrix)
+    with counts.counting() as seen:
+        y = mx.fast.rms_norm(x, gain, 1e-5) @ matrix.T
+        mx.async_eval(y)
+        mx.eval(y)
+        y.tolist()
+    assert seen == counts.Counts(2, 4 * (64 + 64) + 4 * (64 + 8 * 64), 1)
+
+
+@pytest.mark.parametrize(
+    ("family", "saved_a_layer"), [("codegeex2", 7), ("qwen2", 6), ("llama", 4)]
+)
+def test_a_token_takes_less_work_than_in_mlx_lm(
+    converted, mlx_backend, counts, family, saved_a_layer
+):
+    path = converted(family)
+    folder = open_model(path)
+    theirs = counts.count_tokens(counts.their_tokens(path), 4)
+    ours = with_backend(mlx_backend, path, lambda b: counts.count_tokens(counts.our_tokens(b), 4))
+    for_the_logprob = 5  # which comes to the host with the token, in float32
+    saved = saved_a_layer * folder.config.num_hidden_layers - for_the_logprob
+    assert ours.operations <= theirs.operations - saved < theirs.operations
+    assert folder.bytes_a_token < ours.bytes_read < theirs.bytes_read
+    assert ours.host_reads == theirs.host_reads == 1
+
+
+def test_right_drafts_take_all_three_counts_far_lower(converted, mlx_backend, counts):
+    def drafted(backend):
+        known = list(islice(counts.our_tokens(backend), 18))
+        return counts.count_tokens(counts.our_tokens(backend, known, draft=7), 16)
+
+    theirs = counts.count_tokens(counts.their_tokens(converted("codegeex2")), 16)
+    ours = with_backend(mlx_backend, converted("codegeex2"), drafted)
+    assert all(value < vars(theirs)[name] / 2 for name, value in vars(ours).items())
