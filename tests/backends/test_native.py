@@ -1,5 +1,6 @@
 """The C code on its own: every instruction set, other compilers, and the sanitizers."""
 
+import importlib.util
 import os
 import platform
 import shutil
@@ -67,6 +68,17 @@ def test_neon_under_qemu(tmp_path):
         tmp_path, "aarch64-linux-gnu-gcc", ["-O3", "-static"], ["qemu-aarch64"]
     ) == ["neon"]
     assert run("qemu-aarch64", "-cpu", "cortex-a53", tmp_path / "check") == ""  # no dot product
+
+
+@pytest.mark.slow
+@x86_linux
+def test_neon_as_clang_builds_it_for_an_m1(tmp_path):
+    require(importlib.util.find_spec("ziglang") and shutil.which("qemu-aarch64"), "ziglang or qemu")
+    compiler = tmp_path / "clang"
+    compiler.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m ziglang cc "$@"\n')
+    compiler.chmod(0o755)
+    flags = ["-O3", "-target", "aarch64-linux-musl", "-mcpu=apple_m1"]
+    assert "neon" in check_kernels(tmp_path, compiler, flags, ["qemu-aarch64"])
 
 
 @pytest.mark.slow
