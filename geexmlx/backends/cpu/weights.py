@@ -1,9 +1,10 @@
 """Hands a model folder to the C decoder as views of the mapped file. No matrix is copied."""
 
 import mmap
+import os
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +23,22 @@ from geexmlx.store.folder import Matrix, ModelFolder
 from geexmlx.store.tensors import Floats, Tensor
 
 
+class MappedFile(mmap.mmap):
+    """A whole file, read-only. It stays open, since macOS streams a layer through the file."""
+
+    descriptor = -1
+
+    def __new__(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            self = super().__new__(cls, file.fileno(), 0, prot=mmap.PROT_READ)
+            self.descriptor = os.dup(file.fileno())
+        return self
+
+    def __del__(self) -> None:
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
+
+
 def build_decoder(
     folder: ModelFolder, layers: range, resident: int, kernels: str, threads: int
 ) -> _native.Decoder:
@@ -29,8 +46,7 @@ def build_decoder(
 
     @cache
     def mapped(path: Path) -> memoryview:
-        with path.open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+        return memoryview(MappedFile(path))
 
     def view(tensor: Tensor | None) -> memoryview | None:
         if tensor is None:

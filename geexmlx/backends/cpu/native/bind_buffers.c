@@ -27,22 +27,20 @@ bool borrow_optional(Loans *loans, void *out, PyObject *object, size_t count, si
     return object == Py_None || borrow(loans, out, object, count, size, PyBUF_SIMPLE);
 }
 
-/* Whether `object` is a view of a read-only mmap, whose pages the system can always read again. */
-bool is_mapped_file(PyObject *object) {
-    PyObject *module = PyImport_ImportModule("mmap");
-    PyObject *type = module ? PyObject_GetAttrString(module, "mmap") : NULL;
-    PyObject *owner =
-        type && PyMemoryView_Check(object) ? PyObject_GetAttrString(object, "obj") : NULL;
+/* The file behind `object`, if it is a view of a MappedFile from weights.py. Pages of any other
+ * memory could not be read again once they were given back. */
+MappedFile mapped_file_of(PyObject *object) {
+    PyObject *owner = PyMemoryView_Check(object) ? PyObject_GetAttrString(object, "obj") : NULL;
+    PyObject *descriptor = owner ? PyObject_GetAttrString(owner, "descriptor") : NULL;
+    MappedFile file = {NULL, -1};
     Py_buffer whole;
-    bool is_mapped = false;
-    if (owner && (PyObject *)Py_TYPE(owner) == type &&
-        !PyObject_GetBuffer(owner, &whole, PyBUF_SIMPLE)) {
-        is_mapped = whole.readonly;
+    if (descriptor && !PyObject_GetBuffer(owner, &whole, PyBUF_SIMPLE)) {
+        file.descriptor = (int)PyLong_AsLong(descriptor);
+        if (whole.readonly && file.descriptor >= 0) file.base = whole.buf;
         PyBuffer_Release(&whole);
     }
+    Py_XDECREF(descriptor);
     Py_XDECREF(owner);
-    Py_XDECREF(type);
-    Py_XDECREF(module);
     PyErr_Clear();
-    return is_mapped;
+    return file;
 }

@@ -32,8 +32,9 @@ static bool read_linear(Loans *loans, Linear *linear, PyObject *fields, int rows
                                                &m->bits, &m->group, &bf16))
         return false;
     m->rows = rows, m->cols = cols, m->bf16 = bf16;
-    linear->is_mapped = is_mapped_file(weight) &&
-                        (m->bits == 16 || (is_mapped_file(scales) && is_mapped_file(biases)));
+    linear->weight_file = mapped_file_of(weight);
+    linear->scales_file = mapped_file_of(scales);
+    linear->biases_file = mapped_file_of(biases);
     if (m->bits != 16) {
         bool known =
             (m->bits == 4 || m->bits == 8) && (m->group == 32 || m->group == 64 || m->group == 128);

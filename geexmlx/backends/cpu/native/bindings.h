@@ -22,7 +22,7 @@ bool begin_loans(Loans *loans, Py_ssize_t capacity);
 void end_loans(Loans *loans);
 bool borrow(Loans *loans, void *out, PyObject *object, size_t count, size_t size, int flags);
 bool borrow_optional(Loans *loans, void *out, PyObject *object, size_t count, size_t size);
-bool is_mapped_file(PyObject *object);
+MappedFile mapped_file_of(PyObject *object);
 
 /* bind_weights.c */
 bool read_config(Config *c, PyObject *fields);

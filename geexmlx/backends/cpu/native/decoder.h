@@ -3,6 +3,7 @@
 #define GEEX_DECODER_H
 
 #include "kernels.h"
+#include "mapping.h"
 #include "pool.h"
 
 #define PAGE_TOKENS 128 /* the KV cache is a list of pages, each of this many positions */
@@ -25,7 +26,7 @@ typedef struct {
 typedef struct {
     Matrix matrix;
     const float *bias; /* [rows] or NULL */
-    bool is_mapped;    /* the matrix lies in a read-only map of a file */
+    MappedFile weight_file, scales_file, biases_file;
 } Linear;
 
 typedef struct {
