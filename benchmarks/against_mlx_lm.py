@@ -1,57 +1,106 @@
-"""The MLX backend beside stock mlx-lm, on the same folder, taking turns. For a Mac's owner to run.
+"""The MLX backend beside stock mlx-lm, on the same folder and prompts, taking turns.
 
-Needs `pip install mlx-lm`. Both copies of the model are in memory at once.
+Needs `pip install mlx-lm`. Each turn is a fresh process, because MLX's limits and switches hold
+for a whole process: in a shared one, mlx-lm would run under ours.
 """
 
 import argparse
+import json
+import platform
+import random
+import subprocess
+import sys
 import time
 from statistics import median
 
-import mlx.core as mx
-import mlx_lm
-from mlx_lm.generate import generate_step
-from workspace import print_table
-
-import geexmlx
-from geexmlx.evaluate.speed import random_prompt
-from geexmlx.library.install import obtain
-from geexmlx.library.locations import locate
+FIGURES = ("prefill, tokens/s", "decode, tokens/s", "peak memory, MB")
 
 
-def rates(tokens, length):
-    """Prefill and decode, in tokens a second."""
-    began, times = time.perf_counter(), [time.perf_counter() for _ in tokens]
-    return length / (times[0] - began), (len(times) - 1) / (times[-1] - times[0])
+def timed(generate, prompts):
+    """The first prompt only warms up."""
+    import mlx.core as mx
+
+    for prompt in prompts:
+        began = time.perf_counter()
+        times = [time.perf_counter() for _ in generate(prompt)]
+    if len(times) < 2:
+        sys.exit("The model ended its answer at once. Try another --prefill.")
+    decode = (len(times) - 1) / (times[-1] - times[0])
+    return len(prompt) / (times[0] - began), decode, mx.get_peak_memory() / 1e6
+
+
+def ours(folder, backend, prompts, count):
+    import geexmlx
+
+    with geexmlx.load(folder, backend=backend, drafting=False) as model:
+        return timed(lambda prompt: model.generate(prompt, max_tokens=count), prompts)
+
+
+def theirs(folder, backend, prompts, count):
+    import mlx.core as mx
+    import mlx_lm
+    from mlx_lm.generate import generate_step, wired_limit
+
+    model = mlx_lm.load(folder)[0]
+    with wired_limit(model):  # as mlx-lm's own commands do
+        return timed(lambda p: generate_step(mx.array(p), model, max_tokens=count), prompts)
+
+
+ENGINES = {"geexmlx": ours, "mlx-lm": theirs}
+
+
+def take_turn(engine, *arguments):
+    command = [sys.executable, __file__, "--turn", engine]
+    done = subprocess.run(command, input=json.dumps(arguments), stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        sys.exit(f"{engine} failed.")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def compare(arguments):
+    from workspace import note, print_table
+
+    from geexmlx.library.install import obtain
+    from geexmlx.library.locations import locate
+    from geexmlx.tokenizer import load_tokenizer
+
+    folder = obtain(locate(arguments.model))
+    tokenizer = load_tokenizer(folder.path, folder.traits.control_tokens)
+    size, chance = tokenizer.codec.size, random.Random(0)
+    counting = tokenizer.encode("1, 2, 3, 4,")  # which a model goes on with, and does not end
+
+    def prompt():
+        filler = chance.choices(range(size // 8, size * 7 // 8), k=arguments.prefill)
+        return (filler + counting)[-arguments.prefill :]
+
+    turns = {engine: [] for engine in ENGINES}
+    for done in range(arguments.rounds):
+        note(f"Round {done + 1} of {arguments.rounds}")
+        task = str(folder.path), arguments.backend, [prompt(), prompt()], arguments.decode
+        for engine in sorted(ENGINES, reverse=done % 2 == 1):  # neither always finds the chip cool
+            turns[engine].append(take_turn(engine, *task))
+    rows = []
+    for index, name in enumerate(FIGURES):
+        own, other = ([turn[index] for turn in turns[engine]] for engine in ENGINES)
+        ratios = [a / b for a, b in zip(own, other, strict=True)]
+        spread = f"{median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+        rows.append((name, f"{median(own):.1f}", f"{median(other):.1f}", spread))
+    print_table((f"on {arguments.backend}", *ENGINES, "ratio"), rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("-m", "--model", default="smollm2-360m")
-    parser.add_argument("--backend", default="metal" if mx.metal.is_available() else "cuda")
+    parser.add_argument("--backend", default="metal" if platform.system() == "Darwin" else "cuda")
     parser.add_argument("--prefill", type=int, default=512)
     parser.add_argument("--decode", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--turn", choices=ENGINES, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    folder, length, count = (
-        obtain(locate(arguments.model)).path,
-        arguments.prefill,
-        arguments.decode,
-    )
-
-    with geexmlx.load(folder, backend=arguments.backend, drafting=False) as ours:
-        theirs, turns = mlx_lm.load(str(folder))[0], []
-        for seed in range(arguments.rounds + 1):  # the first only warms up
-            prompt = random_prompt(ours, length - 8, seed) + ours.tokenizer.encode("1, 2, 3, 4,")
-            own = rates(ours.generate(prompt, max_tokens=count), len(prompt))
-            turns.append(
-                (own, rates(generate_step(mx.array(prompt), theirs, max_tokens=count), len(prompt)))
-            )
-    rows = []
-    for index, name in enumerate(("prefill", "decode")):
-        pairs = [(own[index], other[index]) for own, other in turns[1:]]
-        medians = (f"{median(column):.1f}" for column in zip(*pairs, strict=True))
-        rows.append((name, *medians, f"{median(own / other for own, other in pairs):.2f}×"))
-    print_table((f"tokens/s on {arguments.backend}", "geexmlx", "mlx-lm", "ratio"), rows)
+    if arguments.turn:
+        print(json.dumps(ENGINES[arguments.turn](*json.load(sys.stdin))))
+    else:
+        compare(arguments)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,10 @@ jobs:
 
   metal:
     runs-on: macos-15
-    timeout-minutes: 30
+    timeout-minutes: 45
+    defaults:
+      run:
+        shell: bash # with pipefail
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -33,4 +36,11 @@ jobs:
       - run: make .venv/installed-mlx-cpu
       - name: Hold Metal to the C decoder, and fail if it is absent
         run: .venv/bin/geex doctor --json | tee /dev/stderr | jq --exit-status .backends.metal.passed
-      - run: .venv/bin/pytest --gpu metal -m "not slow and not editors"
+      - name: Run the tests, with those of MLX on the GPU
+        run: .venv/bin/pytest --gpu metal --numprocesses 2 --dist loadfile -m "not slow and not editors"
+      - name: Run the slow MLX tests on the GPU
+        run: .venv/bin/pytest --gpu metal -m slow tests/backends/test_mlx.py
+      - name: Run the benchmarks, whose figures mean little on a virtual GPU
+        run: |
+          .venv/bin/geex bench -m smollm2-135m --backend metal --json
+          .venv/bin/python benchmarks/against_mlx_lm.py -m smollm2-135m --rounds 1

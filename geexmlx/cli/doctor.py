@@ -6,21 +6,25 @@ import typer
 
 from geexmlx.cli.options import Json, with_settings
 from geexmlx.cli.terminal import print_json
+from geexmlx.errors import GeexError
 from geexmlx.settings.values import Settings
 from geexmlx.text.sizes import size_text
 
 
-@with_settings()
-def doctor(settings: Settings, json: Json = False) -> None:
+@with_settings(or_error=True)
+def doctor(settings: Settings | GeexError, json: Json = False) -> None:
     """Show what this machine can run, and test each backend against the plain C decoder."""
-    from geexmlx.evaluate.checkup import examine
+    from geexmlx.evaluate.checkup import examine, for_posting
 
+    if isinstance(settings, GeexError) and not json:
+        raise settings
     report = examine(settings)
     if json:
-        print_json(report)
+        print_json(for_posting(report))
     else:
         _print_report(report)
-    if not all(backend.get("passed", True) for backend in report["backends"].values()):
+    passed = all(backend.get("passed", True) for backend in report["backends"].values())
+    if not passed or isinstance(settings, GeexError):
         raise typer.Exit(1)
 
 
@@ -37,6 +41,6 @@ def _print_report(report: dict[str, Any]) -> None:
         verdict = "passed" if backend["passed"] else "FAILED"
         print(f"{name:9} {backend['device']}: self-test {verdict}")
         for case, outcome in backend["self_test"].items():
-            described = outcome if isinstance(outcome, str) else f"error {outcome:.4f}"
+            described = f"error {outcome:.4f}" if isinstance(outcome, float) else outcome
             print(f"{'':11} {case}: {described}")
     print(f"model     {report['model']['name']}: {report['model']['plan']}")

@@ -1,7 +1,6 @@
 """`geex bench` and `geex eval`"""
 
 import random
-import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -34,44 +33,32 @@ def bench(
     json: Json = False,
 ) -> None:
     """Measure a model's speed and memory on this machine."""
-    from geexmlx.evaluate import speed
+    from geexmlx.evaluate.bench import measure
     from geexmlx.library import install, locations
-    from geexmlx.model import Model
 
     with progress_display() as progress:
         install.obtain(locations.locate(settings.model), progress)  # converting is not loading
-    began = time.perf_counter()
-    service = _open_cold(settings)
-    with Model(service) as model, progress_display() as progress:
-        list(model.generate(speed.random_prompt(model, 1, 0), max_tokens=1))
-        result: dict[str, Any] = {"model": model.name, "backend": model.backend}
-        result["load_seconds"] = time.perf_counter() - began
-        room = model.context_length // 2
-        progress("Measuring", 0, 3)
-        result["prefill_tokens_per_second"] = speed.prefill_rate(model, min(prefill, room), 1)
-        progress("Measuring", 1, 3)
-        result["decode_tokens_per_second"] = rate = speed.decode_rate(model, min(decode, room))
-        progress("Measuring", 2, 3)
-        result["keystroke_seconds"] = speed.keystroke_seconds(model, min(file_tokens, room), 16)
-        progress("Measuring", 3, 3)
-        on_gpu = model.backend in ("metal", "cuda")
-        result["peak_memory_bytes"] = speed.peak_memory()
-        if on_gpu:
-            result["peak_gpu_memory_bytes"] = speed.gpu_peak_memory()
-    bandwidth = speed.gpu_bandwidth() if on_gpu else speed.memory_bandwidth(service.threads)
-    result["memory_bytes_per_second"] = bandwidth
-    result["bandwidth_share"] = rate * service.folder.bytes_a_token / bandwidth
-    if json:
-        return print_json(result)
-    gpu_peak = f", {size_text(result['peak_gpu_memory_bytes'])} on the GPU" if on_gpu else ""
-    return print(
-        f"model        {model.name}: {service.plan}",
+    with progress_display() as progress:
+        result = measure(lambda: _open_cold(settings), prefill, decode, file_tokens, progress)
+    return print_json(result) if json else _print_figures(result)
+
+
+def _print_figures(result: dict[str, Any]) -> None:
+    keystroke = f"{result['keystroke_seconds'] * 1000:.0f} ms for 4 tokens in a cached file"
+    if paused := result.get("keystroke_after_pause_seconds"):
+        keystroke += f", and {paused * 1000:.0f} ms after a pause"
+    memory = size_text(result["peak_memory_bytes"])
+    if gpu_memory := result.get("peak_gpu_memory_bytes"):
+        memory += f", {size_text(gpu_memory)} on the GPU"
+    bandwidth = size_text(result["memory_bytes_per_second"])
+    print(
+        f"model        {result['model']}: {result['plan']}",
         f"load         {result['load_seconds']:.2f} s to the first token",
         f"prefill      {result['prefill_tokens_per_second']:.1f} tokens/s",
-        f"decode       {rate:.1f} tokens/s",
-        f"keystroke    {result['keystroke_seconds'] * 1000:.0f} ms for 4 tokens in a cached file",
-        f"peak memory  {size_text(result['peak_memory_bytes'])}{gpu_peak}",
-        f"bandwidth    decode uses {result['bandwidth_share']:.0%} of {size_text(bandwidth)}/s",
+        f"decode       {result['decode_tokens_per_second']:.1f} tokens/s",
+        f"keystroke    {keystroke}",
+        f"peak memory  {memory}",
+        f"bandwidth    decode uses {result['bandwidth_share']:.0%} of {bandwidth}/s",
         sep="\n",
     )
 

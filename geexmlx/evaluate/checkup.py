@@ -1,70 +1,92 @@
-"""What `geex doctor` finds out. The report names no file and no user, so it can be posted."""
+"""What `geex doctor` finds out."""
 
-import platform
+import re
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from geexmlx import __version__
-from geexmlx.backends import host
 from geexmlx.backends.choose import BACKENDS, Resources, choose_device, open_backend, plan_for
 from geexmlx.backends.cpu.backend import choose_kernels
-from geexmlx.backends.devices import installed_mlx_builds, nvidia_driver
 from geexmlx.backends.protocol import Backend
 from geexmlx.engine.model_thread import ModelThread
-from geexmlx.errors import GeexError
+from geexmlx.errors import BackendError, GeexError, ModelError, RequestError
 from geexmlx.evaluate import selftest
+from geexmlx.evaluate.machine import machine, versions
 from geexmlx.library import locations
+from geexmlx.library.catalogue import catalogue_name
 from geexmlx.library.planned import planned_folder
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
 from geexmlx.store.tensors import Floats
 
 Cases = dict[str, tuple[ModelFolder, Floats]]
+Report = dict[str, Any]
+"""A failure stays an exception in it, until it is printed or passed through `for_posting`."""
+
+_UNLISTED = "(not in the catalogue)"
+_WITHHELD = "Run `geex doctor` without --json for the reason, which names your files."
+# A path may hold spaces, so all goes from the first word with a slash to the last.
+_PATHS = re.compile(r"[^\s(]*/(?:.*/)?[^\s)]*", re.DOTALL)
 
 
-def examine(settings: Settings) -> dict[str, Any]:
-    resources = Resources.from_settings(settings)
+def examine(settings: Settings | GeexError) -> Report:
+    """Takes the settings, or why they cannot be read."""
+    model: Report
+    if isinstance(settings, GeexError):
+        model = {"name": None, "plan": settings}
+    else:
+        model = _examine_model(settings.model, Resources.from_settings(settings))
     with selftest.generated_models() as folders:
         cases = {
             name: (folder, selftest.expected_logits(folder)) for name, folder in folders.items()
         }
         backends = {name: _examine_backend(name, cases) for name in BACKENDS}
-    packages = ("numpy", "mlx", "tokenizers", "sentencepiece", *installed_mlx_builds())
-    found = (d for name in packages for d in metadata.distributions(name=name))
-    return {
-        "versions": {"geexmlx": __version__, **{d.name: d.version for d in found}},
-        "machine": {
-            "system": platform.platform(),
-            "python": f"{platform.python_version()} ({platform.machine()})",
-            "processor": host.processor_name(),
-            "cores": host.usable_cores(),
-            "free_memory_bytes": host.free_memory(),
-            "nvidia_driver": ".".join(map(str, nvidia_driver() or ())) or None,
-        },
-        "backends": backends,
-        "model": _examine_model(settings, resources),
-    }
+    return {"versions": versions(), "machine": machine(), "backends": backends, "model": model}
 
 
-def _examine_backend(name: str, cases: Cases) -> dict[str, Any]:
+def for_posting(report: Report) -> Report:
+    """The report as JSON's types, with no path and no name of the user's own."""
+    model = dict(report["model"])
+    if model["name"] is not None:
+        model["name"] = catalogue_name(model["name"]) or _UNLISTED
+    # These two speak of the machine and the flags. Any other may quote a name or a file's text.
+    if not isinstance(model["plan"], str | BackendError | RequestError):
+        model["plan"] = f"The model or the settings cannot be read. {_WITHHELD}"
+    return _without_paths(report | {"model": model})
+
+
+def _without_paths(report: Report) -> Report:
+    public: Report = {}
+    for key, value in report.items():
+        if isinstance(value, dict):
+            public[key] = _without_paths(value)
+        elif isinstance(value, Exception):
+            home = str(Path.home())  # first, since the user's name may end a path and hold a space
+            public[key] = _PATHS.sub("<path>", str(value).replace(home, "/"))
+        else:
+            public[key] = value
+    return public
+
+
+def _examine_backend(name: str, cases: Cases) -> Report:
     try:
         device = choose_device(name)
         described = device.name if device else f"{choose_kernels()} kernels"
     except GeexError as error:
-        return {"usable": False, "reason": str(error)}
+        return {"usable": False, "reason": error}
 
     def start(folder: ModelFolder) -> Backend:
         return open_backend(folder, device, Resources(name))[0]
 
-    errors: dict[str, float | str] = {}
+    errors: dict[str, float | Exception] = {}
     for case, (folder, expected) in cases.items():
         worker = ModelThread()  # as in real use, the backend lives and dies on a thread of its own
         try:
             errors[case] = worker.call(partial(selftest.error_of, partial(start, folder), expected))
         except GeexError as error:
-            errors[case] = str(error)
+            errors[case] = error
+        except Exception as error:  # a bug of ours, which is just what a report is for
+            errors[case] = BackendError(f"{type(error).__name__}: {error}")
         finally:
             worker.stop(lambda: None)
     passed = all(
@@ -73,13 +95,16 @@ def _examine_backend(name: str, cases: Cases) -> dict[str, Any]:
     return {"usable": True, "device": described, "passed": passed, "self_test": errors}
 
 
-def _examine_model(settings: Settings, resources: Resources) -> dict[str, Any]:
-    name = Path(settings.model).name
+def _examine_model(model: str, resources: Resources) -> Report:
     try:
-        location = locations.locate(settings.model)
-        plan = plan_for(planned_folder(location), choose_device(resources.backend), resources)
+        location = locations.locate(model)
+        folder = planned_folder(location)
+    except (GeexError, OSError) as error:
+        return {"name": Path(model).name, "plan": ModelError(str(error))}
+    try:
+        plan = plan_for(folder, choose_device(resources.backend), resources)
     except GeexError as error:
-        return {"name": name, "plan": str(error).replace(str(Path.home()), "~")}
+        return {"name": location.name, "plan": error}
     return {
         "name": location.name,
         "stored": location.folder.exists(),

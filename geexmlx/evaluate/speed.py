@@ -39,7 +39,7 @@ def decode_rate(model: Model, count: int, depth: int = 1) -> float:
     return len(gaps) / sum(gaps) if gaps else 0.0
 
 
-def keystroke_seconds(model: Model, file_tokens: int, keystrokes: int) -> float:
+def keystroke_seconds(model: Model, file_tokens: int, keystrokes: int, pause: float = 0) -> float:
     """The median time of a four-token suggestion while typing at the end of a cached file."""
     source = inspect.getsource(random.Random) + inspect.getsource(textwrap)
     start = len(model.tokenizer.decode(model.tokenizer.encode(source)[:file_tokens]))
@@ -48,6 +48,7 @@ def keystroke_seconds(model: Model, file_tokens: int, keystrokes: int) -> float:
     model.complete(source[:start], language="python", max_tokens=0)
     times: dict[bool, list[float]] = {True: [], False: []}
     for cursor in range(start + 1, start + 1 + keystrokes):
+        time.sleep(pause)
         began = time.perf_counter()
         done = model.complete(source[:cursor], language="python", max_tokens=_KEYSTROKE_TOKENS)
         times[done.usage.completion_tokens == _KEYSTROKE_TOKENS].append(time.perf_counter() - began)

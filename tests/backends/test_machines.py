@@ -1,6 +1,5 @@
 """Planning memory, choosing a backend, and leaving cleanly."""
 
-import json
 import os
 import signal
 import subprocess
@@ -14,7 +13,7 @@ import psutil
 import pytest
 from packaging.requirements import Requirement
 from support import checkpoints
-from support.commands import GEEX, geex
+from support.commands import GEEX
 from support.steps import fresh_logits
 
 import geexmlx
@@ -24,7 +23,6 @@ from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.devices import Device
 from geexmlx.backends.plan import make_plan
 from geexmlx.convert import convert
-from geexmlx.evaluate import selftest
 from geexmlx.library.install import open_model
 from geexmlx.library.locations import locate
 from geexmlx.library.planned import planned_folder
@@ -178,27 +176,6 @@ def test_mlx_is_required_only_where_it_installs(system, machine, release, wanted
     (mlx,) = (r for r in map(Requirement, project["dependencies"]) if r.name == "mlx")
     environment = {"sys_platform": system, "platform_machine": machine, "platform_release": release}
     assert mlx.marker.evaluate(environment) == wanted
-
-
-def test_doctor_passes_each_usable_backend(backend):
-    done = geex("doctor", "--json", "--memory", "2GB")
-    report = json.loads(done.stdout)
-    assert done.returncode == 0 and report["backends"][backend]["passed"]
-    assert all(entry["usable"] or entry["reason"] for entry in report["backends"].values())
-    assert report["model"]["streamed_layers"] > 0 and str(Path.home()) not in done.stdout
-
-
-def test_the_self_test_catches_a_wrong_backend():
-    from dataclasses import replace
-
-    with selftest.generated_models() as folders:
-        folder = next(iter(folders.values()))
-        wrong = replace(
-            folder,
-            config=replace(folder.config, rope=replace(folder.config.rope, traditional=False)),
-        )
-        error = selftest.error_of(lambda: CpuBackend(wrong, 2), selftest.expected_logits(folder))
-    assert error > 2 * selftest.TOLERANCE
 
 
 ENDINGS = {

@@ -7,6 +7,7 @@ import tree_sitter
 import tree_sitter_java
 from support.commands import geex
 
+from geexmlx import __version__
 from geexmlx.settings.values import read_settings
 from geexmlx.text.sizes import parse_size
 
@@ -166,3 +167,7 @@ def test_bench_reports_every_figure(converted, backend):
     )
     assert all(figures[name] > 0 for name in (*names, "peak_memory_bytes", "bandwidth_share"))
     assert figures["backend"] == backend
+    assert figures["workload"] == {"prefill_tokens": 8, "decode_tokens": 4, "file_tokens": 40}
+    assert sorted(figures["rounds"]["decode"])[1] == figures["decode_tokens_per_second"]
+    assert figures["versions"]["geexmlx"] == __version__ and figures["machine"]["processor"]
+    assert figures["bits"] == [16] and str(converted("llama", 16).parent) not in json.dumps(figures)
