@@ -3,6 +3,9 @@ import signal
 from functools import cache
 from pathlib import Path
 
+# Before NumPy loads. On the tests' tiny matrices, its threads would only spin against each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import settings
 from support import checkpoints, reference

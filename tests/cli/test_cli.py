@@ -5,7 +5,8 @@ import sys
 import pytest
 import tree_sitter
 import tree_sitter_java
-from support.commands import geex
+from support import commands
+from support.forked import geex
 
 from geexmlx import __version__
 from geexmlx.settings.values import read_settings
@@ -49,11 +50,11 @@ def test_json_at_a_cursor(trained, tmp_path):
 def test_files_and_prompts_as_people_save_them(tmp_path, home, encoding):
     data, path = SOURCE.replace("\n", "\r\n").encode(encoding), tmp_path / "我的 文件.py"
     path.write_bytes(data)
-    at_cursor = geex(
+    at_cursor = commands.geex(
         "complete", "--file", path, "--line", 3, "--column", 8, "--show-prompt", LC_ALL="C"
     )
     assert at_cursor.stdout == f"# language: Python\n# Path: {path.name}\n{SOURCE[:-3]}"
-    piped = geex("complete", "-", "-l", "py", "--show-prompt", input=data, LC_ALL="C")
+    piped = commands.geex("complete", "-", "-l", "py", "--show-prompt", input=data, LC_ALL="C")
     assert piped.stdout == f"# language: Python\n{SOURCE}"
     assert not home.exists()
 

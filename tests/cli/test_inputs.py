@@ -4,7 +4,8 @@ import json
 import subprocess
 
 import pytest
-from support.commands import GEEX, geex
+from support.commands import GEEX
+from support.forked import geex
 from support.http_client import post
 from support.scripted import says
 from support.servers import serving_scripted

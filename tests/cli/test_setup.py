@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support.commands import geex
+from support.forked import geex
 
 from geexmlx.backends.choose import Resources
 from geexmlx.cli import editors

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from support import checkpoints, gguf_files
-from support.commands import geex
+from support.forked import geex
 from typer.testing import CliRunner
 
 import geexmlx

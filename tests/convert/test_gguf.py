@@ -11,7 +11,7 @@ import pytest
 import sentencepiece
 import tokenizers
 from support import checkpoints, families, gguf_files, numpy_models
-from support.commands import geex
+from support.forked import geex
 from support.numpy_models import rms
 
 import geexmlx

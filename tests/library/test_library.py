@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pytest
 from support import checkpoints
-from support.commands import GEEX, geex
+from support.commands import GEEX
+from support.forked import geex
 
 import geexmlx
 from geexmlx.convert import convert

@@ -1,27 +1,29 @@
 import json
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
-from support.lsp_client import INLINE, Client
+from support import forked
+from support.lsp_client import INLINE
 
 
 @pytest.fixture
-def bridge(converted, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
+def bridge(converted):
     clients = []
 
     def start(
         after="for name in names:\n",
         says="    print(name)\n    total += len(name)\nprint(total)\n",
         capabilities=INLINE,
+        options=None,
+        initialize=True,
         **more,
     ):
         script = json.dumps({"after": after, "continuations": [says], **more})
         command = [sys.executable, "-m", "support.scripted_bridge", converted("llama"), script]
-        clients.append(running.enter_context(Client(command, capabilities)))
-        return clients[-1]
+        client = forked.client(command, capabilities, options, initialize=initialize)
+        clients.append(running.enter_context(client))
+        return client
 
     with ExitStack() as running:
         yield start

@@ -1,11 +1,11 @@
 """What LSP requires of a server's life cycle, and what particular clients need of ours."""
 
 import json
-import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
-from support.lsp_client import INLINE, Client
+from support.lsp_client import INLINE
 
 from geexmlx.prompts.language.lookup import language_of_file
 
@@ -14,14 +14,12 @@ URI = "file:///project/a.py"
 
 
 @pytest.fixture
-def bridge(converted, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(TESTS))
-    script = json.dumps({"after": "print(", "continuations": ["name)\n"]})
-    return [sys.executable, "-m", "support.scripted_bridge", str(converted("llama")), script]
+def bridge(bridge):
+    return partial(bridge, "print(", "name)\n")
 
 
 def test_the_life_cycle(bridge):
-    with Client(bridge, initialize=False) as client:
+    with bridge(initialize=False) as client:
         client.answers_requests = False
         client.open(URI, "print(")
         assert client.reply(client.ask(URI, 0, 6))["error"]["code"] == -32002
@@ -48,7 +46,7 @@ def test_the_life_cycle(bridge):
 
 
 def test_the_first_vs_code_extension_still_gets_the_state(bridge):
-    with Client(bridge, {"textDocument": INLINE["textDocument"]}, {"enabled": False}) as client:
+    with bridge({"textDocument": INLINE["textDocument"]}, {"enabled": False}) as client:
         client.notify("workspace/didChangeConfiguration", {"settings": {"geex": {"enabled": True}}})
         client.wait_for(lambda: len(client.sent("geex/state")) == 2)
         assert [each["state"] for each in client.sent("geex/state")] == ["loading", "ready"]
@@ -88,7 +86,7 @@ def test_jetbrains_through_lsp4ij(bridge):
         "window": {"workDoneProgress": True},
         "experimental": {},
     }
-    with Client(bridge, initialize=False) as client:
+    with bridge(initialize=False) as client:
         replay(client, capabilities, {}, template["fileTypeMappings"][0]["languageId"])
 
 
@@ -100,5 +98,5 @@ def test_emacs_lsp_mode(bridge):
         "textDocument": {"completion": {"contextSupport": True}, "inlineCompletion": None},
         "window": {"workDoneProgress": True, "showDocument": {"support": True}},
     }
-    with Client(bridge, initialize=False) as client:
+    with bridge(initialize=False) as client:
         replay(client, capabilities, None, "python")

@@ -1,15 +1,24 @@
 """When the bridge loads a model, and when it does not."""
 
 import asyncio
+import re
 import threading
 from types import SimpleNamespace
 
 import psutil
+import pytest
+from support import forked
+from support.commands import GEEX, serving
+from support.lsp_client import Client
+from support.waiting import eventually
 
 from geexmlx.lsp.model_loader import ModelLoader
 from geexmlx.lsp.suggester import Suggester
 from geexmlx.lsp.suggestion_cache import Query
 from geexmlx.settings.values import Settings
+
+URI = "file:///project/a.py"
+LOOP = "names = ['a', 'b']\nfor name in names:\n    pri"
 
 
 def test_a_new_model_is_planned_only_once_the_old_one_has_closed():
@@ -47,3 +56,70 @@ def test_nothing_is_fetched_ahead_on_battery(monkeypatch):
 
     asyncio.run(scenario())
     assert loader.state == "not loaded"
+
+
+@pytest.fixture
+def command(trained):
+    return [*GEEX, "lsp", "-m", str(trained("smollm2-360m")), "--backend", "cpu"]
+
+
+def test_a_failed_load_is_a_message_and_a_new_setting_mends_it(converted):
+    with forked.client([*GEEX, "lsp", "-m", "no-such-model", "--backend", "cpu"]) as client:
+        client.open(URI, LOOP)
+        assert client.suggestion(URI, 2, 7) == ""
+        assert re.search(
+            "No model.*no-such-model",
+            str(client.wait_for(lambda: client.sent("window/showMessage"))),
+        )
+        client.notify(
+            "workspace/didChangeConfiguration", {"settings": {"model": str(converted("llama"))}}
+        )
+        client.wait_until_loaded()
+        client.process.stdin.close()
+        assert client.process.wait(30) == 0
+
+
+def test_a_broken_settings_file_is_a_message_and_loads_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEEX_HOME", str(tmp_path))
+    (tmp_path / "settings.toml").write_text('memory = "2 gigs"')
+    with forked.client([*GEEX, "lsp"]) as client:
+        client.open(URI, LOOP)
+        assert client.suggestion(URI, 2, 7) == client.suggestion(URI, 2, 6) == ""
+        (message,) = client.wait_for(lambda: client.sent("window/showMessage"))
+        assert "2 gigs" in message["message"] and client.status()["state"] == "failed"
+
+
+def test_with_a_server_it_loads_no_weights(trained):
+    with (
+        serving(trained("smollm2-360m")) as (server, url),
+        Client([*GEEX, "lsp", "--server", url]) as client,
+    ):
+        client.open(URI, LOOP)
+        assert client.suggestion(URI, 2, 7) == "nt(name)"
+        assert psutil.Process(client.process.pid).memory_info().rss < 150e6
+
+        client.notify("workspace/didChangeConfiguration", {"settings": {"timeout": 0.1}})
+        psutil.Process(server.pid).suspend()
+        assert client.suggestion(URI, 1, 5) == ""
+        psutil.Process(server.pid).resume()
+        assert "in time" in client.status()["last_request"]["empty_reason"]
+
+
+def test_an_idle_server_gives_its_memory_back_and_wakes(command):
+    with forked.client(command, options={"prefetch": False}) as client:
+        client.open(URI, LOOP)
+        client.suggestion(URI, 2, 7)
+        process = psutil.Process(client.process.pid)
+        loaded = process.memory_info().rss
+        client.notify("workspace/didChangeConfiguration", {"settings": {"idleMinutes": 0.001}})
+        assert eventually(lambda: process.memory_info().rss < loaded - 200e6)
+        assert client.status()["state"] == client.sent("geex/state")[-1]["state"] == "not loaded"
+        client.open(URI, LOOP[:-1])
+        assert client.suggestion(URI, 2, 6) == "int(name)"
+
+
+def test_a_request_that_outlasts_the_idle_time_keeps_its_model(bridge):
+    client = bridge(seconds_a_step=0.05)
+    client.notify("workspace/didChangeConfiguration", {"settings": {"idleMinutes": 0.001}})
+    client.open(URI, LOOP)
+    assert client.suggestion(URI, 2, 7).startswith("nt(name)")

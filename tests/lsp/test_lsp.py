@@ -1,61 +1,13 @@
-"""`geex lsp` in a process of its own, on the scripted backend unless weights are the point."""
+"""`geex lsp` in a process of its own, on the scripted backend."""
 
-import re
 import time
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from lsprotocol import types
 from support import checkpoints
-from support.commands import GEEX, serving
-from support.lsp_client import Client
-from support.waiting import eventually
-
-from geexmlx.lsp.documents import EditorDocument
 
 URI = "file:///project/a.py"
 LOOP = "names = ['a', 'b']\nfor name in names:\n    pri"
-WIDTHS = {
-    "utf-8": lambda c: 1 + (ord(c) > 0x7F) + (ord(c) > 0x7FF) + (ord(c) > 0xFFFF),
-    "utf-16": lambda c: 1 + (ord(c) > 0xFFFF),
-    "utf-32": lambda c: 1,
-}
-TEXT = st.text(st.sampled_from("ab\n\r\f\u2028é排😀"), max_size=12)
-POSITION = st.tuples(st.integers(0, 5), st.integers(0, 9))
-
-
-def plain_offset(text, line, column, encoding):
-    at = 0
-    for _ in range(line):
-        while at < len(text) and text[at] not in "\r\n":
-            at += 1
-        at = min(len(text), at + 1 + (text[at : at + 2] == "\r\n"))
-    while (
-        at < len(text)
-        and text[at] not in "\r\n"
-        and (column := column - WIDTHS[encoding](text[at])) >= 0
-    ):
-        at += 1
-    return at
-
-
-@pytest.mark.parametrize("encoding", WIDTHS)
-@given(text=TEXT, edits=st.lists(st.tuples(POSITION, POSITION, TEXT), max_size=8))
-def test_the_store_follows_a_plain_model_of_the_text(encoding, text, edits):
-    document = EditorDocument(URI, "python", text, encoding)
-    for first, last, inserted in edits:
-        start, end = sorted(plain_offset(text, *position, encoding) for position in (first, last))
-        text = text[:start] + inserted + text[end:]
-        span = types.Range(types.Position(*first), types.Position(*last))
-        document.apply(types.TextDocumentContentChangePartial(span, inserted))
-        assert document.text == text
-
-
-@pytest.fixture
-def command(trained):
-    return [*GEEX, "lsp", "-m", str(trained("smollm2-360m")), "--backend", "cpu"]
 
 
 @pytest.fixture
@@ -237,68 +189,6 @@ def test_context_switches_and_secrets(client):
         client.notify("workspace/didChangeConfiguration", {"settings": {"python": {"a": 1}}})
         assert client.suggestion(URI, 2, 7) == ""
         assert "switched off" in client.status()["last_request"]["empty_reason"]
-
-
-def test_an_idle_server_gives_its_memory_back_and_wakes(command):
-    with Client(command, options={"prefetch": False}) as client:
-        client.open(URI, LOOP)
-        client.suggestion(URI, 2, 7)
-        process = psutil.Process(client.process.pid)
-        loaded = process.memory_info().rss
-        client.notify("workspace/didChangeConfiguration", {"settings": {"idleMinutes": 0.001}})
-        assert eventually(lambda: process.memory_info().rss < loaded - 200e6)
-        assert client.status()["state"] == client.sent("geex/state")[-1]["state"] == "not loaded"
-        client.open(URI, LOOP[:-1])
-        assert client.suggestion(URI, 2, 6) == "int(name)"
-
-
-def test_a_request_that_outlasts_the_idle_time_keeps_its_model(bridge):
-    client = bridge(seconds_a_step=0.05)
-    client.notify("workspace/didChangeConfiguration", {"settings": {"idleMinutes": 0.001}})
-    client.open(URI, LOOP)
-    assert client.suggestion(URI, 2, 7).startswith("nt(name)")
-
-
-def test_a_failed_load_is_a_message_and_a_new_setting_mends_it(converted):
-    with Client([*GEEX, "lsp", "-m", "no-such-model", "--backend", "cpu"]) as client:
-        client.open(URI, LOOP)
-        assert client.suggestion(URI, 2, 7) == ""
-        assert re.search(
-            "No model.*no-such-model",
-            str(client.wait_for(lambda: client.sent("window/showMessage"))),
-        )
-        client.notify(
-            "workspace/didChangeConfiguration", {"settings": {"model": str(converted("llama"))}}
-        )
-        client.wait_until_loaded()
-        client.process.stdin.close()
-        assert client.process.wait(30) == 0
-
-
-def test_a_broken_settings_file_is_a_message_and_loads_nothing(tmp_path, monkeypatch):
-    monkeypatch.setenv("GEEX_HOME", str(tmp_path))
-    (tmp_path / "settings.toml").write_text('memory = "2 gigs"')
-    with Client([*GEEX, "lsp"]) as client:
-        client.open(URI, LOOP)
-        assert client.suggestion(URI, 2, 7) == client.suggestion(URI, 2, 6) == ""
-        (message,) = client.wait_for(lambda: client.sent("window/showMessage"))
-        assert "2 gigs" in message["message"] and client.status()["state"] == "failed"
-
-
-def test_with_a_server_it_loads_no_weights(trained):
-    with (
-        serving(trained("smollm2-360m")) as (server, url),
-        Client([*GEEX, "lsp", "--server", url]) as client,
-    ):
-        client.open(URI, LOOP)
-        assert client.suggestion(URI, 2, 7) == "nt(name)"
-        assert psutil.Process(client.process.pid).memory_info().rss < 150e6
-
-        client.notify("workspace/didChangeConfiguration", {"settings": {"timeout": 0.1}})
-        psutil.Process(server.pid).suspend()
-        assert client.suggestion(URI, 1, 5) == ""
-        psutil.Process(server.pid).resume()
-        assert "in time" in client.status()["last_request"]["empty_reason"]
 
 
 def test_resting_the_cursor_warms_its_place(client):

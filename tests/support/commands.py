@@ -14,6 +14,11 @@ def geex(*arguments, input=b"", **variables):
     done = subprocess.run(
         command, input=input, capture_output=True, env=os.environ | variables, timeout=240
     )
+    return as_text(done)
+
+
+def as_text(done):
+    """No command may end in a traceback."""
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done

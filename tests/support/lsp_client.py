@@ -15,8 +15,10 @@ INLINE = {
 
 
 class Client:
-    def __init__(self, command, capabilities=INLINE, options=None, *, initialize=True):
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    def __init__(
+        self, command, capabilities=INLINE, options=None, *, initialize=True, start=subprocess.Popen
+    ):
+        self.process = start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.replies = defaultdict(list)
         self.notifications = []
         self.garbage = []
