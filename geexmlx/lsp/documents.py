@@ -7,6 +7,7 @@ import itertools
 import re
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -64,12 +65,12 @@ class EditorDocument:
     def is_cell(self) -> bool:
         return self.uri.startswith("vscode-notebook-cell:")
 
-    @property
+    @cached_property
     def _location(self) -> tuple[str, str]:
         scheme, _, rest = self.uri.partition(":")
         return scheme, unquote(re.sub(r"^//[^/]*", "", rest))
 
-    @property
+    @cached_property
     def language(self) -> Language | None:
         return language_named(self.language_id) or language_of_file(self.path)
 
@@ -92,10 +93,9 @@ class EditorDocument:
         return self.text[self.offset(Position(position.line, 0)) : self.offset(position)]
 
     def apply(self, change: TextDocumentContentChangeEvent) -> None:
-        span = getattr(change, "range", None)
-        start, end = (
-            sorted(map(self.offset, (span.start, span.end))) if span else (0, len(self.text))
-        )
+        start, end = 0, len(self.text)
+        if span := getattr(change, "range", None):
+            start, end = sorted((self.offset(span.start), self.offset(span.end)))
         self.text = self.text[:start] + change.text + self.text[end:]
         # A line that starts at the edit may have lost its place between a CR and an LF.
         del self._line_starts[max(1, bisect_left(self._line_starts, start)) :]

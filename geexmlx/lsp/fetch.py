@@ -9,7 +9,7 @@ from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle, Priority, Service
 from geexmlx.errors import GeexError, TooSlow
 from geexmlx.lsp.model_loader import ModelLoader
-from geexmlx.lsp.suggestion_cache import Query
+from geexmlx.lsp.queries import Query
 from geexmlx.service.connections import Unreachable
 from geexmlx.service.documents import DocumentReader
 
@@ -90,10 +90,12 @@ class Fetch:
             try:
                 return await self._ask(model.service, replaces)
             except Unreachable:
-                is_owed = self.priority is Priority.KEYSTROKE and not self.is_cancelled
-                if self._handle or not is_owed or not (heir := await loader.successor_of(model)):
+                is_awaited = self.priority is Priority.KEYSTROKE and not self.is_cancelled
+                if self.is_accepted or not is_awaited:
                     raise
-                return await self._ask(heir.service, None)
+                if (successor := await loader.successor_of(model)) is None:
+                    raise
+                return await self._ask(successor.service, None)
         except GeexError as error:
             return error
 
@@ -121,8 +123,8 @@ class Fetch:
         )
         request = replace(request, prompt_tokens=self.size, may_be_late=True)
         try:
-            hurried = replace(request, read_seconds=self._read_seconds)
-            return service.submit(hurried, options, priority=priority, replaces=replaces)
+            with_deadline = replace(request, read_seconds=self._read_seconds)
+            return service.submit(with_deadline, options, priority=priority, replaces=replaces)
         except TooSlow as refusal:
             self.size = refusal.prompt_tokens
         return service.submit(replace(request, prompt_tokens=self.size), options, priority=priority)

@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from geexmlx.api.progress import Progress
 from geexmlx.api.service import ModelInfo, Service
 from geexmlx.errors import GeexError
 from geexmlx.service.connect import connect
 from geexmlx.service.connections import Unreachable
+from geexmlx.service.next_edit import EditFinder
 from geexmlx.service.remote import RemoteService
 from geexmlx.service.shared import SharedService
 from geexmlx.settings.values import MODEL_SETTINGS, Settings
@@ -38,6 +40,11 @@ _LOAD_SETTINGS = (*MODEL_SETTINGS, "prompt_tokens", "server", "api_key", "shared
 class Loaded:
     service: Service
     info: ModelInfo
+
+    @cached_property
+    def edit_finder(self) -> EditFinder:
+        """One for the model's life, since it remembers what it has asked about the model."""
+        return EditFinder(self.service)
 
     @property
     def daemon_pid(self) -> int | None:
@@ -199,8 +206,8 @@ class ModelLoader:
         """Before any request learns the outcome, so that it can give the reason."""
         self.failure = str(failure) if failure else None
         self._failures = self._failures + 1 if failure else 0
-        is_passing = isinstance(failure, Unreachable) and self._failures <= _QUICK_RETRIES
-        delay = 0 if is_passing or self.settings.server else _RETRY_SECONDS
+        is_transient = isinstance(failure, Unreachable) and self._failures <= _QUICK_RETRIES
+        delay = 0 if is_transient or self.settings.server else _RETRY_SECONDS
         self._retry_at = time.monotonic() + delay
 
     def _on_ready(self) -> None:

@@ -1,7 +1,9 @@
 """Next edits, in the shape that Copilot's plugins know."""
 
 import asyncio
+import logging
 import threading
+from dataclasses import dataclass
 from typing import Any
 
 from lsprotocol import types as lsp
@@ -9,12 +11,14 @@ from lsprotocol import types as lsp
 from geexmlx.api.results import Edit
 from geexmlx.errors import GeexError
 from geexmlx.lsp.documents import EditorDocument, width
-from geexmlx.lsp.model_loader import ModelLoader, log
+from geexmlx.lsp.model_loader import ModelLoader
 from geexmlx.prompts.edit.proposal import Proposal
-from geexmlx.service.next_edit import EditFinder, EditQuery
+from geexmlx.service.next_edit import EditQuery
 from geexmlx.text.line_ends import to_lf_offset
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.context import display_name
+
+log = logging.getLogger(__name__)
 
 REQUEST = "textDocument/copilotInlineEdit"
 DID_SHOW = "textDocument/didShowInlineEdit"
@@ -23,18 +27,26 @@ ACCEPT_COMMAND = "geex.acceptEdit"
 DISMISS_COMMAND = "geex.dismissEdit"
 
 
+@dataclass(frozen=True)
+class _Offer:
+    document: EditorDocument
+    text: str
+    """The document's, when the edit was offered."""
+    edit: Proposal
+
+
 class NextEdits:
     def __init__(self, loader: ModelLoader) -> None:
         self._loader = loader
         self._cancel = threading.Event()
-        self._offer: tuple[EditorDocument, str, Proposal] | None = None
+        self._offer: _Offer | None = None
 
     def cancel(self) -> None:
         """A key makes the search useless, and needs the model for itself."""
         self._cancel.set()
 
     async def edits(self, document: EditorDocument, position: lsp.Position) -> list[dict[str, Any]]:
-        """None or one."""
+        """At most one."""
         self.cancel()
         self._cancel = cancel = threading.Event()
         if not (self._loader.settings.next_edits and document.log.history):
@@ -53,7 +65,7 @@ class NextEdits:
                 model = await self._loader.model()
                 if model is None or cancel.is_set():
                     return []
-                edit = await asyncio.to_thread(EditFinder(model.service).find, query, cancel)
+                edit = await asyncio.to_thread(model.edit_finder.find, query, cancel)
         except GeexError as error:
             log.info("No next edit: %s", error)
             return []
@@ -62,17 +74,17 @@ class NextEdits:
             cancel.set()  # the editor may have cancelled its request
         if edit is None or not is_wanted or document.text is not text:
             return []
-        self._offer = document, text, Proposal(edit.start, edit.end, edit.text, {})
+        self._offer = _Offer(document, text, Proposal(edit.start, edit.end, edit.text, {}))
         return [_on_the_wire(edit, query.text, document, version)]
 
     def note_shown(self) -> None:
-        if self._offer and self._offer[0].text is self._offer[1]:
-            self._offer[0].log.note_shown(self._offer[2])
+        offer = self._offer
+        if offer and offer.document.text is offer.text:
+            offer.document.log.note_shown(offer.edit)
 
     def dismiss(self) -> None:
-        if self._offer:
-            document, text, edit = self._offer
-            document.log.dismiss(edit, with_lf(text))
+        if offer := self._offer:
+            offer.document.log.dismiss(offer.edit, with_lf(offer.text))
         self._offer = None
 
 

@@ -1,5 +1,6 @@
 """The protocol's requests and notifications, in terms of documents and suggestions."""
 
+import logging
 import re
 from collections.abc import Callable
 from functools import partial
@@ -17,15 +18,17 @@ from geexmlx.lsp import next_edits
 from geexmlx.lsp.documents import EditorDocument, EditorDocuments, width
 from geexmlx.lsp.editor_process import watch_editor
 from geexmlx.lsp.exclusions import why_off
-from geexmlx.lsp.model_loader import Connect, ModelLoader, log
+from geexmlx.lsp.model_loader import Connect, ModelLoader
+from geexmlx.lsp.project_roots import ProjectRoots
 from geexmlx.lsp.protocol import Protocol
-from geexmlx.lsp.queries import query_for, root_of
+from geexmlx.lsp.queries import Query, query_for
 from geexmlx.lsp.reporter import Reporter
 from geexmlx.lsp.suggester import Suggester
-from geexmlx.lsp.suggestion_cache import Query
 from geexmlx.service.connect import connect
 from geexmlx.settings.values import Settings, with_values
 from geexmlx.text.textfile import with_lf
+
+log = logging.getLogger(__name__)
 
 STATUS_COMMAND = "geex.status"
 CURSOR_NOTIFICATION = "geex/cursor"
@@ -43,6 +46,7 @@ class Server(LanguageServer):
         reporter = Reporter(self)
         self._initial_settings = settings
         self._documents = EditorDocuments()
+        self._roots = ProjectRoots()
         self._loader: ModelLoader = ModelLoader(
             settings, lambda *work: reporter.loading(self._loader, *work), obstacle, connect
         )
@@ -127,7 +131,10 @@ class Server(LanguageServer):
             self._suggester.warm(lambda: query, after=_OPENING_SECONDS)
 
     def _save(self, params: lsp.DidSaveTextDocumentParams) -> None:
-        if (document := self._documents.use(params.text_document.uri)) is not None:
+        self._roots.forget()
+        document = self._documents.use(params.text_document.uri)
+        # Even a file that gets no suggestions may change the index, as `.gitignore` does.
+        if document and self._loader.settings.enabled:
             self._suggester.refresh_index(self._query(document, "", "").project)
 
     def _move(self, params: Any) -> None:
@@ -141,6 +148,7 @@ class Server(LanguageServer):
 
     def _close(self, params: lsp.DidCloseTextDocumentParams) -> None:
         self._documents.close(params.text_document.uri)
+        self._roots.forget()
 
     def _change(self, params: lsp.DidChangeTextDocumentParams) -> None:
         self._suggester.supersede()
@@ -193,7 +201,7 @@ class Server(LanguageServer):
         start = lsp.Position(cursor.line, cursor.character - width(word, document.encoding))
         first, _, more = (word + text).strip().partition("\n")
         item = lsp.CompletionItem(
-            label=first + " …" * bool(more),
+            label=f"{first} …" if more else first,
             detail="geex",
             documentation=word + text,
             filter_text=word + text.partition("\n")[0] or first,
@@ -214,11 +222,13 @@ class Server(LanguageServer):
         return await self._suggester.suggest(query, invoked=invoked)
 
     def _why_off(self, document: EditorDocument) -> str | None:
-        return why_off(document, self._loader.settings, root_of(document, self._folders()))
+        self._roots.use_folders(self._folders())
+        return why_off(document, self._loader.settings, self._roots.current(document))
 
     def _query(self, document: EditorDocument, prefix: str, suffix: str) -> Query:
         settings = self._loader.settings
-        return query_for(document, prefix, suffix, self._documents, self._folders(), settings)
+        self._roots.use_folders(self._folders())
+        return query_for(document, prefix, suffix, self._documents, self._roots, settings)
 
     def _folders(self) -> list[Path]:
         uris = [*self.workspace.folders] or [self.workspace.root_uri or ""]

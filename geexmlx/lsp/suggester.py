@@ -4,6 +4,7 @@ Only one piece of work is ever wanted, so each new one cancels the last.
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,10 +17,13 @@ from geexmlx.api.results import Completion
 from geexmlx.api.service import Priority
 from geexmlx.errors import GeexError
 from geexmlx.lsp.fetch import Fetch, Growth
-from geexmlx.lsp.model_loader import ModelLoader, log
-from geexmlx.lsp.suggestion_cache import Query, SuggestionCache
+from geexmlx.lsp.model_loader import ModelLoader
+from geexmlx.lsp.queries import Query
+from geexmlx.lsp.suggestion_cache import SuggestionCache
 from geexmlx.service.documents import DocumentReader
 from geexmlx.workspace.privacy import Exclusions
+
+log = logging.getLogger(__name__)
 
 _CYCLED_CANDIDATES = 4
 _SERVER_GRACE_SECONDS = 2  # past the deadline, for a server that has stopped answering

@@ -1,30 +1,15 @@
 """Suggestions already made, which go on serving while the user types what they say."""
 
 from collections import deque
-from dataclasses import dataclass, field
 
 from geexmlx.api.results import Completion
+from geexmlx.lsp.queries import Query
 from geexmlx.prompts.language.lexer import State, scan
 from geexmlx.prompts.language.lookup import language_named
 
 _REMEMBERED = 64
 _COMPARED = 2000  # characters on each side of the cursor
 _OPENERS = (":", "{")
-
-
-@dataclass(frozen=True)
-class Query:
-    """With LF line ends."""
-
-    path: str
-    language: str | None
-    prefix: str
-    suffix: str
-    context: tuple[tuple[str, str], ...] = field(compare=False)
-    project: str | None = None
-    revision: int = 0
-    """Of the project's index."""
-    history: tuple[str, ...] = field(default=(), compare=False)
 
 
 class _Entry:

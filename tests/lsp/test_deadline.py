@@ -11,8 +11,8 @@ from support.servers import serving_scripted
 from geexmlx.api.options import read_options
 from geexmlx.errors import TooSlow
 from geexmlx.lsp.model_loader import ModelLoader
+from geexmlx.lsp.queries import Query
 from geexmlx.lsp.suggester import Suggester
-from geexmlx.lsp.suggestion_cache import Query
 from geexmlx.service.documents import DocumentReader
 from geexmlx.service.remote import RemoteService
 from geexmlx.settings.values import Settings

@@ -13,8 +13,8 @@ from support.lsp_client import Client
 from support.waiting import eventually
 
 from geexmlx.lsp.model_loader import ModelLoader
+from geexmlx.lsp.queries import Query
 from geexmlx.lsp.suggester import Suggester
-from geexmlx.lsp.suggestion_cache import Query
 from geexmlx.settings.values import Settings
 
 URI = "file:///project/a.py"

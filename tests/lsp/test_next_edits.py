@@ -1,8 +1,18 @@
 """`textDocument/copilotInlineEdit`, as sidekick.nvim and copilot-lsp send it."""
 
+import asyncio
+from unittest import mock
+
 import pytest
+from lsprotocol import types
 from support.commands import GEEX, serving
 from support.lsp_client import Client
+from support.scripted import says
+
+from geexmlx.lsp.documents import EditorDocument
+from geexmlx.lsp.model_loader import ModelLoader
+from geexmlx.lsp.next_edits import NextEdits
+from geexmlx.settings.values import Settings
 
 URI = "file:///project/a.py"
 TEXT = "def f():\n    total = 0\n\n    print('😀', total)\n\n    return total\n"
@@ -69,6 +79,22 @@ def test_settings_turn_it_off(bridge, settings):
     client = rename(bridge())
     client.notify("workspace/didChangeConfiguration", {"settings": {"geex": settings}})
     assert edits(client) == []
+
+
+def test_a_model_is_asked_only_once_whether_it_has_the_file_separator(scripted):
+    before = "def area(width):\n    return width\n\n\nprint(\n    area(3)\n)\n"
+    document = EditorDocument(URI, "python", before.replace("(width)", "(width=[])"), "utf-16")
+    for text in (before, document.text):
+        document.log.record(text)
+    service = mock.Mock(wraps=scripted(says("never", ""))._service)
+
+    async def ask_twice():
+        next_edits = NextEdits(ModelLoader(Settings(), mock.Mock(), connect=lambda *_: service))
+        for _ in range(2):
+            await next_edits.edits(document, types.Position(0, 17))
+
+    asyncio.run(ask_twice())
+    assert (service.submit.call_count, service.tokenize.call_count) == (2, 1)
 
 
 def test_in_mid_rename_a_suggestion_has_the_new_name_and_all_works_through_a_server(trained):

@@ -1,7 +1,15 @@
 """What the bridge knows of the editor's project."""
 
+from pathlib import Path
+
 from support.projects import repository, write_files
 from support.waiting import eventually
+
+from geexmlx.lsp.documents import EditorDocument, EditorDocuments
+from geexmlx.lsp.project_roots import ProjectRoots
+from geexmlx.lsp.queries import query_for
+from geexmlx.settings.values import Settings
+from geexmlx.workspace.privacy import project_root
 
 BILLING = "def parse_invoice(blob, strict=False):\n    return blob\n"
 
@@ -46,3 +54,42 @@ def test_an_unsure_suggestion_comes_only_when_it_is_asked_for(bridge):
     assert client.suggestion(uri, 1, 4, invoked=False) == ""
     assert "below the floor" in client.status()["last_request"]["empty_reason"]
     assert client.suggestion(uri, 1, 4).startswith("print(name)")
+
+
+def test_a_save_indexes_nothing_while_suggestions_are_off(bridge, tmp_path, home):
+    def save_in(name):
+        uri = (repository(tmp_path / name, {"billing.py": BILLING}) / "billing.py").as_uri()
+        client.open(uri, BILLING)
+        client.notify("textDocument/didSave", {"textDocument": {"uri": uri}})
+
+    def indexes():
+        return list(home.glob("cache/indexes/*.sqlite"))
+
+    client = bridge(options={"enabled": False})
+    save_in("private")
+    assert not eventually(indexes, seconds=0.5)
+    client.notify("workspace/didChangeConfiguration", {"settings": {"enabled": True}})
+    save_in("public")
+    assert eventually(indexes) and len(indexes()) == 1
+
+
+def test_a_key_looks_for_the_root_of_its_own_file_alone(tmp_path, monkeypatch):
+    documents, roots, looked_for = EditorDocuments(), ProjectRoots(), []
+    for name in ("a.py", "sub/b.py", "typed.py"):
+        typed = EditorDocument((tmp_path / name).as_uri(), "python", "x = 1", "utf-16")
+        documents.add(typed)
+
+    def find_root(path):
+        looked_for.append(path.name)
+        return project_root(path)
+
+    def informing():
+        looked_for.clear()
+        query = query_for(typed, "x", "", documents, roots, Settings())
+        return sorted(Path(path).name for path, _ in query.context)
+
+    monkeypatch.setattr("geexmlx.lsp.project_roots.project_root", find_root)
+    assert informing() == informing() == ["a.py", "b.py"] and looked_for == ["typed.py"]
+    repository(tmp_path, {})
+    repository(tmp_path / "sub", {})
+    assert informing() == ["a.py"]
