@@ -100,8 +100,8 @@ def in_words(messages: list[Message], tools: list[Message], role: str) -> list[M
             texts.append(f"{USUAL_MARKER}\n{_line(call['function'])}\n</tool_call>")
         if is_result and follows_result:  # some templates insist that the roles alternate
             texts.insert(0, plain.pop()["content"])
-        role = "user" if is_result else message["role"]
-        plain.append({"role": role, "content": "\n".join(filter(None, texts))})
+        speaker = "user" if is_result else message["role"]
+        plain.append({"role": speaker, "content": "\n".join(filter(None, texts))})
         follows_result = is_result
     if tools:
         own = [plain.pop(0)["content"]] if plain and plain[0]["role"] == role else []

@@ -92,6 +92,13 @@ def test_other_templates_are_told_of_the_tools_in_words(source):
     assert json.dumps({"name": "weather", "arguments": ARGUMENTS}) in prompt
 
 
+def test_tools_in_words_join_the_system_message():
+    source = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}"
+    prompt = "".join(turn(source, [{"role": "system", "content": "Be brief."}, QUESTION]).parts)
+    assert prompt.startswith("<|system|>You can call these functions")
+    assert prompt.endswith("\n\nBe brief.<|user|>Will it rain?")
+
+
 @pytest.mark.parametrize(
     ("text", "shown", "calls"),
     [
