@@ -48,13 +48,15 @@ def test_json_at_a_cursor(trained, tmp_path):
     "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"]
 )
 def test_files_and_prompts_as_people_save_them(tmp_path, home, encoding):
+    # Only a new interpreter heeds the locale, and one encoding shows that it does no harm.
+    run = commands.geex if encoding == "gb18030" else geex
     data, path = SOURCE.replace("\n", "\r\n").encode(encoding), tmp_path / "我的 文件.py"
     path.write_bytes(data)
-    at_cursor = commands.geex(
+    at_cursor = run(
         "complete", "--file", path, "--line", 3, "--column", 8, "--show-prompt", LC_ALL="C"
     )
     assert at_cursor.stdout == f"# language: Python\n# Path: {path.name}\n{SOURCE[:-3]}"
-    piped = commands.geex("complete", "-", "-l", "py", "--show-prompt", input=data, LC_ALL="C")
+    piped = run("complete", "-", "-l", "py", "--show-prompt", input=data, LC_ALL="C")
     assert piped.stdout == f"# language: Python\n{SOURCE}"
     assert not home.exists()
 
@@ -88,30 +90,12 @@ def test_a_mistake_gets_one_line(tmp_path, monkeypatch, arguments, status, messa
 
 
 def test_convert_then_complete(generated, tmp_path):
-    assert (
-        geex(
-            "convert", generated("codegeex2"), tmp_path / "m", "--bits", 8, "--group-size", 32
-        ).returncode
-        == 0
-    )
-    runs = [
-        geex(
-            "complete",
-            "-m",
-            tmp_path / "m",
-            "--raw",
-            "abc",
-            "--temperature",
-            1,
-            "--seed",
-            seed,
-            "--max-tokens",
-            9,
-        )
-        for seed in (1, 1, 2)
-    ]
+    source, model = generated("codegeex2"), tmp_path / "model"
+    assert geex("convert", source, model, "--bits", 8, "--group-size", 32).returncode == 0
+    sampling = ("--raw", "abc", "--temperature", 1, "--max-tokens", 9)
+    runs = [geex("complete", "-m", model, *sampling, "--seed", seed) for seed in (1, 1, 2)]
     assert runs[0].stdout == runs[1].stdout != runs[2].stdout
-    assert geex("convert", generated("codegeex2"), tmp_path / "n", "--bits", 5).returncode == 2
+    assert geex("convert", source, tmp_path / "other", "--bits", 5).returncode == 2
 
 
 def test_help_imports_no_backend():

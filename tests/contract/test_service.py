@@ -153,15 +153,22 @@ def test_background_work_waits_until_it_is_promoted(connect):
     assert rows_before == {1} and len(script.steps[29]) == 2
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen2"])
-def test_huge_documents_give_the_prompt_that_their_whole_text_does(connect, scripted, family):
-    service, script = connect(says("x = ", "1"), family), says("x = ", "1")
+@pytest.fixture(scope="module")
+def huge_request():
     lines = "".join(f"value_{n} = '冒泡排序 {n}'\n" for n in range(200_000))
-    others = {f"{n}.py": lines[n * 1000 :][:100_000] for n in range(16)}
+    others = {f"{n}.py": lines[n * 1000 : n * 1000 + 100_000] for n in range(16)}
     request = DocumentReader().suggest(f"import os\n{lines}x = ", f"\n{lines}", "py", None, others)
     assert len(request.prefix.encode()) + len(request.suffix.encode()) > 9e6
-    expected = scripted(script, family)._service.prompt(request, options())
-    assert service.prompt(request, options()) == expected and "import os" in expected
+    return request
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+def test_huge_documents_give_the_prompt_that_their_whole_text_does(
+    connect, scripted, huge_request, family
+):
+    service, script = connect(says("x = ", "1"), family), says("x = ", "1")
+    expected = scripted(script, family)._service.prompt(huge_request, options())
+    assert service.prompt(huge_request, options()) == expected and "import os" in expected
 
 
 def test_a_closed_service_says_so(connect):

@@ -16,6 +16,8 @@ from geexmlx.library.install import open_model
 
 IDS = list(range(5, 45))
 EMBEDDING, HEAD = "model.embed_tokens.weight", "lm_head.weight"
+DENSE = "transformer.encoder.layers.1.self_attention.dense"
+QKV = "transformer.encoder.layers.0.self_attention.query_key_value"
 
 
 @pytest.fixture
@@ -32,12 +34,16 @@ def noise(*shape):
     return 0.1 * np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-def merged(source, tmp_path, tensors, wrapper="base_model.model.", **config):
-    adapter = tmp_path / "lora"
+def write_adapter(adapter, tensors, wrapper="base_model.model.", **config):
     adapter.mkdir()
     settings = {"peft_type": "LORA", "lora_alpha": 8} | config
     (adapter / "adapter_config.json").write_text(json.dumps(settings))
     save_file({wrapper + k: v for k, v in tensors.items()}, adapter / "adapter_model.safetensors")
+    return adapter
+
+
+def merged(source, tmp_path, tensors, *wrapper, **config):
+    adapter = write_adapter(tmp_path / "lora", tensors, *wrapper, **config)
     convert(source, tmp_path / "model", bits=16, lora=adapter)
     return tmp_path / "model"
 
@@ -132,3 +138,79 @@ def test_a_tied_checkpoint_may_store_the_same_head(tied, converted, tmp_path, ca
     convert(tied, tmp_path / "model", bits=16)
     assert np.array_equal(logits(tmp_path / "model"), logits(converted("qwen2", 16)))
     assert open_model(tmp_path / "model").config.tie_word_embeddings and not caplog.text
+
+
+def low_rank(module, rows, columns, rank):
+    random = np.random.default_rng(rank)
+    shapes = {"A": (rank, columns), "B": (rows, rank)}
+    return {
+        f"{module}.lora_{side}.weight": 0.1 * random.standard_normal(s, np.float32)
+        for side, s in shapes.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("config", "scales"),
+    [
+        ({}, (8 / 4, 8 / 16)),
+        ({"use_rslora": True}, (8 / 2, 8 / 4)),
+        (
+            {"rank_pattern": {"dense": 16}, "alpha_pattern": {r"layers\.1\..*dense": 32}},
+            (8 / 4, 32 / 16),
+        ),
+    ],
+)
+def test_an_adapter_is_merged(source, tmp_path, config, scales):
+    halves = low_rank(QKV, 512, 128, 4) | low_rank(DENSE, 128, 256, 16)
+    convert(
+        source, tmp_path / "model", bits=16, lora=write_adapter(tmp_path / "lora", halves, **config)
+    )
+
+    def merge(tensors):
+        for module, scale in zip((QKV, DENSE), scales, strict=True):
+            update = halves[f"{module}.lora_B.weight"] @ halves[f"{module}.lora_A.weight"]
+            tensors[f"{module}.weight"] = tensors[f"{module}.weight"] + scale * update
+
+    edit_tensors(source, merge)
+    assert (
+        rms(logits(tmp_path / "model") - numpy_models.checkpoint_logits(source, "codegeex2", IDS))
+        < 0.01
+    )
+
+
+def test_an_adapter_may_grow_the_vocabulary_and_bring_its_tokenizer(generated, tmp_path):
+    table = np.random.default_rng(0).standard_normal((700, 128), np.float32)
+    adapter = write_adapter(
+        tmp_path / "lora", {"model.embed_tokens.weight": table, "lm_head.weight": -table}
+    )
+    shutil.copy(generated("chatglm2") / "tokenizer.model", adapter)
+    convert(generated("llama"), tmp_path / "model", bits=16, lora=adapter)
+    assert np.allclose(
+        numpy_models.dequantised(tmp_path / "model")[1]["lm_head.weight"], -table, atol=2e-3
+    )
+    with geexmlx.load(tmp_path / "model", backend="cpu") as model:
+        assert model.tokenizer.codec.size == 700 == model.logits([699]).shape[1]
+
+
+@pytest.mark.parametrize(
+    ("tensors", "config", "message"),
+    [
+        (low_rank("model.layers.0.self_attn.q_proj", 128, 128, 4), {}, "another base"),
+        (low_rank(DENSE, 128, 999, 4), {}, "another base"),
+        (
+            low_rank(DENSE, 128, 256, 4),
+            {"base_model_name_or_path": "a/chatglm3"},
+            "another base",
+        ),
+        (low_rank(DENSE, 128, 256, 4), {"use_dora": True}, "use_dora"),
+        (low_rank(DENSE, 128, 256, 4), {"peft_type": "PREFIX_TUNING"}, "peft_type"),
+        (low_rank(DENSE, 128, 256, 4), {"init_lora_weights": "pissa"}, "init_lora_weights"),
+        ({f"{DENSE}.lora_A.weight": np.ones((4, 256), np.float32)}, {}, "do not fit"),
+        ({"embed.lora_embedding_A": np.ones((4, 256), np.float32)}, {}, "cannot merge"),
+    ],
+)
+def test_an_adapter_that_cannot_be_merged_is_refused(source, tmp_path, tensors, config, message):
+    with pytest.raises(geexmlx.ModelError, match=message):
+        convert(
+            source, tmp_path / "model", lora=write_adapter(tmp_path / "lora", tensors, **config)
+        )

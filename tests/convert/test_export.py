@@ -76,7 +76,8 @@ def test_the_runtimes_tokenizer_gives_our_ids(converted, tmp_path, family):
     with geexmlx.load(converted(family), backend="cpu") as model:
         ids = model.tokenizer.encode(TEXT)
     assert theirs.encode(TEXT).tolist() == ids
-    assert theirs.decode(np.array(ids, np.int32)) == " " * (family == "chatglm3") + TEXT
+    decoded = theirs.decode(np.array(ids, np.int32))
+    assert decoded == (f" {TEXT}" if family == "chatglm3" else TEXT)
 
 
 def test_what_cannot_be_exported_says_why_and_leaves_nothing(converted, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""The default rounding, which weights each error by how active its input is."""
+"""The roundings that weight each error by how active its input is: the default, and calibration."""
 
 import shutil
 import subprocess
@@ -97,3 +97,24 @@ def test_calibration_finds_a_python_that_git_ignores(converted, tmp_path, monkey
     folder = open_model(converted("llama"))
     tokens = calibration_tokens(None, load_tokenizer(folder.path, {}), folder.traits, folder.config)
     assert len(tokens) >= 8
+
+
+@pytest.mark.parametrize("family", ["codegeex2", "qwen2"])
+def test_calibration_lowers_the_loss_and_reports_it(generated, converted, tmp_path, caplog, family):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code" / "sample.py").write_text(checkpoints.CORPUS)
+    with caplog.at_level("INFO", "geexmlx"):
+        convert(generated(family), tmp_path / "model", calibrate=tmp_path / "code")
+    with geexmlx.load(converted(family, 16), backend="cpu") as model:
+        ids = model.tokenizer.encode(checkpoints.CORPUS)[500:756]
+
+    def logits(folder):
+        return numpy_models.llama(*numpy_models.dequantised(folder), ids)
+
+    _, reported, reported_plain = caplog.records[-1].args
+    exact = logits(converted(family, 16))
+    calibrated = divergence(exact, logits(tmp_path / "model"))
+    plain = divergence(exact, logits(converted(family)))
+    assert calibrated < 0.6 * plain
+    assert reported == pytest.approx(calibrated, rel=0.35)
+    assert reported_plain == pytest.approx(plain, rel=0.35)

@@ -6,7 +6,8 @@ import subprocess
 
 import psutil
 import pytest
-from support.commands import GEEX, geex
+from support.commands import GEEX
+from support.forked import geex
 from support.scripted import END, says
 from support.waiting import eventually
 

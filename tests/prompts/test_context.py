@@ -8,9 +8,11 @@ import pytest
 from support.projects import write_files
 from support.scripted import says
 
+from geexmlx.api.options import read_options
 from geexmlx.engine.prefix_cache import shared_length
 from geexmlx.prompts.cursor import surroundings
 from geexmlx.prompts.language import lexer
+from geexmlx.service.documents import DocumentReader
 
 HEAD = "import os\nfrom typing import (\n    Any,\n)\n\n"
 
@@ -63,7 +65,11 @@ def recomputed(model, prompts):
 
 def test_the_start_of_the_prompt_moves_rarely(model):
     text, others = HEAD + functions(400), {"util.py": functions(200, "tool") + "def value(): ...\n"}
-    prompts = [prompt(model, text[:end], context=others) for end in range(9_000, 13_000, 7)]
+    reader, options = DocumentReader(), read_options({}, 128)
+    requests = (
+        reader.suggest(text[:end], "", "python", None, others) for end in range(9_000, 13_000, 7)
+    )
+    prompts = [model._service.prompt(request, options) for request in requests]
     assert 1 <= sum(cost > 300 for cost in recomputed(model, prompts)) <= 6
 
 

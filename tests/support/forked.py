@@ -19,7 +19,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 # Nothing here may read the environment on import, as huggingface_hub does.
 _CONTEXT.set_forkserver_preload([
     "geexmlx.cli", "geexmlx.lsp.transport", "geexmlx.service.local", "geexmlx.service.preview",
-    "geexmlx.tokenizer.bpe", "geexmlx.tokenizer.pieces", "pytest",
+    "geexmlx.tokenizer.bpe", "geexmlx.tokenizer.pieces", "chardet", "pytest",
 ])  # fmt: skip
 
 
