@@ -20,7 +20,7 @@ app = typer.Typer(rich_markup_mode=None)
 def cache(context: typer.Context, json: Json = False) -> None:
     """Show or clear the prompts and project indexes that are kept on disk."""
     if context.invoked_subcommand:
-        return None
+        return
     cap, report, rows = read_settings().disk_cache, {}, []
     for name, folder in _folders().items():
         sizes = [size for _, size in _files(folder)]
@@ -30,7 +30,10 @@ def cache(context: typer.Context, json: Json = False) -> None:
             report[name]["limit"] = cap
             size += f" of {size_text(cap)}" if cap else " (off)"
         rows.append({"cache": name, "files": len(sizes), "size": size, "folder": folder})
-    return print_json(report) if json else print_table(rows)
+    if json:
+        print_json(report)
+    else:
+        print_table(rows)
 
 
 @app.command()

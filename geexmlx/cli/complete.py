@@ -5,7 +5,7 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,15 +17,13 @@ from geexmlx.api.options import (
     read_options,
 )
 from geexmlx.api.requests import Raw, Suggest, Write
+from geexmlx.api.results import Stream
 from geexmlx.cli import inputs
 from geexmlx.cli.options import Json, Seed, Temperature, TopK, TopP, open_service, with_settings
 from geexmlx.cli.terminal import log, print_json
 from geexmlx.errors import RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import read_text
-
-if TYPE_CHECKING:
-    from geexmlx.api.results import Stream
 
 
 def _language_names(incomplete: str) -> list[str]:
@@ -116,7 +114,7 @@ def complete(
     if raw and file is None and (context or project):
         raise RequestError("--raw adds nothing to the prompt. Leave out --context and --project.")
     text, piped = _read_texts(prompt, file, context or [], raw=raw)
-    prefix, suffix = split_at(text, line, column)
+    prefix, suffix = _split_at(text, line, column)
     others = [path for path in context or () if str(path) != inputs.STANDARD_INPUT]
 
     request: Raw | Suggest | Write
@@ -142,11 +140,18 @@ def complete(
             request = replace(request, material=found)
     if show_prompt:
         seen = _prompt_for(request, settings, checked)
-        return print_json({"prompt": seen}) if json else _print_text(seen)
+        if json:
+            print_json({"prompt": seen})
+        else:
+            _print_text(seen)
+        return
 
     with closing(open_service(settings)) as service:
         stream = service.submit(request, read_options(options, usual_tokens))  # timed from here
-        return print_json(stream.result().to_json()) if json else _print_stream(stream)
+        if json:
+            print_json(stream.result().to_json())
+        else:
+            _print_stream(stream)
 
 
 def _repaired(request: Write, others: list[Path]) -> Write:
@@ -157,10 +162,10 @@ def _repaired(request: Write, others: list[Path]) -> Write:
     try:
         changes = repair_prompt(request.text, request.language).changes
     except RequestError:
-        found = next(filter(None, (language_of_file(path.name) for path in others)), None)
-        if request.language or found is None:
+        languages = [each for path in others if (each := language_of_file(path.name))]
+        if request.language or not languages:
             raise
-        return _repaired(replace(request, language=found.name), [])
+        return _repaired(replace(request, language=languages[0].name), [])
     if changes:
         log.info("Repaired the prompt: %s.", "; ".join(changes))
     return request
@@ -204,7 +209,7 @@ def _read_texts(
     return text, inputs.piped_text(0 if file else inputs.PIPE_SECONDS)
 
 
-def split_at(text: str, line: int | None, column: int | None) -> tuple[str, str]:
+def _split_at(text: str, line: int | None, column: int | None) -> tuple[str, str]:
     if line is None:
         if column is not None:
             raise RequestError("--column needs --line.")
@@ -226,7 +231,7 @@ def _print_text(text: str) -> None:
     print(text, end="\n" if sys.stdout.isatty() and not text.endswith("\n") else "")
 
 
-def _print_stream(stream: "Stream") -> None:
+def _print_stream(stream: Stream) -> None:
     """A pipe gets exactly the text; a terminal gets a final newline too."""
     piece = "\n"
     try:

@@ -21,22 +21,28 @@ def status(json: Json = False) -> None:
     """Show whether it is running, and the models that it holds."""
     report = _report()
     if json:
-        return print_json(report)
-    if not report["running"]:
-        return print("No daemon is running. An editor starts one when it needs it.")
-    if not report["answering"]:
-        return print(
+        print_json(report)
+    elif not report["running"]:
+        print("No daemon is running. An editor starts one when it needs it.")
+    elif not report["answering"]:
+        print(
             f"The daemon (process {report['pid']}) is not answering. "
             "An editor's next request replaces it, and `geex daemon stop` ends it."
         )
+    else:
+        _print_running(report)
+
+
+def _print_running(report: dict[str, Any]) -> None:
     print(
         f"The daemon of geex {report['version']} is running as process {report['pid']}, "
         f"in {size_text(report['resident_bytes'])}. Its log is {report['log']}."
     )
-    if not report["models"]:
-        return print("It holds no model, and will leave unless an editor asks for one.")
-    columns = ("name", "state", "backend", "clients", "idle_seconds")
-    return print_table([{name: model[name] for name in columns} for model in report["models"]])
+    if report["models"]:
+        columns = ("name", "state", "backend", "clients", "idle_seconds")
+        print_table([{name: model[name] for name in columns} for model in report["models"]])
+    else:
+        print("It holds no model, and will leave unless an editor asks for one.")
 
 
 @app.command()

@@ -26,8 +26,9 @@ def for_request(
     )
     files = inputs.read_files([path for path in context if not path.is_dir()], settings)
     in_folders = inputs.read_files([path for path in context if path.is_dir()], settings)
+    from_pipe = Snippet("", without_credential_lines(with_lf(piped)))
     groups = [
-        _snippets([(Path(), piped)], None),
+        [from_pipe],
         _snippets(files, None),
         _snippets([each for each in in_folders if each not in files], None),
     ]
@@ -42,7 +43,7 @@ def for_request(
         rest = [
             (path, text) for path, text in inputs.read_files([root], settings) if path not in given
         ]
-        others = [each for each in _snippets(rest, root) if each.text != groups[0][0].text]
+        others = [each for each in _snippets(rest, root) if each.text != from_pipe.text]
         query = f"{request}\n{piped[:_QUERY_CHARACTERS]}"
         material[:0] = excerpts(others, query, min(room, whole_room // 2), only_related=True)
     return tuple(material[-MAX_SNIPPETS:])
@@ -62,10 +63,7 @@ def for_document(
 
 def _snippets(files: Sequence[tuple[Path, str]], root: Path | None) -> list[Snippet]:
     return [
-        Snippet(
-            display_name(path, root) if path.name else "", without_credential_lines(with_lf(text))
-        )
-        for path, text in files
+        Snippet(display_name(path, root), without_credential_lines(text)) for path, text in files
     ]
 
 

@@ -49,9 +49,10 @@ def list_models(json: Json = False) -> None:
         if path.exists():
             rows.append({"name": name, **nothing, "for": f"downloaded by {program}"})
     if json:
-        return print_json(rows)
-    print_table(rows)
-    return log.info("Models are stored in %s.", models_folder())
+        print_json(rows)
+    else:
+        print_table(rows)
+        log.info("Models are stored in %s.", models_folder())
 
 
 @app.command()

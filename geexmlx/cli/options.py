@@ -29,7 +29,7 @@ _FLAGS = {
     "model": _flag(
         str,
         "MODEL",
-        f"A name from `geex models`, a hub id or a folder. Default: {DEFAULT_MODEL}.",
+        f"A name from `geex models`, a hub id, a folder or a GGUF file. Default: {DEFAULT_MODEL}.",
         "--model",
         "-m",
         autocompletion=model_names,
@@ -48,7 +48,7 @@ _FLAGS = {
     "server": _flag(str, "URL", "Use the model of this `geex serve`, and load none."),
     "api_key": _flag(str, "KEY", "The server's key. GEEX_API_KEY keeps it out of `ps`."),
 }
-MODEL_FLAGS = tuple(_FLAGS)[:-2]
+_MODEL_FLAGS = [name for name in _FLAGS if name not in ("server", "api_key")]
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Temperature = Annotated[float, typer.Option(help="0 always takes the likeliest token.")]
@@ -64,7 +64,7 @@ def with_settings(*extra_flags: str, or_error: bool = False) -> Callable[[Comman
 
     `or_error` hands over a fault in the settings file instead of raising it.
     """
-    names = (*MODEL_FLAGS, *extra_flags)
+    names = (*_MODEL_FLAGS, *extra_flags)
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)

@@ -112,11 +112,11 @@ def _choose_model(settings: Settings, consent: _Consent, *, is_flag: bool) -> st
 
     path = settings_file()
     is_saved = "model" in map(str.lower, saved_values())
-    is_set = is_saved or bool(os.environ.get("GEEX_MODEL"))
-    if is_flag or is_set:
+    is_chosen = is_flag or is_saved or bool(os.environ.get("GEEX_MODEL"))
+    if is_chosen:
         locate(settings.model)  # a misspelt name should not wait for the measuring
     names = _recommend(settings)
-    if is_flag or is_set:
+    if is_chosen:
         print(f"You have chosen {settings.model}, and that stays.")
         names = [settings.model]
 
@@ -130,7 +130,7 @@ def _choose_model(settings: Settings, consent: _Consent, *, is_flag: bool) -> st
             continue
         if is_saved and is_flag:
             print(f"Editors use the model in {shown(path)}. Edit that file to change it.")
-        elif (is_flag or not is_set) and (is_stored or consent.is_dry_run):
+        elif (is_flag or not is_chosen) and (is_stored or consent.is_dry_run):
             consent.take("Model", _saving(name))
         return name if is_stored else None
     return None
@@ -150,11 +150,7 @@ def _recommend(settings: Settings) -> list[str]:
                 "model": each.name,
                 "memory": size_text(each.weight_bytes),
                 "a line, estimated": f"{each.line_seconds:.2f} s",
-                "for typing": "yes"
-                if each.suits_typing
-                else "too slow"
-                if each.fits
-                else "too big",
+                "for typing": each.verdict,
             }
             for each in options
         ]

@@ -84,13 +84,13 @@ def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
     """Plain columns, which survive a pipe. A float is a share, and prints as a percentage."""
 
     def cell(value: object) -> str:
-        return "-" if value is None else f"{value:.1%}" if isinstance(value, float) else str(value)
+        if value is None:
+            return "-"
+        return f"{value:.1%}" if isinstance(value, float) else str(value)
 
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [
-        [key.replace("_", " ") for key in keys],
-        *([cell(r.get(k)) for k in keys] for r in rows),
-    ]
+    lines = [[key.replace("_", " ") for key in keys]]
+    lines += [[cell(row.get(key)) for key in keys] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -58,13 +58,12 @@ def small_commits(
         fields = (raw or b"").decode(errors="replace").split("\0")
         files = list(zip(fields[1::2], fields[::2], strict=False))
         shuffler.shuffle(files)
-        usable = (pair for pair in files if _is_wanted(pair[0], language))
-        tried = (
-            _read(root, name, *status.split()[2:4])
-            for _, (name, status) in zip(range(_FILES_TRIED), usable, strict=False)
-        )
-        if found := next(filter(None, tried), None):
-            yield found
+        usable = [(name, status) for name, status in files if _is_wanted(name, language)]
+        for name, status in usable[:_FILES_TRIED]:
+            old_blob, new_blob = status.split()[2:4]
+            if found := _read(root, name, old_blob, new_blob):
+                yield found
+                break
 
 
 def _is_wanted(name: str, language: Language | None) -> bool:

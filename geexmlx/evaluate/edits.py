@@ -35,11 +35,11 @@ def evaluate_commits(
     service: Service, commits: list[Commit], seed: int, progress: Progress
 ) -> list[dict[str, Any]]:
     """One row for each language."""
-    finder, chance = EditFinder(service), random.Random(seed)
+    finder, shuffler = EditFinder(service), random.Random(seed)
     outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
     for done, commit in enumerate(commits):
         progress("Replaying", done, len(commits))
-        made = chance.randrange(1, len(commit.hunks))
+        made = shuffler.randrange(1, len(commit.hunks))
         outcomes[commit.language.name].append(_replay(finder, commit, made))
     progress("Replaying", len(commits), len(commits))
     return [{"language": name, **_scores(outcomes[name])} for name in sorted(outcomes)]
@@ -58,7 +58,10 @@ def _replay(finder: EditFinder, commit: Commit, made: int) -> Outcome:
     seconds = time.perf_counter() - began
     right = [commit.with_hunks([*hunks[:made], hunk]) for hunk in hunks[made:]]
     return Outcome(
-        offered is not None, offered in right, document_offered(hunks) is not None, seconds
+        is_shown=offered is not None,
+        is_right=offered in right,
+        is_unwanted=document_offered(hunks) is not None,
+        seconds=seconds,
     )
 
 

@@ -53,6 +53,12 @@ class Estimate:
     def suits_typing(self) -> bool:
         return self.fits and self.line_seconds <= LINE_SECONDS
 
+    @property
+    def verdict(self) -> str:
+        if not self.fits:
+            return "too big"
+        return "yes" if self.suits_typing else "too slow"
+
 
 def measure_machine(settings: Settings) -> Machine:
     resources = Resources.from_settings(settings)
