@@ -40,9 +40,8 @@ def choose_formats(source: Source, bits: int | None, group_size: int) -> tuple[F
         is_rounded_again = bits == 4 and layers in formats.values()
     else:
         formats = usual_formats(source.weights.config, layers)
-        is_rounded_again = chosen < packed or bool(
-            packed and source.adapter.updates and chosen < 16
-        )
+        is_changed = bool(packed and source.adapter.updates)
+        is_rounded_again = chosen < packed or (is_changed and chosen < 16)
     if is_rounded_again:
         log.warning("These weights are rounded already; the original checkpoint would lose less.")
     return layers, formats

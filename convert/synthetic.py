@@ -8,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from geexmlx.convert.families.layouts import image_rows, locate_modules, translate_config
-from geexmlx.convert.families.vocabulary import bpe_json
-from geexmlx.store.config import OUT, parse_config
+from geexmlx.convert.families.layouts import (
+    image_rows,
+    locate_modules,
+    publishers_matrices,
+    publishers_vectors,
+    translate_config,
+)
+from geexmlx.convert.families.tokenizer_formats import bpe_json
+from geexmlx.store.config import parse_config
 from geexmlx.store.fields import Fields
 from geexmlx.store.tensors import SafetensorsWriter, to_half
 
@@ -22,15 +28,11 @@ def tensor_shapes(settings: Mapping[str, Any], family: str) -> dict[str, tuple[i
     fields = Fields(settings, "config.json")
     config = parse_config(Fields(translate_config(fields, family), fields.origin))
     origins = locate_modules(config, family, image_rows(fields))
-    shapes: dict[str, tuple[int, ...]] = {}
-    for name, (_, columns) in config.matrices():
-        for module in origins[name].modules:
-            shapes[f"{module}.weight"] = (origins[name].total_rows, columns)
-    for name, _ in config.vectors():
-        module, _, kind = name.rpartition(".")
-        if not (name.endswith(f"{OUT}.bias") and "self_attention" in origins[module].module):
-            shapes[f"{origins[module].module}.{kind}"] = (origins[module].total_rows,)
-    return shapes
+    matrices, vectors = publishers_matrices(config, origins), publishers_vectors(config, origins)
+    return {
+        **{f"{module}.weight": shape for module, shape in matrices.items()},
+        **{name: (length,) for name, length in vectors.items()},
+    }
 
 
 def write_random_checkpoint(
@@ -48,8 +50,8 @@ def write_random_checkpoint(
             values = random.standard_normal(min(size, _POOL), np.float32)
             if len(shape) == 2:
                 values *= shape[1] ** -0.5
-            else:
-                values = 0.2 * values + name.endswith("weight")
+            else:  # a norm's weights are near 1, and a bias is near 0
+                values = 0.2 * values + (1 if name.endswith("weight") else 0)
             pool = to_half(values, dtype)
             for start in range(0, size, _POOL):  # drawing billions of numbers would take minutes
                 writer.append(name, np.roll(pool, start // _POOL * 7919)[: size - start])

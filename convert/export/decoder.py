@@ -110,7 +110,8 @@ class DecoderGraph:
             return self._linear(stem + mlp.down, graph.add("FastGelu", up))
         if mlp.is_joined:
             halves = [graph.new_name("gate"), graph.new_name("up")]
-            gate, up = graph.add("Split", up, outputs=halves, axis=1, num_outputs=2), halves[1]
+            graph.add("Split", up, outputs=halves, axis=1, num_outputs=2)
+            gate, up = halves
         else:
             gate = self._linear(stem + mlp.gate, x, expert)
         activated = graph.add("Mul", graph.add("Mul", gate, graph.add("Sigmoid", gate)), up)
@@ -125,7 +126,7 @@ class DecoderGraph:
         graph.add("TopK", odds, graph.integers(experts.chosen), outputs=[shares, chosen])
         if experts.normalised:
             shares = graph.add("Div", shares, graph.add("ReduceSum", shares, last))
-        mixed = graph.add("Sub", x, x)
+        mixed = graph.add("Sub", x, x)  # zeros of its shape
         for expert in range(experts.count):
             found = graph.add("NonZero", graph.add("Equal", chosen, graph.integers(expert)))
             routes = graph.add("Transpose", found)  # [tokens, 2]: a token, and which of its choices

@@ -10,6 +10,7 @@ from geexmlx.convert.export.decoder import DecoderGraph
 from geexmlx.convert.export.graph import DATA_FILE, Graph
 from geexmlx.convert.export.tokenizer import tokenizer_files
 from geexmlx.errors import ModelError
+from geexmlx.store.files import licences_in
 from geexmlx.store.folder import ModelFolder
 from geexmlx.store.staging import staged
 
@@ -32,7 +33,7 @@ def export_onnx(folder: ModelFolder, destination: Path, progress: Progress) -> N
     context = min(config.max_position_embeddings, _MAX_CONTEXT)
     files = tokenizer_files(folder)
     files["genai_config.json"] = json.dumps(_settings(folder, context), indent=2).encode()
-    for licence in filter(Path.is_file, (folder.path / "MODEL_LICENSE", folder.path / "LICENSE")):
+    for licence in licences_in(folder.path):
         files[licence.name] = licence.read_bytes()
 
     size = sum(matrix.nbytes for matrix in folder.matrices.values()) * 5 // 4

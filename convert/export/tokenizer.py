@@ -21,7 +21,8 @@ def tokenizer_files(folder: ModelFolder) -> dict[str, bytes]:
         tokenizer = Tokenizer.from_file(str(folder.path / "tokenizer.json"))
 
     own = read_json(folder.path / "tokenizer_config.json", optional=True)
-    start, end = ((*ids, 0)[0] for ids in (traits.prefix_ids, traits.stop_ids))
+    start = traits.prefix_ids[0] if traits.prefix_ids else 0
+    end = traits.stop_ids[0] if traits.stop_ids else 0
     settings = {
         # As Llama's, the runtime would cut indentation into other pieces than SentencePiece does.
         "tokenizer_class": "GemmaTokenizer" if has_pieces else "PreTrainedTokenizerFast",
@@ -65,10 +66,8 @@ def _from_sentencepiece(folder: Path, controls: dict[str, int], *, adds_space: b
     if adds_space:
         steps.insert(0, normalizers.Prepend("▁"))
         undoing.append(decoders.Strip(" ", 1, 0))
-    tokenizer.normalizer, tokenizer.decoder = (
-        normalizers.Sequence(steps),
-        decoders.Sequence(undoing),
-    )
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    tokenizer.decoder = decoders.Sequence(undoing)
     special = [AddedToken(name, special=True, normalized=False) for name in (*unspelt, *added)]
     tokenizer.add_special_tokens(special)
     return tokenizer

@@ -32,7 +32,9 @@ class Origin:
 
     @property
     def modules(self) -> list[str]:
-        return [self.module.format(n) for n in range(self.experts)] or [self.module]
+        if not self.experts:
+            return [self.module]
+        return [self.module.format(number) for number in range(self.experts)]
 
 
 def translate_config(fields: Fields, family: str) -> dict[str, Any]:
@@ -54,11 +56,9 @@ def _llama_config(fields: Fields) -> dict[str, Any]:
         "tie_word_embeddings",
     )  # fmt: skip
     flags = ("attention_bias", "mlp_bias", "rope_traditional")
-    moved = (
-        ("rope_theta", "partial_rotary_factor")
-        if architecture.has_partial_rope
-        else ("rope_theta",)
-    )
+    moved = {"rope_theta"}
+    if architecture.has_partial_rope:
+        moved.add("partial_rotary_factor")
     scaling = {key: value for key, value in rope_section(fields).raw.items() if key not in moved}
     settings = {
         **{key: getattr(config, key) for key in sizes},
@@ -172,6 +172,31 @@ def locate_modules(config: Config, family: str, skipped_rows: int) -> dict[str, 
                 origin, module=f"{stem}.{index}.{origin.module}"
             )
     return origins
+
+
+def publishers_matrices(config: Config, origins: dict[str, Origin]) -> dict[str, tuple[int, int]]:
+    """The shape of each matrix in the checkpoint, by its module's name."""
+    return {
+        module: (origins[name].total_rows, columns)
+        for name, (_, columns) in config.matrices()
+        for module in origins[name].modules
+    }
+
+
+def publishers_vectors(config: Config, origins: dict[str, Origin]) -> dict[str, int]:
+    """The length of each norm and bias in the checkpoint, by its tensor's name."""
+    lengths = {}
+    for name, _ in config.vectors():
+        module, _, kind = name.rpartition(".")
+        origin = origins[module]
+        if not is_absent_bias(name, origin):
+            lengths[f"{origin.module}.{kind}"] = origin.total_rows
+    return lengths
+
+
+def is_absent_bias(name: str, origin: Origin) -> bool:
+    """GLM has no output bias, but mlx-lm wants one wherever q, k and v have theirs."""
+    return name.endswith(f"{names.OUT}.bias") and origin.module.endswith("self_attention.dense")
 
 
 def _whole(module: str, rows: int) -> Origin:

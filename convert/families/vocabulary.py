@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from geexmlx.convert.families.tokenizer_formats import bpe_json, protobuf_field
 from geexmlx.errors import ModelError
 from geexmlx.prompts.cursor.infill import infill_format
 from geexmlx.store.families import FAMILIES
@@ -18,10 +19,6 @@ from geexmlx.text.textfile import read_unicode
 _CHATGLM1_CONTROLS = (
     "[MASK]", "[gMASK]", "[sMASK]", "<unused_0>", "<sop>", "<eop>", "<ENC>", "<dBLOCK>",
 )  # fmt: skip
-GLM4_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 
 
 @dataclass(frozen=True)
@@ -147,11 +144,10 @@ def _later_chatglm1_pieces() -> bytes:
     pieces = [(name, control) for name in _CHATGLM1_CONTROLS]
     pieces += [("<|tab|>", user_defined), *((f"<|blank_{n}|>", user_defined) for n in range(2, 81))]
     pieces += [(f"<0x{value:02X}>", byte) for value in range(256)]
-
-    def field_one(content: bytes) -> bytes:
-        return bytes([0x0A, len(content)]) + content
-
-    encoded = (field_one(field_one(text.encode()) + bytes([0x18, kind])) for text, kind in pieces)
+    encoded = (
+        protobuf_field(1, protobuf_field(1, text.encode()) + bytes([0x18, kind]))
+        for text, kind in pieces
+    )
     return b"".join(encoded) + b"\x12\x03\x98\x02\x01"  # trainer_spec.byte_fallback = true
 
 
@@ -173,27 +169,3 @@ def _glm4(path: Path, settings: Fields) -> tuple[dict[str, bytes], dict[str, int
         "tokenizer_config.json": _json_bytes(description),
     }
     return files, controls
-
-
-def bpe_json(ranks: dict[bytes, int], controls: dict[str, int]) -> bytes:
-    from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-
-    from geexmlx.tokenizer.bpe import CHARACTER_OF_BYTE
-
-    shown = {token: token.decode("latin-1").translate(CHARACTER_OF_BYTE) for token in ranks}
-    merges = []  # tiktoken joins any two neighbours that make a token, lowest rank first
-    for token in sorted(ranks, key=ranks.__getitem__):
-        halves = ((token[:cut], token[cut:]) for cut in range(1, len(token)))
-        known = [(left, right) for left, right in halves if left in ranks and right in ranks]
-        known.sort(key=lambda pair: (ranks[pair[0]], ranks[pair[1]]))
-        merges += [(shown[left], shown[right]) for left, right in known]
-
-    vocabulary = {shown[token]: rank for token, rank in ranks.items()}
-    tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=True))
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([
-        pre_tokenizers.Split(Regex(GLM4_WORDS), "isolated"),
-        pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-    ])  # fmt: skip
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(sorted(controls, key=controls.__getitem__))
-    return str(tokenizer.to_str()).encode()

@@ -109,9 +109,8 @@ def publishers_config(header: Header, architecture: str) -> Fields:
         config["norm_topk_prob"] = True  # llama.cpp records no other
     else:
         config["intermediate_size"] = size("feed_forward_length")
-    if (
-        architecture == "starcoder2"
-    ):  # llama.cpp drops the window that all of them were trained with
+    if architecture == "starcoder2":
+        # llama.cpp drops the window that all of them were trained with.
         config["sliding_window"] = size("attention.sliding_window", 4096)
     if _ROPE_FACTORS in tensors:
         config["rope_scaling"] = _llama3_scaling(

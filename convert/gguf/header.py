@@ -49,9 +49,8 @@ def read_header(path: Path) -> Header:
         )
     for part in others:
         header.tensors.update(_read_part(part).tensors)
-    if header.values.integer("split.tensors.count", len(header.tensors), low=0) != len(
-        header.tensors
-    ):
+    count = len(header.tensors)
+    if header.values.integer("split.tensors.count", count, low=0) != count:
         raise damaged(first, "its parts do not belong together")
     return header
 

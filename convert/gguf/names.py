@@ -23,6 +23,6 @@ def model_name(path: Path) -> str:
 
 
 def models_in(folder: Path) -> list[Path]:
-    """The first part of each. A file called `mmproj` is a model's eyes, and no model."""
+    """The first part of each. A file called `mmproj` is only a model's image encoder."""
     files = (path for path in folder.glob("*.gguf") if "mmproj" not in path.name.lower())
     return sorted({parts_of(path)[0] for path in files})

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from gguf import TokenType
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, normalizers
 
-from geexmlx.convert.families.vocabulary import GLM4_WORDS, Vocabulary, traits_of
+from geexmlx.convert.families.tokenizer_formats import GLM4_WORDS, byte_level_bpe, protobuf_field
+from geexmlx.convert.families.vocabulary import Vocabulary, traits_of
 from geexmlx.errors import ModelError
 from geexmlx.store.fields import Fields
 
@@ -98,13 +99,13 @@ class GgufVocabulary:
 
     def _list(self, name: str, kind: type, length: int | None = None) -> list[Any]:
         items = self._values.raw.get(f"tokenizer.ggml.{name}")
-        is_list = isinstance(items, list) and items and type(items[0]) is kind
-        if not is_list or length not in (None, len(items or ())):
+        items = items if isinstance(items, list) else []
+        if not items or type(items[0]) is not kind or length not in (None, len(items)):
             raise ModelError(
                 f"{self._values.origin} has no valid `tokenizer.ggml.{name}`. "
                 "Use a file that llama.cpp's converter made, with its tokenizer."
             )
-        return list(items or ())
+        return list(items)
 
     def _splitting(self) -> _Splitting:
         name = self._values.text("tokenizer.ggml.pre", "default")
@@ -125,15 +126,14 @@ class GgufVocabulary:
         vocabulary = {token: index for index, token in enumerate(self._unique_tokens())}
         pairs = (merge.partition(" ")[::2] for merge in self._list("merges", str))
         merges = [(a, b) for a, b in pairs if all(t in vocabulary for t in (a, b, a + b))]
-        whole = splitting.prefers_whole_words
-        tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=whole))
+        tokenizer = byte_level_bpe(
+            vocabulary,
+            merges,
+            splitting.patterns,
+            prefers_whole_words=splitting.prefers_whole_words,
+        )
         if splitting.composes:
             tokenizer.normalizer = normalizers.NFC()
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([
-            *(pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in splitting.patterns),
-            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        ])  # fmt: skip
-        tokenizer.decoder = decoders.ByteLevel()
         tokenizer.add_tokens([
             AddedToken(self._tokens[index], special=is_special, normalized=False)
             for index, is_special in self._added.items()
@@ -148,19 +148,10 @@ class GgufVocabulary:
             if kind == TokenType.USER_DEFINED and token.startswith(("<", "[")):
                 kind = TokenType.CONTROL  # or SentencePiece would find it in ordinary text
             numbers = struct.pack("<BfBB", 0x15, score, 0x18, kind & 0x7F)
-            pieces.append(_field(1, _field(1, token.encode()) + numbers))
+            pieces.append(protobuf_field(1, protobuf_field(1, token.encode()) + numbers))
         has_bytes = TokenType.BYTE in self._kinds
         adds_space = self._values.flag("tokenizer.ggml.add_space_prefix", True)
         trainer = bytes([0x18, 2, 0x98, 0x02, has_bytes])  # model_type = BPE, byte_fallback
         # add_dummy_prefix, and remove_extra_whitespaces = false
-        normalizer = _field(1, b"identity") + bytes([0x18, adds_space, 0x20, 0])
-        return b"".join(pieces) + _field(2, trainer) + _field(3, normalizer)
-
-
-def _field(number: int, content: bytes) -> bytes:
-    """A protobuf field of bytes."""
-    encoded, length = bytearray([number << 3 | 2]), len(content)
-    while length > 0x7F:
-        encoded.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*encoded, length]) + content
+        normalizer = protobuf_field(1, b"identity") + bytes([0x18, adds_space, 0x20, 0])
+        return b"".join(pieces) + protobuf_field(2, trainer) + protobuf_field(3, normalizer)

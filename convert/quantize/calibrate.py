@@ -45,11 +45,7 @@ def calibration_tokens(
     first_windows: list[list[int]] = []
     spare_windows: list[list[int]] = []
     remnants: list[int] = []
-    texts = (
-        (f.text for f in source_files(corpus, shuffler, even_if_ignored=True))
-        if corpus
-        else _library(folder, shuffler)
-    )
+    texts = _corpus(corpus, shuffler) if corpus else _library(folder, shuffler)
     for text in texts:
         ids = tokenizer.encode(text[:100_000])
         windows = [ids[start : start + length] for start in range(0, len(ids) - length + 1, length)]
@@ -70,6 +66,10 @@ def calibration_tokens(
             f"{2 * _HELD_OUT * length:,} tokens. Name a larger folder."
         )
     return np.array([[*traits.prefix_ids, *window] for window in chosen])
+
+
+def _corpus(folder: Path, shuffler: random.Random) -> Iterator[str]:
+    return (file.text for file in source_files(folder, shuffler, even_if_ignored=True))
 
 
 def _library(folder: Path, shuffler: random.Random) -> Iterator[str]:

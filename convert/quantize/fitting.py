@@ -30,15 +30,18 @@ class Spans:
     """[spans, span, span] in that order: how much of column j's error column i < j takes on."""
 
 
+def typical_energy(energy: Floats) -> float:
+    """A few huge inputs would set the plain mean, and drown out all the others."""
+    return float(np.minimum(energy, 20 * np.median(energy)).mean()) or 1.0
+
+
 def measure_spans(inputs: Floats, group_size: int) -> Spans:
     """`inputs` is [tokens, in]."""
     tokens, columns = inputs.shape
     energy = np.einsum("ti,ti->i", inputs, inputs)
     if not np.isfinite(energy).all():
         inputs, energy = inputs[:0], np.zeros_like(energy)
-    # A few huge inputs would set the mean.
-    typical = float(np.minimum(energy, 20 * np.median(energy)).mean()) or 1.0
-    energy += typical * (0.05 + 4 / (tokens + 1))
+    energy += typical_energy(energy) * (0.05 + 4 / (tokens + 1))
 
     widest = min(_MAX_SPAN, max(group_size, tokens // 4))  # an expert may get few tokens
     span = max(size for size in range(group_size, widest + 1, group_size) if columns % size == 0)

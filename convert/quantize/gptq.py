@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from geexmlx.convert.quantize.fitting import fit_groups
+from geexmlx.convert.quantize.fitting import fit_groups, typical_energy
 from geexmlx.convert.quantize.rounding import Format, Quantized, nearest_codes
 from geexmlx.store.tensors import Floats
 
@@ -43,8 +43,7 @@ def sensitivity_of(hessian: Floats) -> Sensitivity:
     for start in range(_BLOCK, len(hessian), _BLOCK):
         hessian[:start, start : start + _BLOCK] = hessian[start : start + _BLOCK, :start].T
     energy = hessian.diagonal().copy()
-    # A few huge inputs would set the mean, and drown out the correlations among all the others.
-    typical = float(np.minimum(energy, 20 * np.median(energy)).mean()) or 1.0
+    typical = typical_energy(energy)
     order = np.argsort(energy, kind="stable")
     for damping in (_DAMPING, 1.0, 1e4):
         factor = hessian[np.ix_(order, order)]

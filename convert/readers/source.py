@@ -16,6 +16,7 @@ from geexmlx.errors import ModelError
 from geexmlx.store.config import EMBEDDING, Config, parse_config
 from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
+from geexmlx.store.files import licences_in
 from geexmlx.store.folder import read_config
 from geexmlx.store.tensors import Tensor
 
@@ -54,8 +55,7 @@ def open_source(folder: Path, family: str | None = None, lora: Path | None = Non
     settings = translate_config(fields, family)
     weights = open_weights(fields, settings, family, read_checkpoint(folder), adapter, packed_bits)
     vocabulary = read_vocabulary(lora if lora and has_tokenizer(lora) else folder, fields, family)
-    licences = tuple(filter(Path.is_file, (folder / "MODEL_LICENSE", folder / "LICENSE")))
-    name = _name_of(folder)
+    name, licences = _name_of(folder), licences_in(folder)
     return Source(name, family, settings, weights, vocabulary, adapter, packed_bits, licences)
 
 

@@ -6,7 +6,12 @@ from typing import Protocol, cast, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from geexmlx.convert.families.layouts import Origin
+from geexmlx.convert.families.layouts import (
+    Origin,
+    is_absent_bias,
+    publishers_matrices,
+    publishers_vectors,
+)
 from geexmlx.convert.quantize.rounding import Format, Quantized, from_symmetric
 from geexmlx.convert.readers.lora import Adapter
 from geexmlx.errors import ModelError
@@ -45,6 +50,7 @@ class SourceWeights:
         self._adapter = adapter
         self._packed_bits = packed_bits
         self._shapes = dict(config.matrices())
+        self._their_shapes = publishers_matrices(config, origins)
         self._our_updates = adapter.updates if adapter.has_our_names else {}
         self._their_updates = {} if adapter.has_our_names else adapter.updates
         self._check_adapter(tensors)
@@ -60,7 +66,7 @@ class SourceWeights:
     def vector(self, name: str) -> Floats:
         module, _, kind = name.rpartition(".")
         origin = self._origins[module]
-        if self._is_absent_bias(name):
+        if is_absent_bias(name, origin):
             return np.zeros(origin.total_rows, np.float32)
         values = self._tensors[f"{origin.module}.{kind}"].floats()
         return np.concatenate([values[rows.start : rows.stop] for rows in origin.rows])
@@ -105,7 +111,7 @@ class SourceWeights:
                 yield cast(Blocks, self._tensors[f"{module}.weight"]).codes(*rows)
 
     def unread_tensors(self) -> list[str]:
-        read = {f"{module}.weight" for module in self._publishers_shapes()}
+        read = {f"{module}.weight" for module in self._their_shapes}
         for name, _ in self.config.vectors():
             ours, _, kind = name.rpartition(".")
             read.add(f"{self._origins[ours].module}.{kind}")
@@ -156,30 +162,15 @@ class SourceWeights:
             codes = np.stack([codes >> 4, codes << 4 >> 4], axis=-1).reshape(stop - start, -1)
         return codes, self._tensors[f"{module}.weight_scale"].floats(start, stop)[:, None]
 
-    def _is_absent_bias(self, name: str) -> bool:
-        """GLM has no output bias, but mlx-lm wants one wherever q, k and v have theirs."""
-        module = self._origins[name.rpartition(".")[0]].module
-        return name.endswith(f"{OUT}.bias") and module.endswith("self_attention.dense")
-
-    def _publishers_shapes(self) -> dict[str, tuple[int, int]]:
-        return {
-            module: (self._origins[name].total_rows, columns)
-            for name, (_, columns) in self._shapes.items()
-            for module in self._origins[name].modules
-        }
-
     def _check_shapes(self) -> None:
-        for module, (rows, columns) in self._publishers_shapes().items():
+        for module, (rows, columns) in self._their_shapes.items():
             if self._scales(module):
                 self._require(f"{module}.weight", (rows, columns * self._packed_bits // 8), ("I8",))
                 self._require(f"{module}.weight_scale", (rows,))
             else:
                 self._require(f"{module}.weight", (rows, columns))
-        for name, _ in self.config.vectors():
-            ours, _, kind = name.rpartition(".")
-            if not self._is_absent_bias(name):
-                origin = self._origins[ours]
-                self._require(f"{origin.module}.{kind}", (origin.total_rows,))
+        for name, size in publishers_vectors(self.config, self._origins).items():
+            self._require(name, (size,))
 
     def _require(
         self, name: str, shape: tuple[int, ...], dtypes: tuple[str, ...] = FLOAT_DTYPES
@@ -203,7 +194,7 @@ class SourceWeights:
             )
 
     def _check_adapter(self, base: dict[str, Tensor]) -> None:
-        shapes = self._shapes if self._adapter.has_our_names else self._publishers_shapes()
+        shapes = self._shapes if self._adapter.has_our_names else self._their_shapes
         for module, update in self._adapter.updates.items():
             if module not in shapes:
                 raise self._adapter.mismatch(f"this one has no separate matrix {module}")
@@ -211,8 +202,8 @@ class SourceWeights:
                 raise self._adapter.mismatch(
                     f"{module} is {list(update.shape)}, not {list(shapes[module])}"
                 )
-        for name in self._adapter.replacements.keys() - base.keys() - {f"{HEAD}.weight"}:
-            raise self._adapter.mismatch(f"this one has no tensor {name}")
+        if unknown := self._adapter.replacements.keys() - base.keys() - {f"{HEAD}.weight"}:
+            raise self._adapter.mismatch(f"this one has no tensor {min(unknown)}")
 
     def _check_depth(self) -> None:
         extra_layer = self._origins[f"model.layers.0.{OUT}"].module.replace(

@@ -22,6 +22,7 @@ from huggingface_hub.file_download import http_get
 from geexmlx.api.progress import Progress
 from geexmlx.errors import GeexError, ModelError
 from geexmlx.library.catalogue import former_name
+from geexmlx.store.files import LICENCE_FILES
 from geexmlx.store.staging import explained_write_errors, require_space
 
 _TIMEOUT_SECONDS = 30
@@ -31,7 +32,7 @@ _CHUNK_BYTES = 1 << 14
 _DESCRIPTIONS = (
     "config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json",
     "tokenizer.model", "ice_text.model", "chat_template.jinja", "special_tokens_map.json",
-    "MODEL_LICENSE", "LICENSE",
+    *LICENCE_FILES,
 )  # fmt: skip
 _WEIGHTS = (
     ("model*.safetensors", "model.safetensors.index.json"),
@@ -58,7 +59,9 @@ def needed_files(names: Collection[str]) -> list[str]:
     descriptions = [name for name in _DESCRIPTIONS if name in plain]
     for pattern, index in _WEIGHTS:
         if weights := sorted(fnmatch.filter(plain, pattern)):
-            return descriptions + [index] * (index in plain) + weights
+            if index in plain:
+                descriptions.append(index)
+            return descriptions + weights
     return descriptions
 
 

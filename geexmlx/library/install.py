@@ -69,9 +69,8 @@ def _repair_if_damaged(location: Location, progress: Progress) -> None:
     except NewerFormatError:
         raise
     except GeexError as error:
-        log.warning(
-            "%s Repairing %s.", str(error).partition(". ")[0].rstrip(".") + ".", location.name
-        )
+        first_sentence = str(error).partition(". ")[0].rstrip(".")
+        log.warning("%s. Repairing %s.", first_sentence, location.name)
     if location.repository and location.downloads.exists():
         _recheck_download(location, location.repository, progress)
     source = find_checkpoint(location, progress)

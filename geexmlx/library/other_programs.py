@@ -56,14 +56,15 @@ def _ollama() -> Iterator[tuple[str, Path]]:
         root = Path(os.path.expanduser(store))
         with suppress(OSError):
             for manifest in sorted(root.glob("manifests/*/*/*/[!.]*")):
-                host, owner, model, tag = manifest.parts[-4:]
-                is_own_host = "ollama" in host
-                stem = "" if owner == "library" else f"{owner}/"
                 if blob := _weights_blob(manifest):
-                    name = (
-                        f"{stem}{model}:{tag}" if is_own_host else f"{host}/{owner}/{model}:{tag}"
-                    )
-                    yield name, root / "blobs" / blob
+                    yield _ollama_name(*manifest.parts[-4:]), root / "blobs" / blob
+
+
+def _ollama_name(host: str, owner: str, model: str, tag: str) -> str:
+    """As Ollama shows it, without its own host and its default owner."""
+    if "ollama" not in host:
+        return f"{host}/{owner}/{model}:{tag}"
+    return f"{model}:{tag}" if owner == "library" else f"{owner}/{model}:{tag}"
 
 
 def _weights_blob(manifest: Path) -> str | None:

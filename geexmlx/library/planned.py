@@ -26,11 +26,8 @@ def planned_folder(location: locations.Location) -> ModelFolder:
     formats = None
     if location.checkpoint and location.checkpoint.is_file():
         source = open_any(location.checkpoint)
-        family, settings, formats = (
-            source.family,
-            source.settings,
-            choose_formats(source, None, 64)[1],
-        )
+        family, settings = source.family, source.settings
+        _, formats = choose_formats(source, None, 64)
     elif location.checkpoint:
         fields = read_config(location.checkpoint)
         family = recognise_family(location.checkpoint, fields)

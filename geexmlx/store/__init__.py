@@ -1,1 +1,1 @@
-"""What geexmlx keeps on disk: the model folder's format, the catalogue, downloads and settings."""
+"""The format of a model folder, and the table of model families."""

@@ -165,7 +165,10 @@ def parse_config(fields: Fields) -> Config:
 
     experts = _experts(fields) if architecture.mlp.router else None
     has_window = architecture.has_window and "sliding_window" in fields
-    is_llama = architecture.decoder == "llama"
+    if architecture.decoder == "llama":
+        rope = _rope(fields, _rotary(fields, architecture, head_dim))
+    else:
+        rope = _chatglm1_rope(head_dim)
     return Config(
         architecture=architecture,
         hidden_size=hidden,
@@ -180,9 +183,7 @@ def parse_config(fields: Fields) -> Config:
         max_position_embeddings=fields.integer("max_position_embeddings", 2048, high=1 << 24),
         rms_norm_eps=fields.number(architecture.eps_key),
         tie_word_embeddings=fields.flag("tie_word_embeddings"),
-        rope=_rope(fields, _rotary(fields, architecture, head_dim))
-        if is_llama
-        else _chatglm1_rope(head_dim),
+        rope=rope,
         biased=_biased(fields, architecture),
         sliding_window=fields.integer("sliding_window", high=1 << 24) if has_window else None,
         experts=experts,
@@ -254,7 +255,9 @@ def _llama3_frequency(frequency: float, scaling: Fields) -> float:
     """Slows the pairs that turned few times over the original context, and blends in between."""
     low, high = scaling.number("low_freq_factor", 1), scaling.number("high_freq_factor", 4)
     turns = scaling.number("original_max_position_embeddings", 8192) * frequency / math.tau
-    kept = 1.0 if turns >= high else 0.0 if turns <= low else (turns - low) / (high - low)
+    if turns >= high:
+        return frequency
+    kept = 0.0 if turns <= low else (turns - low) / (high - low)
     return frequency * (kept + (1 - kept) / scaling.number("factor"))
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from geexmlx.errors import ModelError
 from geexmlx.text.textfile import read_unicode
 
+LICENCE_FILES = ("MODEL_LICENSE", "LICENSE")
+
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -24,6 +26,10 @@ def require_model_file(path: Path) -> None:
             f"{path} is a Git LFS pointer, not the file itself. "
             f"Run `git lfs pull` in {path.parent}."
         )
+
+
+def licences_in(folder: Path) -> tuple[Path, ...]:
+    return tuple(folder / name for name in LICENCE_FILES if (folder / name).is_file())
 
 
 def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:

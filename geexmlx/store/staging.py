@@ -67,8 +67,8 @@ def remove_folder(folder: Path) -> None:
         if folder.is_symlink():  # what it points to is not ours
             folder.unlink()
             return
-        doomed = folder.rename(folder.with_name(f"{_PARTIAL}{uuid.uuid4().hex}"))
-        shutil.rmtree(doomed, ignore_errors=True)
+        renamed = folder.rename(folder.with_name(f"{_PARTIAL}{uuid.uuid4().hex}"))
+        shutil.rmtree(renamed, ignore_errors=True)
 
 
 def reclaim_leftovers(parent: Path) -> None:
