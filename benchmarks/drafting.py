@@ -41,11 +41,9 @@ def main():
         ratios, is_same = [], True
         for turn in range(arguments.rounds):
             totals = dict.fromkeys(models, 0.0)
+            order = models[::-1] if turn % 2 else models
             for prompt in prompts:
-                results = {
-                    m: m.complete(prompt, raw=True, max_tokens=64, **options)
-                    for m in models[:: (-1) ** turn]
-                }
+                results = {m: m.complete(prompt, raw=True, max_tokens=64, **options) for m in order}
                 is_same &= len({done.text for done in results.values()}) == 1
                 totals = {m: totals[m] + results[m].timings.generation_seconds for m in models}
             ratios.append(totals[models[1]] / totals[models[0]])

@@ -36,7 +36,7 @@ def cases_of(commit, chance):
 
 def regress(names, proposals, labels, weights=1, offsets=0):
     table = np.array([[{"constant": 1, **p.features}.get(n, 0) for n in names] for p in proposals])
-    shrink = np.array([0.7 * (name != "constant") for name in names])
+    shrink = np.array([0 if name == "constant" else 0.7 for name in names])
 
     def loss(values):
         evidence = table @ values + offsets
@@ -60,7 +60,8 @@ def fit(cases, finder):
     for proposals, labels, place in cases:
         features = ({"constant": 1, **each.features} for each in proposals)
         evidence = [sum(weights.get(n, 0) * value for n, value in f.items()) for f in features]
-        if -2 < evidence[best := int(np.argmax(evidence))] < 1.7:
+        best = int(np.argmax(evidence))
+        if -2 < evidence[best] < 1.7:
             for judged in finder.judged([proposals[best]], *place, None):
                 doubtful.append((judged, labels[best], evidence[best]))
     judged, labels, offsets = zip(*doubtful, strict=True)

@@ -64,9 +64,9 @@ def conversion(arguments, *, calibrate, layers=None):
             write_random_checkpoint(Path(name, "few"), settings, "codegeex2", "BF16")
             source = Path(shutil.copy(source / "tokenizer.model", Path(name, "few"))).parent
         seconds, peak = run_python(CONVERT, source, Path(name, "model"), calibrate)
-    what = ("Calibrating" if calibrate else "Converting") + (
-        f" {layers} layers of" if layers else ""
-    )
+    what = "Calibrating" if calibrate else "Converting"
+    if layers:
+        what += f" {layers} layers of"
     print(f"{what} the 6B model: {seconds:.0f} s, {peak / 1e9:.2f} GB", flush=True)
 
 

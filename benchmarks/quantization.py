@@ -42,7 +42,7 @@ def rounded_by_others(exact, destination, layers, ends):
     return destination
 
 
-def test_windows(tokenizer):
+def sample_windows(tokenizer):
     packages, shuffler, windows = Path(np.__file__).parent.parent, random.Random(1), []
     files = sorted(packages.glob("**/*.py"))  # not `source_files`: Git ignores installed packages
     shuffler.shuffle(files)
@@ -92,7 +92,7 @@ def main():
             for n, p in variants.items()
         }
         losses = {name: [] for name in models}
-        for ids in test_windows(models["unquantised"].tokenizer):
+        for ids in sample_windows(models["unquantised"].tokenizer):
             exact = None
             for name, model in models.items():
                 own = log_probabilities(model, ids)

@@ -77,10 +77,8 @@ def main():
     parser.add_argument("--turns", type=int, default=7)
     parser.add_argument("--against", help="the `geex` of another version, for a lone request")
     arguments = parser.parse_args()
-    model, turns = (
-        (converted(arguments.model), "--threads", str(arguments.threads)),
-        arguments.turns,
-    )
+    model = converted(arguments.model), "--threads", str(arguments.threads)
+    turns = arguments.turns
     with serving(*model) as (_, url):
         for prompt in PROMPTS:
             ask(url, prompt, 1)

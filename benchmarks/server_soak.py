@@ -35,9 +35,8 @@ def requests_of(client):
 
 def text_of(reply):
     choice = reply.get("choices", [reply])[0]
-    return choice.get("text") or (choice.get("message") or choice.get("delta") or choice).get(
-        "content", ""
-    )
+    holder = choice.get("message") or choice.get("delta") or choice
+    return choice.get("text") or holder.get("content", "")
 
 
 def send(address, client, path, body, hang_up_after=None):
@@ -45,7 +44,8 @@ def send(address, client, path, body, hang_up_after=None):
     try:
         connection.request("POST", path, json.dumps(body), {"X-Geex-Client": str(client)})
         if hang_up_after is not None:
-            return time.sleep(hang_up_after) or ("hung up", None)
+            time.sleep(hang_up_after)
+            return "hung up", None
         response = connection.getresponse()
         lines = (line.removeprefix("data: ") for line in response.read().decode().splitlines())
         return response.status, "".join(
@@ -82,11 +82,8 @@ def main():
         ("outcome", "differs from its answer alone", "requests"),
         [(*key, n) for key, n in outcomes.items()],
     )
-    print(
-        "{:.1f} requests/s; p50 {:.2f} s, p95 {:.2f} s".format(
-            rate, *np.percentile(seconds, [50, 95])
-        )
-    )
+    median, slow = np.percentile(seconds, [50, 95])
+    print(f"{rate:.1f} requests/s; p50 {median:.2f} s, p95 {slow:.2f} s")
     print(
         "Resident MB, by fifths:",
         ", ".join(f"{part.mean():.0f}" for part in np.array_split(sizes, 5)),

@@ -47,8 +47,8 @@ def load(
     Whatever must be downloaded or converted is done once, and reported to `progress`. `backend` is
     auto, metal, cuda, cuda:N, cpu or mlx-cpu. `memory` and `gpu_memory` are bytes or text such as
     "2GB". `prompt_tokens` is how much of a document and its context `complete` shows the model.
-    `drafting` guesses tokens from the prompt, which changes the speed and not the result. With a
-    size as `disk_cache`, prompts are kept on disk for later processes.
+    `drafting` guesses tokens from the prompt for speed; on MLX it can change a near-tied choice.
+    With a size as `disk_cache`, prompts are kept on disk for later processes.
     """
     if not isinstance(model, str | os.PathLike) or not os.fspath(model):
         raise RequestError(f"model must be a name, a hub id or a folder, not {model!r}.")

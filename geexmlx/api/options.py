@@ -81,8 +81,8 @@ class Options:
 
 def read_options(given: OptionKeywords, max_tokens: int | None) -> Options:
     """`max_tokens` is the default for this kind of request. None fills the context."""
-    for unknown in given.keys() - OptionKeywords.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {unknown!r}")
+    if unknown := given.keys() - OptionKeywords.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     values: dict[str, Any] = {"max_tokens": max_tokens, **given}
 
     def number(

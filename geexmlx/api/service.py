@@ -1,4 +1,4 @@
-"""The one door to a model, wherever it runs. Every front end goes through a `Service`."""
+"""The interface that every front end uses to reach a model, wherever the model runs."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass

@@ -51,7 +51,8 @@ def find_calls(text: str, functions: Functions) -> tuple[ToolCall, ...]:
     """The whole calls of known tools that `text` opens with. Nothing is evaluated."""
     if len(text) > _MAX_CHARACTERS:
         return ()
-    calls, done = list[ToolCall](), 0
+    calls: list[ToolCall] = []
+    done = 0
     while True:
         tagged, brace = _TAGGED_CALL.search(text, done), text.find("{", done)
         if tagged and not 0 <= brace < tagged.start():
@@ -121,7 +122,8 @@ def calls_schema(
     functions: Functions, arguments_key: str, or_else: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """A call of any one tool, as an object with its name, or else an answer of that schema."""
-    definitions, choices = {}, list[dict[str, Any]]()
+    definitions = {}
+    choices: list[dict[str, Any]] = []
 
     def define(schema: Mapping[str, Any]) -> dict[str, Any]:
         name = f"part{len(choices)}"

@@ -54,10 +54,8 @@ def convention_of(render: Render) -> Convention | None:
     question = {"role": "user", "content": "?"}
     answer = {"role": "assistant", "content": "", "tool_calls": [_CALL]}
     try:
-        asked, answered = (
-            render([question], [_TOOL], True),
-            render([question, answer], [_TOOL], False),
-        )
+        asked = render([question], [_TOOL], True)
+        answered = render([question, answer], [_TOOL], False)
     except RequestError:
         return None
     if _NAME not in asked or answered.count(_NAME) <= asked.count(_NAME):

@@ -73,6 +73,9 @@ class ChatFormat:
             return [_rounds(messages, self.style)]
         if self.has_own_prefix:
             return self._from_template(messages, tools)
+        return self._with_role_tokens(messages)
+
+    def _with_role_tokens(self, messages: list[Message]) -> Parts:
         parts: Parts = []
         for message in messages:
             metadata, content = f"{message.get('metadata', '')}\n", message["content"]
@@ -80,10 +83,11 @@ class ChatFormat:
                 functions = [tool["function"] for tool in message["tools"]]
                 listing = json.dumps(functions, indent=4, ensure_ascii=False)
                 content = f"{content or _CHATGLM3_TOOLS}\n{listing}"
-            texts = (
-                [metadata, content] if self.style.encodes_metadata_apart else [metadata + content]
-            )
-            parts += [Control(f"<|{message['role']}|>"), *texts]
+            parts.append(Control(f"<|{message['role']}|>"))
+            if self.style.encodes_metadata_apart:
+                parts += [metadata, content]
+            else:
+                parts.append(metadata + content)
         parts.append(Control("<|assistant|>"))
         if self.style.reply_opening:
             parts.append(self.style.reply_opening)
@@ -163,10 +167,13 @@ def _rounds(messages: list[Message], style: ChatStyle) -> str:
     """ChatGLM 1 and 2 know only questions and answers, so any other message joins a question."""
     rounds: list[tuple[list[str], list[str]]] = [([], [])]
     for message in messages:
-        is_answer = message["role"] == "assistant"
-        if rounds[-1][1] and not is_answer:
-            rounds.append(([], []))
-        rounds[-1][is_answer].append(message["content"])
+        question, answer = rounds[-1]
+        if message["role"] == "assistant":
+            answer.append(message["content"])
+        elif answer:
+            rounds.append(([message["content"]], []))
+        else:
+            question.append(message["content"])
     first, gap = style.first_round, style.gap
     if first == 0 and len(rounds) == 1 and not rounds[0][1]:  # its first question goes bare
         return gap.join(rounds[0][0])

@@ -11,7 +11,7 @@ class ChatStyle:
     layout: Literal["template", "rounds", "roles"]
     """By the checkpoint's own template, as numbered rounds, or with a control token a role."""
     tool_calls: CallSyntax | None = None
-    """How the model writes a call's arguments, if it can call tools."""
+    """How a GLM model writes a call's arguments. Other models follow a `Convention`."""
     tool_role: str = "observation"
     """The role of a message that holds a tool's result."""
     first_round: int = 1

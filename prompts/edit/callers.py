@@ -30,7 +30,7 @@ def in_callers(step: Step, change: Change, document: Tokens) -> Iterator[Proposa
     added = new[position] if len(new) > len(old) else None
     # Only in Go does a name come before its type with nothing between them.
     is_go = "func" in source.words[max(0, opener - 9) : opener]
-    argument = added and (WORD.findall(re.split("[:=]", added)[0]) or [""])[0 if is_go else -1]
+    argument = _name_of(added, is_name_first=is_go) if added else ""
 
     for at in document.places.get(name, [])[:_MOST_CALLS]:
         if document.at(at + 1) != "(" or opens_parameters(document, at + 1):
@@ -50,6 +50,13 @@ def in_callers(step: Step, change: Change, document: Tokens) -> Iterator[Proposa
         else:
             del given[position : position + 1]
         yield Proposal(start, end, _joined_like(document.text[start:end], given), features)
+
+
+def _name_of(parameter: str, *, is_name_first: bool) -> str:
+    words: list[str] = WORD.findall(re.split("[:=]", parameter)[0])
+    if not words:
+        return ""
+    return words[0] if is_name_first else words[-1]
 
 
 def _joined_like(old: str, items: list[str]) -> str:

@@ -1,7 +1,5 @@
-"""What a step changed, token by token, and where else in the document the same change fits."""
+"""What a step changed, token by token."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,15 +7,9 @@ from rapidfuzz.distance import Indel
 
 from geexmlx.prompts.edit.scopes import opens_parameters
 from geexmlx.prompts.edit.steps import Step
-from geexmlx.prompts.edit.tokens import WORD, Tokens, is_word, translated
+from geexmlx.prompts.edit.tokens import WORD, Tokens
 
-_CONTEXT = 12  # tokens compared on each side
-_FADING = 0.85
-_MOST_OTHER_NAMES = 3
 _MOST_CHANGES = 8
-_MOST_PLACES = 100
-_SEEDS = 4
-_TOKENS_A_LOOSE_NAME = 5
 
 
 @dataclass(frozen=True)
@@ -45,174 +37,73 @@ class Change:
 
     @cached_property
     def callee(self) -> str:
-        return _callee(self.source, self.first)
+        return callee_at(self.source, self.first)
 
     @cached_property
     def is_in_parameters(self) -> bool:
-        return _is_in_parameters(self.source, self.first)
+        return is_in_parameters(self.source, self.first)
 
 
 @dataclass(frozen=True)
-class Match:
-    start: int
-    end: int
-    text: str
-    before: float
-    after: float
-    """How much of the change's surroundings is here too, on each side."""
-    is_in_same_call: bool
-    removes_another_name: bool
+class _Difference:
+    """The tokens that went, and those that came in their place."""
+
+    old: range
+    new: range
+
+    @property
+    def is_one_for_one(self) -> bool:
+        return len(self.old) == len(self.new) == 1
+
+    def through(self, later: "_Difference") -> "_Difference":
+        return _Difference(
+            range(self.old.start, later.old.stop), range(self.new.start, later.new.stop)
+        )
 
 
 def changes_of(step: Step) -> list[Change]:
-    """Changes that only one token parts are one, as in `a.x` to `get(a)`."""
     old, new = (Tokens(f"{step.above}{text}{step.below}") for text in (step.old, step.new))
     skip, tail = len(Tokens(step.above)), len(Tokens(step.below))
-    a_words, b_words = old.words[skip : len(old) - tail], new.words[skip : len(new) - tail]
-    spans: list[list[int]] = []
-    a = b = 0
-    for block in Indel.opcodes(a_words, b_words).as_matching_blocks():
-        if (a, b) != (block.a, block.b):
-            between = a_words[spans[-1][1] : a] if spans else ["\n"]
-            if (
-                len(between) == 1
-                and between != ["\n"]
-                and not _are_renames(spans[-1], block.a - a, block.b - b)
-            ):
-                spans[-1][1::2] = block.a, block.b
-            else:
-                spans.append([a, block.a, b, block.b])
-        a, b = block.a + block.size, block.b + block.size
-    if len(spans) > _MOST_CHANGES:  # the lines were rewritten, and have little in common
-        spans = [[spans[0][0], spans[-1][1], spans[0][2], spans[-1][3]]]
-    return [
-        Change(
-            old,
-            skip + a,
-            skip + a_end,
-            new.text[new.end_before(skip + b) : new.starts[skip + b_end]],
+    differences = _differences(old.words[skip : len(old) - tail], new.words[skip : len(new) - tail])
+    if len(differences) > _MOST_CHANGES:  # the lines were rewritten, and have little in common
+        differences = [differences[0].through(differences[-1])]
+    changes = []
+    for each in differences:
+        start, end = new.end_before(skip + each.new.start), new.starts[skip + each.new.stop]
+        changes.append(
+            Change(old, skip + each.old.start, skip + each.old.stop, new.text[start:end])
         )
-        for a, a_end, b, b_end in spans
-    ]
+    return changes
 
 
-def _are_renames(span: list[int], removed: int, added: int) -> bool:
-    return span[1] - span[0] == span[3] - span[2] == removed == added == 1
-
-
-def matches(change: Change, document: Tokens) -> Iterator[Match]:
-    for place in sorted(_likely_places(change, document)):
-        if match := match_at(change, document, place):
-            yield match
-
-
-def _likely_places(change: Change, document: Tokens) -> set[int]:
-    """Where one of the rarest tokens in or beside the change stands at the same distance."""
-    source = change.source
-    near = range(
-        max(0, change.first - _CONTEXT // 2), min(len(source), change.last + _CONTEXT // 2)
-    )
-    present = [at for at in near if source.words[at] in document.places]
-    seeds = sorted(present, key=lambda at: -document.rarity(source.words[at]))[:_SEEDS]
-    fixed = [at for at in present if change.first <= at < change.last]
-    seeds += sorted(fixed, key=lambda at: -document.rarity(source.words[at]))[:2]
-    places: set[int] = set()
-    for at in seeds:
-        places.update(
-            p - at + change.first for p in document.places[source.words[at]][:_MOST_PLACES]
-        )
-    if change.callee:  # the other arguments may be of any length
-        for at in document.places.get(change.callee, [])[:_MOST_PLACES]:
-            if document.at(at + 1) in ("(", "{") and (marks := document.separators(at + 1)):
-                places.update((marks[0] + 1, marks[-1] - len(change.old)))
-    return places
-
-
-def match_at(change: Change, document: Tokens, place: int) -> Match | None:
-    """What the change removes must be here, but for a name or so. One that it keeps may differ."""
-    names: dict[str, str] = {}
-    end = place + len(change.old)
-    if place < 0 or end > len(document):
-        return None
-    others = 0
-    for old, here in zip(change.old, document.words[place:end], strict=True):
-        if names.setdefault(old, here) != here or (
-            old != here and not (is_word(old) and is_word(here))
-        ):
-            return None
-        others += old != here and old not in change.new_words
-    if others > len(change.old) // _TOKENS_A_LOOSE_NAME:
-        return None
-    before = _likeness(change.source, change.first - 1, document, place - 1, -1, names)
-    after = _likeness(change.source, change.last, document, end, 1, names)
-    if not change.old and not (before and after):
-        return None
-    if not change.rename and change.is_in_parameters and not _is_in_parameters(document, place):
-        return None  # a call follows a declaration by other rules
-    start, stop = document.end_before(place), document.starts[end]
-    text = translated(change.text, {old: new for old, new in names.items() if old != new})
-    is_in_same_call = bool(change.callee) and _callee(document, place) == change.callee
-    return Match(
-        start,
-        stop,
-        _respaced(change, text, document, start, stop),
-        before,
-        after,
-        is_in_same_call,
-        others > 0,
-    )
-
-
-def _likeness(
-    source: Tokens, at: int, document: Tokens, place: int, side: int, names: dict[str, str]
-) -> float:
-    """Adds to `names` those that stand in each other's places."""
-    likeness, others = 0.0, 0
-    for distance in range(_CONTEXT):
-        ours, theirs = source.at(at + side * distance), document.at(place + side * distance)
-        if ours == theirs:
-            likeness += _FADING**distance * document.rarity(ours) if ours else 0.01
-            names.setdefault(ours, theirs)
-        elif is_word(ours) and is_word(theirs) and others < _MOST_OTHER_NAMES:
-            likeness += 0.01
-            if names.setdefault(ours, theirs) != theirs or list(names.values()).count(theirs) > 1:
-                break
-            others += 1
+def _differences(old: list[str], new: list[str]) -> list[_Difference]:
+    found: list[_Difference] = []
+    old_at = new_at = 0
+    for block in Indel.opcodes(old, new).as_matching_blocks():
+        difference = _Difference(range(old_at, block.a), range(new_at, block.b))
+        old_at, new_at = block.a + block.size, block.b + block.size
+        if not (difference.old or difference.new):
+            continue
+        if found and _belong_together(found[-1], difference, old):
+            found[-1] = found[-1].through(difference)
         else:
-            break
-    return likeness
+            found.append(difference)
+    return found
 
 
-def _callee(tokens: Tokens, index: int) -> str:
+def _belong_together(first: _Difference, second: _Difference, old: list[str]) -> bool:
+    """Only one token parts them, as in `a.x` to `get(a)`, and they are not two renames."""
+    between = old[first.old.stop : second.old.start]
+    are_renames = first.is_one_for_one and second.is_one_for_one
+    return len(between) == 1 and between != ["\n"] and not are_renames
+
+
+def callee_at(tokens: Tokens, index: int) -> str:
     opener = tokens.opener_of(index)
     name = "" if opener is None else tokens.at(opener - 1)
     return name if name.isidentifier() else ""
 
 
-def _is_in_parameters(tokens: Tokens, index: int) -> bool:
+def is_in_parameters(tokens: Tokens, index: int) -> bool:
     opener = tokens.opener_of(index)
     return opener is not None and tokens.at(opener) == "(" and opens_parameters(tokens, opener)
-
-
-def _respaced(change: Change, text: str, document: Tokens, start: int, end: int) -> str:
-    """With the spacing that the place has, and its depth of indentation."""
-    source = change.source
-    was = source.text[source.end_before(change.first) : source.starts[change.last]]
-    here = document.text[start:end]
-    theirs, ours = _margin(document.text, end), _margin(source.text, source.starts[change.last])
-    if change.old and text.strip() and "\n" not in text + was + here:
-        old, new, kept = (_edges(each) for each in (was, text, here))
-        left, right = (kept[side] if old[side] == new[side] else new[side] for side in (0, 1))
-        return f"{left}{text.strip()}{right}"
-    starts_line = not start or document.text[start - 1] == "\n"
-    shifted = re.sub(rf"(?<=\n){ours}(?!\n)", theirs, f"\n{text}" if starts_line else f" {text}")
-    return shifted[1:]
-
-
-def _edges(text: str) -> tuple[str, str]:
-    return text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
-
-
-def _margin(text: str, offset: int) -> str:
-    line = text[text.rfind("\n", 0, offset) + 1 : offset + 200]
-    return line[: len(line) - len(line.lstrip(" \t"))]

@@ -6,6 +6,7 @@ from itertools import islice
 
 from geexmlx.prompts.edit.callers import in_callers
 from geexmlx.prompts.edit.changes import Change
+from geexmlx.prompts.edit.lines import line_end, line_start
 from geexmlx.prompts.edit.proposal import Features, Proposal
 from geexmlx.prompts.edit.scopes import declares
 from geexmlx.prompts.edit.steps import Step
@@ -16,7 +17,7 @@ _LONGEST_LINE = 200
 _FEWEST_MOVED = 12  # characters
 
 
-def of(step: Step, changes: list[Change], document: Tokens) -> Iterator[Proposal]:
+def consequences_of(step: Step, changes: list[Change], document: Tokens) -> Iterator[Proposal]:
     text = document.text
     for change in changes:
         yield from in_callers(step, change, document)
@@ -46,8 +47,8 @@ def lines_with(pattern: str, text: str) -> Iterator[tuple[int, int]]:
     end = 0
     for found in islice(re.finditer(pattern, text), 4 * _MOST_PLACES):
         if found.start() >= end:
-            start = text.rfind("\n", 0, found.start()) + 1
-            end = text.find("\n", found.start()) + 1 or len(text)
+            start = line_start(text, found.start())
+            end = line_end(text, found.start())
             if end - start <= _LONGEST_LINE:
                 yield start, end
 

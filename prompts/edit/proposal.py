@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 
+from geexmlx.prompts.edit.lines import line_end, line_start
+
 Features = dict[str, float]
 
 _NEEDED_CHANCE = 0.8  # for an edit without which the code no longer works
@@ -35,8 +37,8 @@ class Proposal:
 
     def as_lines(self, document: str) -> "Proposal":
         """As the fewest whole lines, so that equal edits are equal values."""
-        start = document.rfind("\n", 0, self.start) + 1
-        end = document.find("\n", self.end) + 1 or len(document)
+        start = line_start(document, self.start)
+        end = line_end(document, self.end)
         old = document[start:end].splitlines(keepends=True)
         written = document[start : self.start] + self.text + document[self.end : end]
         new = written.splitlines(keepends=True)

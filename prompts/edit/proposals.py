@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from geexmlx.prompts.edit import consequences
 from geexmlx.prompts.edit.changes import changes_of
+from geexmlx.prompts.edit.consequences import consequences_of
+from geexmlx.prompts.edit.lines import line_start
 from geexmlx.prompts.edit.proposal import Proposal
 from geexmlx.prompts.edit.repeats import fits_of, other_styles, repeats
 from geexmlx.prompts.edit.scopes import Scopes
@@ -23,11 +24,11 @@ def propose(steps: Sequence[Step], text: str, cursor: int) -> list[Proposal]:
         made = [
             *repeats(step, changes, fits[age], others, scopes),
             *other_styles(changes, document),
-            *consequences.of(step, changes, document),
+            *consequences_of(step, changes, document),
         ]
         for proposal in dict.fromkeys(each.as_lines(text) for each in made):
             if not goes_against(proposal, steps, text):
-                found.setdefault(proposal, []).append(proposal.noting({"is_latest": not age}))
+                found.setdefault(proposal, []).append(proposal.noting({"is_latest": age == 0}))
     merged = []
     for alike in found.values():
         is_needed = any(each.features.get("is_needed") for each in alike)
@@ -42,10 +43,8 @@ def goes_against(proposal: Proposal, steps: Sequence[Step], text: str) -> bool:
         return True
     first, last, _ = (proposal.start + offset for offset in difference(old, proposal.text))
     for step in steps:
-        if step.old and (old.split(), proposal.text.split()) == (
-            step.new.split(),
-            step.old.split(),
-        ):
+        undoes = old.split() == step.new.split() and proposal.text.split() == step.old.split()
+        if step.old and undoes:
             return True
         begin, _, end = (step.start + offset for offset in difference(step.old, step.new))
         if (first < end and begin < last) or first == last == begin:
@@ -57,17 +56,17 @@ def _with_places(
     proposals: list[Proposal], steps: Sequence[Step], text: str, cursor: int, scopes: Scopes
 ) -> list[Proposal]:
     """People work downwards, and what they have passed over they seldom want."""
-    line_start = text.rfind("\n", 0, cursor) + 1
+    cursor_line = line_start(text, cursor)
     first, last = min((s.start for s in steps), default=0), max((s.start for s in steps), default=0)
     placed, kinds_seen = [], set()
     for proposal in sorted(
-        proposals, key=lambda each: (each.start < line_start, abs(each.start - cursor))
+        proposals, key=lambda each: (each.start < cursor_line, abs(each.start - cursor))
     ):
         old = text[proposal.start : proposal.end]
         start, old_end, new_end = difference(old, proposal.text)
         kind = old[start:old_end].strip(), proposal.text[start:new_end].strip()
         features = {
-            "is_above": proposal.start < line_start,
+            "is_above": proposal.start < cursor_line,
             "was_passed_over": first < proposal.start and proposal.end <= last,
             "is_nearest_of_its_kind": kind not in kinds_seen,
             "is_in_same_scope": scopes.around(proposal.start) == scopes.around(cursor),

@@ -4,8 +4,11 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
-from geexmlx.prompts.edit.changes import Change, Match, matches
+from geexmlx.prompts.edit.changes import Change
+from geexmlx.prompts.edit.lines import line_end, line_start
+from geexmlx.prompts.edit.matching import Match, matches
 from geexmlx.prompts.edit.proposal import Features, Proposal
 from geexmlx.prompts.edit.scopes import Scopes
 from geexmlx.prompts.edit.steps import Step
@@ -96,9 +99,9 @@ def _differing_parts(old: str, new: str) -> tuple[str, str]:
 
 def _in_each_line(text: str, old: str, new: str, features: Features) -> Iterator[Proposal]:
     name = re.compile(rf"\b{old}\b")
-    for found, _ in zip(name.finditer(text), range(_MOST_PLACES), strict=False):
-        start = text.rfind("\n", 0, found.start()) + 1
-        end = text.find("\n", start) + 1 or len(text)
+    for found in islice(name.finditer(text), _MOST_PLACES):
+        start = line_start(text, found.start())
+        end = line_end(text, start)
         yield Proposal(start, end, name.sub(new, text[start:end]), features)
 
 

@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 
+from geexmlx.prompts.edit.lines import line_start
 from geexmlx.prompts.edit.proposal import Features
 from geexmlx.prompts.edit.steps import Span, Step
 from geexmlx.prompts.edit.tokens import Tokens
@@ -68,7 +69,7 @@ class Scopes:
         earlier = declares(old).search(text, start, end if is_shared else step.start)
         is_left_behind = is_declared and not earlier and not re.search(rf"\b{new}\b", step.old)
         was_declaration = declares(old).search(step.old) is not None
-        line = text[text.rfind("\n", 0, place) + 1 : place]
+        line = text[line_start(text, place) : place]
         is_prose = _PROSE.search(_STRING.sub("", line)) is not None
         is_keyword = text.startswith("=", place + len(old)) and line.endswith(("(", ", "))
         is_use = is_reached and not (is_declared_again or is_prose or is_keyword)

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
+from geexmlx.prompts.edit.lines import line_end, line_start
+
 MAX_STEPS = 10
 _CONTEXT = 400  # characters on each side
 _LARGEST = 2000  # characters; a paste or a reformatting foretells nothing
@@ -70,8 +72,8 @@ def steps_between(history: Sequence[str], text: str) -> list[Step]:
 def changed_lines(old: str, new: str) -> Iterator[tuple[Span, Span]]:
     """Each run of changed lines, as offsets into both."""
     start, old_end, new_end = difference(old, new)
-    start = old.rfind("\n", 0, start) + 1
-    rest = old.find("\n", old_end) + 1 or len(old)
+    start = line_start(old, start)
+    rest = line_end(old, old_end)
     old_lines = old[start:rest].splitlines(keepends=True)
     new_lines = new[start : new_end + rest - old_end].splitlines(keepends=True)
     a = b = start

@@ -9,7 +9,7 @@ from functools import cached_property
 WORD = re.compile(r"\w+")
 _TOKEN = re.compile(r"\w+|\n|\S")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
-_PAIRS = {"(": ")", "[": "]", "{": "}"}
+_DEPTH_CHANGE = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
 class Tokens:
@@ -49,7 +49,7 @@ class Tokens:
         """The bracket that is open just before token `index`."""
         depth = 0
         for at in range(index - 1, max(-1, index - reach), -1):
-            depth += (self.words[at] in _PAIRS.values()) - (self.words[at] in _PAIRS)
+            depth -= _DEPTH_CHANGE.get(self.words[at], 0)
             if depth < 0:
                 return at
         return None
@@ -59,7 +59,7 @@ class Tokens:
         found, depth = [opener], 0
         for at in range(opener + 1, min(len(self), opener + reach)):
             word = self.words[at]
-            depth += (word in _PAIRS) - (word in _PAIRS.values())
+            depth += _DEPTH_CHANGE.get(word, 0)
             if depth < 0:
                 return [*found, at]
             if word == "," and not depth:
@@ -81,10 +81,10 @@ def restyled(name: str, old: str, new: str) -> str | None:
         return new
     found, wanted, fresh = list(_PART.finditer(name)), parts_of(old), parts_of(new)
     parts = [each[0].lower() for each in found]
-    starts = (at for at in range(len(parts)) if parts[at : at + len(wanted)] == wanted)
-    if not wanted or not fresh or wanted == fresh or (at := next(starts, None)) is None:
+    starts = [at for at in range(len(parts)) if parts[at : at + len(wanted)] == wanted]
+    if not (starts and wanted and fresh) or wanted == fresh:
         return None
-    first, last = found[at], found[at + len(wanted) - 1]
+    first, last = found[starts[0]], found[starts[0] + len(wanted) - 1]
     if name.isupper():
         middle = "_".join(fresh).upper()
     elif "_" in name.strip("_") or (name.islower() and "_" in new):

@@ -32,7 +32,8 @@ def count_unpaired(code: str) -> tuple[int, int]:
             opened.append(name)
         elif name in opened[-50:]:
             while (inner := opened.pop()) != name:
-                unclosed += inner not in _VOID
+                if inner not in _VOID:
+                    unclosed += 1
         else:
             strays += 1
     return strays, unclosed + sum(name not in _VOID for name in opened)

@@ -100,7 +100,8 @@ def mask(text: str, language: Language | None, state: State) -> Scan:
             if position == 0 and after > end:
                 exits.append(after - len(found[0].lstrip()))
             inside, name, position = None, "", after
-            strays += found.lastgroup == "cut"
+            if found.lastgroup == "cut":
+                strays += 1
 
         found = openings.search(text, position)
         if not found or not found.lastindex:

@@ -28,7 +28,7 @@ def _size(text: str) -> int:
 def strip_echo(prompt: str, output: str) -> str:
     """`output` without the prompt at its start, and up to any later repeat of it."""
     output = output[Echo(prompt).find_start(output, True) :]
-    needle = prompt.strip() + "\n" * prompt.endswith("\n")
+    needle = f"{prompt.strip()}\n" if prompt.endswith("\n") else prompt.strip()
     again = f"{output}\n".find(needle) if _size(needle) >= _MIN_ECHO else -1
     return output if again < 0 else output[:again]
 
@@ -62,7 +62,9 @@ class Echo:
             if not rest.startswith(line):
                 if not line.startswith(rest):
                     return comments_end  # repeated comments are an echo; repeated code may not be
-                return None if not is_final else len(output) if index else start
+                if not is_final:
+                    return None
+                return len(output) if index else start
             is_unbroken = comments_end == position
             position = len(output) - len(rest) + len(line)
             if index < len(lines) - 1 or "\n" in self._trailing:
@@ -79,7 +81,9 @@ class Echo:
         typed_space = self._trailing.rpartition("\n")[2]
         if len(output) < position + len(typed_space) and not is_final:
             return None
-        return position + len(typed_space) * output.startswith(typed_space, position)
+        if output.startswith(typed_space, position):
+            position += len(typed_space)
+        return position
 
 
 def later_echoes(prompt: str) -> list[str]:

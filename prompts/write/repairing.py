@@ -96,7 +96,10 @@ def _split_tags(
             name, request = _split_name(name)
             if language_named(name) or is_first:
                 tags.append((line, name))
-                kept = kept * (not is_first) + [request] * bool(request)
+                if is_first:  # only blank lines came before it
+                    kept.clear()
+                if request:
+                    kept.append(request)
                 continue
         if line.strip() and not (
             re.match(r"\s*(#|//|--|;|%|/\*|<!--)", line) or is_prose(line, known)
@@ -161,7 +164,8 @@ def _without_foreign_block(body: str, language: Language) -> str:
     if is_own:
         return body
     lines = (line.strip().lstrip("*").strip() for line in found["text"].split("\n"))
-    return "\n".join(map(language.comment, filter(None, lines))) + body[found.end() :] or body
+    rewritten = "\n".join(language.comment(line) for line in lines if line) + body[found.end() :]
+    return rewritten or body
 
 
 def _comment_requests(
@@ -173,7 +177,8 @@ def _comment_requests(
     repaired = []
     for line in lines:
         if heredoc:
-            heredoc *= line.strip(" \t;") != heredoc
+            if line.strip(" \t;") == heredoc:
+                heredoc = ""
         elif not (state.inside or is_continued):
             line = _as_comment(line, language, has_code, tag_markers) or line
         result = scan(line + "\n", language, state)

@@ -1,0 +1,11 @@
+"""The line of a text that holds an offset."""
+
+
+def line_start(text: str, offset: int) -> int:
+    return text.rfind("\n", 0, offset) + 1
+
+
+def line_end(text: str, offset: int) -> int:
+    """After its newline, if it has one."""
+    newline = text.find("\n", offset)
+    return len(text) if newline < 0 else newline + 1
