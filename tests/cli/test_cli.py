@@ -71,7 +71,7 @@ def test_files_and_prompts_as_people_save_them(tmp_path, home, encoding):
         (["-l", "c", "x", "--backend", "tpu"], 2, "Unknown backend"),
         (["-l", "c", "x", "--line", "1"], 2, "need --file"),
         (["--file", "a.py", "--line", "9"], 2, "ends on line 4"),
-        (["--file", "a.py", "--line", "1", "--column", "9"], 2, "ends at column 5"),
+        (["--file", "a.py", "--line", "1", "--column", "10"], 2, "ends at column 9"),
         (["--file", "absent.py"], 1, "Cannot read"),
         (["--file", "binary.py"], 1, "binary"),
         (["--file", "cut.py"], 1, "Save it as UTF-8"),
