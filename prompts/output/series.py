@@ -21,7 +21,7 @@ _NUMBERS = 60
 _NEVER = 1 << 30
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # one is made for every word, and a frozen one is slow to make
 class _Piece:
     start: int
     text: str
@@ -58,7 +58,7 @@ class Series:
             self._read = found.end()
             if found[0].strip():
                 self._add(_piece(found[0], found.start()))
-                if cut := self.loop_start():
+                if self._runs and (cut := self.loop_start()):
                     return cut
             if self._of_words and "\n" in found[0]:
                 self._recent.clear()
