@@ -178,7 +178,10 @@ def _cpu_scratch(folder: ModelFolder, context: int) -> int:
 
 
 def _gpu_scratch(folder: ModelFolder, device: Device, context: int) -> int:
-    """Several layers are in flight at once. Only Metal fuses attention over a whole chunk."""
+    """Several layers are in flight at once. Only Metal fuses attention over a whole chunk.
+
+    Elsewhere, the room for scores holds six of the float32 slices that a chunk of 512 is cut into.
+    """
     config = folder.config
     chunk = TUNINGS[device.backend].prefill_chunk(config)
     rows = min(context, chunk) if config.architecture.is_causal else context

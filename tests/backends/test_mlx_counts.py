@@ -1,6 +1,7 @@
 """What cannot be timed without a GPU is counted, beside stock mlx-lm on the same folder."""
 
 import importlib
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -9,8 +10,11 @@ import pytest
 mx = pytest.importorskip("mlx.core", reason="MLX is not installed")
 pytest.importorskip("mlx_lm")
 
+from support import checkpoints  # noqa: E402
 from support.mlx_runs import with_backend  # noqa: E402
 
+from geexmlx.backends.mlx.tuning import TUNINGS  # noqa: E402
+from geexmlx.convert import convert  # noqa: E402
 from geexmlx.library.install import open_model  # noqa: E402
 
 
@@ -46,6 +50,17 @@ def test_a_token_takes_less_work_than_in_mlx_lm(
     assert ours.operations <= theirs.operations - saved < theirs.operations
     assert folder.bytes_a_token < ours.bytes_read < theirs.bytes_read
     assert ours.host_reads == theirs.host_reads == 1
+
+
+def test_metals_padding_costs_under_one_percent_of_the_bytes(
+    tmp_path, mlx_backend, counts, monkeypatch
+):
+    monkeypatch.setitem(TUNINGS, mlx_backend, replace(TUNINGS[mlx_backend], pads_mlp=True))
+    source = checkpoints.write(tmp_path / "a", "codegeex2", ffn_hidden_size=13696, num_layers=1)
+    convert(source, path := tmp_path / "b", plain_rounding=True)
+    theirs = counts.count_tokens(counts.their_tokens(path), 1)
+    ours = with_backend(mlx_backend, path, lambda b: counts.count_tokens(counts.our_tokens(b), 1))
+    assert ours.operations < theirs.operations and ours.bytes_read < 1.01 * theirs.bytes_read
 
 
 def test_right_drafts_take_all_three_counts_far_lower(converted, mlx_backend, counts):
