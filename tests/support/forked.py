@@ -40,7 +40,7 @@ class Forked:
 
         streams = [Connection(descriptor) for descriptor in descriptors]  # which can be sent
         arguments = (list(map(str, command[2:])), dict(env or os.environ), streams)
-        self._process = _CONTEXT.Process(target=_run_module, args=arguments)
+        self._process = _CONTEXT.Process(target=_run_module, args=arguments, daemon=True)
         self._process.start()
         self.pid = self._process.pid
         for stream in streams:
