@@ -72,8 +72,13 @@ LSP_MODE_SCRIPT = """
        (call-interactively (key-binding (kbd "TAB"))) (save-buffer))
 """
 EMACS_SCRIPT = """
-(progn (setq eglot-sync-connect t)
-       (find-file "a.py") (call-interactively 'eglot) (goto-char (1- (point-max))) (insert "ri")
+(progn (setq eglot-sync-connect t eglot-connect-timeout 80 jsonrpc-default-request-timeout 80)
+       (find-file "a.py") (call-interactively 'eglot)
+       ;; Eglot gives up on a request after ten seconds, which loading the model can outlast.
+       (while (equal "loading" (plist-get (jsonrpc-request (eglot-current-server)
+                               :workspace/executeCommand '(:command "geex.status")) :state))
+         (accept-process-output nil 0.1))
+       (goto-char (1- (point-max))) (insert "ri")
        (completion-at-point) (save-buffer))
 """
 
@@ -228,16 +233,22 @@ def test_helix(project):
     def shows(text):
         return eventually(lambda: text in tmux("capture-pane", "-p"))
 
+    def is_ready():
+        tmux("send-keys", ":lsp-workspace-command geex.status", "Enter")
+        return eventually(lambda: "is ready" in tmux("capture-pane", "-p"), 1)
+
     tmux("new-session", "-d", f"{program('hx')} a.py")
     try:
         assert shows("for name")
-        time.sleep(3)  # Helix asks only a server that has started
+        assert any(is_ready() for _ in range(60))  # Helix asks only a server that has started
         tmux("send-keys", "geAri")
         assert shows("print(name)")
-        for keys in ("Tab", "Enter", "Escape", ":wq", "Enter"):
-            tmux("send-keys", keys)
-            time.sleep(0.3)
-        assert eventually(lambda: Path("a.py").read_text() == FINISHED, 5)
+        tmux("send-keys", "Tab", "Enter")
+        assert shows("3      print(name)")
+        tmux("send-keys", "Escape")
+        assert shows("NOR ")
+        tmux("send-keys", ":wq", "Enter")
+        assert eventually(lambda: Path("a.py").read_text() == FINISHED)
     finally:
         tmux("kill-server")
 
