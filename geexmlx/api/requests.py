@@ -84,7 +84,7 @@ class Knowledge:
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         values = dict(content)
         for name, value in values.items():
-            if isinstance(value, list | tuple):
+            if value is not None and name not in ("hint", "similar_lines_up"):
                 kind = Rename if name == "renames" else Snippet
                 values[name] = tuple(kind(**each) for each in value)
         if values.get("hint") is not None:
