@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import checkpoints
+from support.mutations import ODD_VALUES, mutated_bytes
 
 import geexmlx
 from geexmlx.backends.cpu import _native, weights
@@ -25,29 +26,6 @@ from geexmlx.prompts.cursor.pipeline import suggestion_output
 from geexmlx.prompts.cursor.surroundings import Cursor
 from geexmlx.prompts.language.lookup import language_named
 
-ODD_VALUES = [
-    None,
-    True,
-    -1,
-    0,
-    1,
-    2,
-    3,
-    64,
-    2**20,
-    2**31,
-    10**30,
-    0.5,
-    1e308,
-    "",
-    "x",
-    [],
-    [[]],
-    [2**40],
-    {},
-    {"a": {}},
-]
-
 
 @pytest.fixture
 def rounds(request):
@@ -55,17 +33,6 @@ def rounds(request):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     yield lambda count: map(random.Random, range(count * request.config.getoption("--cycles")))
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 3 * before + 500_000
-
-
-def mutated_bytes(data, chance):
-    data = bytearray(data)
-    for _ in range(chance.choice([1, 1, 2, 8])):
-        at = chance.randrange(len(data))
-        size = chance.choice([1, 1, 1, 4])
-        data[at : at + size] = chance.choice(
-            [chance.randbytes(size), b"\xff" * size, b"9" * size, b"\0" * size]
-        )
-    return bytes(data[: chance.choice([None] * 9 + [chance.randrange(len(data))])])
 
 
 def mutated_json(content, chance):

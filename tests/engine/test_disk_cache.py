@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import resource
 import shutil
 import stat
@@ -9,6 +10,7 @@ import stat
 import pytest
 from support import checkpoints
 from support.commands import geex
+from support.mutations import mutated_bytes
 from support.waiting import eventually
 
 import geexmlx
@@ -95,6 +97,22 @@ def test_a_damaged_page_is_computed_and_written_again(converted, damage):
     done = ask(folder)
     assert (done.usage.cached_tokens, done.logprobs) == (PAGE, computed.logprobs)
     assert ask(folder).usage.cached_tokens == restorable(computed)
+
+
+def test_no_damage_to_the_pages_changes_an_answer(converted):
+    folder, chance, restored = converted("llama"), random.Random(0), set()
+    expected = ask(folder).logprobs
+    for _ in range(20):
+        files = pages()
+        for file in chance.sample(files, 2):
+            other = chance.choice(files).read_bytes()
+            file.write_bytes(
+                chance.choice([mutated_bytes(other, chance), other[:32], other + b"\0", other])
+            )
+        done = ask(folder)
+        assert done.logprobs == expected
+        restored.add(done.usage.cached_tokens)
+    assert len(restored) > 2
 
 
 def test_pages_of_other_weights_or_kernels_are_not_used(converted, tmp_path, monkeypatch):

@@ -1,10 +1,13 @@
 """Prompts as Continue, Zed and Twinny lay them out, and as the models' publishers describe them."""
 
+import random
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geexmlx.prompts.cursor.marked import split_marked
+from geexmlx.prompts.cursor.marked import INFILL_MARKERS, split_marked
 
 LAYOUTS = [
     "<|fim_prefix|>{prefix}<|fim_suffix|>{suffix}<|fim_middle|>",
@@ -76,3 +79,21 @@ def test_a_document_may_quote_markers():
 )
 def test_any_other_text_is_left_alone(text):
     assert split_marked(text) is None
+
+
+def test_any_jumble_of_markers_is_left_alone_or_split_without_inventing_text():
+    pieces = [*sorted(INFILL_MARKERS), "<|file_sep|>", "<|repo_name|>", "<filename>", "<s>"]
+    pieces += ["###PATH:", "###LANGUAGE:", "###REFERENCE:\n", "\n+++++ ", "a.py", "\n", " ", "\0"]
+    chance, split = random.Random(0), 0
+    for _ in range(5000):
+        prefix, suffix, lead, tail = (
+            "".join(chance.choices(pieces, k=chance.randrange(4))) for _ in range(4)
+        )
+        prompt = lead + chance.choice(LAYOUTS).format(prefix=prefix, suffix=suffix) + tail
+        if found := split_marked(prompt):
+            split += 1
+            texts = [found.prefix, found.suffix, found.name or ""]
+            texts += [text for _, text in found.others]
+            assert Counter("".join(texts)) <= Counter(prompt) and found.suffix in prompt
+            assert all(marker in prompt for marker in found.markers)
+    assert 1000 < split < 5000
