@@ -6,7 +6,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from geexmlx.api.progress import Progress
@@ -19,7 +19,9 @@ log = logging.getLogger("geexmlx")
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"geex: {record.getMessage()}", file=sys.stderr)  # a progress bar may replace stderr
+        # A notice that cannot be written, as on a full disk, must not stop the work that gave it.
+        with suppress(OSError):
+            print(f"geex: {record.getMessage()}", file=sys.stderr)  # a progress bar may replace it
 
 
 def prepare_terminal() -> None:

@@ -106,7 +106,7 @@ def test_with_a_server_it_loads_no_weights(trained):
 
 
 def test_an_idle_server_gives_its_memory_back_and_wakes(command):
-    with forked.client(command, options={"prefetch": False}) as client:
+    with forked.client(command, options={"prefetch": False, "timeout": 0}) as client:
         client.open(URI, LOOP)
         client.suggestion(URI, 2, 7)
         process = psutil.Process(client.process.pid)

@@ -51,3 +51,15 @@ def test_it_leaves_quietly_when_its_editor_has_died(capfd):
         editor.kill()
         assert client.process.wait(30) == 0
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_log_on_a_full_disk_stops_nothing(converted, home, monkeypatch):
+    monkeypatch.delenv("GEEX_SHARED")
+    home.mkdir()
+    (home / "daemon").touch()  # so that loading has a notice to give
+    lsp = [*GEEX, "lsp", "-m", converted("llama"), "--backend", "cpu"]
+    with Client(["/bin/sh", "-c", 'exec "$@" 2>/dev/full', "sh", *lsp]) as client:
+        client.wait_for(lambda: len(client.sent("geex/state")) > 1)
+        assert client.status()["state"] == "ready"
+        assert "The daemon cannot start" in str(client.sent("window/showMessage"))
