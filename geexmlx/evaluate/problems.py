@@ -57,6 +57,9 @@ def read_problems(path: Path) -> list[Problem]:
             continue
         try:
             problems.append(_problem(json.loads(line)))
+        except json.JSONDecodeError as error:
+            cause = f"line {number} is not one whole JSON object, at column {error.colno}"
+            raise _not_problems(path, cause) from None
         except (ValueError, RecursionError) as error:
             raise _not_problems(path, f"line {number}: {error}") from None
         if problems[-1].language != problems[0].language:
