@@ -122,26 +122,58 @@ def test_it_compiles_for_macos(tmp_path, target):
     assert (tmp_path / "native.so").read_bytes().startswith(b"\xcf\xfa\xed\xfe")
 
 
+def sanitized_package(tmp_path, flags, runtime):
+    """The options with which `run` uses a copy of the package that is built with `flags`."""
+    shutil.copytree(
+        ROOT / "geexmlx", tmp_path / "geexmlx", ignore=shutil.ignore_patterns("_native.*so")
+    )
+    library = tmp_path / "geexmlx" / "backends" / "cpu" / "_native.abi3.so"
+    run("gcc", *FLAGS, *flags, *PYTHON, "-shared", "-fPIC", *NATIVE.glob("*.c"), "-o", library)
+    runtimes = [
+        run("gcc", f"-print-file-name={name}").strip() for name in (runtime, "libstdc++.so")
+    ]
+    variables = os.environ | {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
+    options = {"cwd": tmp_path, "env": variables | {"PYTHONPATH": str(tmp_path)}}
+    assert str(tmp_path) in run(
+        sys.executable, "-c", "import geexmlx; print(geexmlx.__file__)", **options
+    )
+    return options
+
+
 @pytest.mark.slow
 @x86_linux
 def test_under_the_sanitizers(tmp_path):
     assert check_kernels(tmp_path, "gcc", SANITIZED) == _native.kernel_names()[:-1]
 
-    shutil.copytree(
-        ROOT / "geexmlx", tmp_path / "geexmlx", ignore=shutil.ignore_patterns("_native.*so")
-    )
-    library = tmp_path / "geexmlx" / "backends" / "cpu" / "_native.abi3.so"
-    run("gcc", *FLAGS, *SANITIZED, *PYTHON, "-shared", "-fPIC", *NATIVE.glob("*.c"), "-o", library)
-    runtimes = [
-        run("gcc", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so")
-    ]
-    variables = os.environ | {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
-    options = {"cwd": tmp_path, "env": variables}
-    assert str(tmp_path) in run(
-        sys.executable, "-c", "import geexmlx; print(geexmlx.__file__)", **options
-    )
+    options = sanitized_package(tmp_path, SANITIZED, "libasan.so")
     tests = [
         ROOT / "tests" / name
         for name in ("backends/test_decoders.py", "engine", "e2e/test_fuzz.py")
     ]
     run(sys.executable, "-m", "pytest", "-q", "-x", "-s", "-k", "not mlx", *tests, **options)
+
+
+BATCHED_STEPS = """
+import sys
+import geexmlx
+from geexmlx.api.options import read_options
+from geexmlx.api.requests import Raw
+
+for folder in sys.argv[1:]:
+    with geexmlx.load(folder, backend="cpu", threads=3) as model:
+        options = read_options({"temperature": 1, "seed": 0}, 6)
+        prompts = [tuple(range(9, 9 + size)) for size in (2, 7, 40, 140)]
+        handles = [model._service.submit(Raw(prompt), options) for prompt in prompts]
+        for handle in handles:
+            handle.start()
+        print(sum(handle.result().usage.prompt_tokens for handle in handles))
+"""
+
+
+@pytest.mark.slow
+@x86_linux
+def test_batched_steps_under_the_thread_sanitizer(converted, tmp_path):
+    flags = ["-O1", "-g", "-fsanitize=thread", "-DGEEX_NO_UNROLL"]
+    options = sanitized_package(tmp_path, flags, "libtsan.so")
+    folders = map(converted, ("llama", "qwen3-moe", "codegeex2"))
+    assert run(sys.executable, "-c", BATCHED_STEPS, *folders, **options).split() == ["189"] * 3
