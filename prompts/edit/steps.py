@@ -11,6 +11,7 @@ from geexmlx.prompts.edit.lines import line_end, line_start
 MAX_STEPS = 10
 _CONTEXT = 400  # characters on each side
 _LARGEST = 2000  # characters; a paste or a reformatting foretells nothing
+_MOST_LINE_PAIRS = 10_000**2  # aligning two texts takes time and memory for each pair
 
 Span = tuple[int, int]
 
@@ -65,8 +66,9 @@ def steps_between(history: Sequence[str], text: str) -> list[Step]:
         for step in _hunks(old, new):
             growth, old_end = len(step.new) - len(step.old), step.start + len(step.old)
             steps = [each.moved(growth) if each.start >= old_end else each for each in steps]
-            steps.append(step)
-    return [step for step in steps if len(step.old) + len(step.new) <= _LARGEST][-MAX_STEPS:]
+            if len(step.old) + len(step.new) <= _LARGEST:
+                steps = [*steps, step][-MAX_STEPS:]
+    return steps
 
 
 def changed_lines(old: str, new: str) -> Iterator[tuple[Span, Span]]:
@@ -76,6 +78,9 @@ def changed_lines(old: str, new: str) -> Iterator[tuple[Span, Span]]:
     rest = line_end(old, old_end)
     old_lines = old[start:rest].splitlines(keepends=True)
     new_lines = new[start : new_end + rest - old_end].splitlines(keepends=True)
+    if len(old_lines) * len(new_lines) > _MOST_LINE_PAIRS:
+        yield (start, rest), (start, new_end + rest - old_end)
+        return
     a = b = start
     a_line = b_line = 0
     for block in Indel.opcodes(old_lines, new_lines).as_matching_blocks():

@@ -66,3 +66,10 @@ def test_a_hang_up_stops_the_model(serve):
     connection.close()
     assert eventually(lambda: '"running":0,"waiting":0' in fetch(url, "/health")[1])
     gate.open()
+
+
+@pytest.mark.parametrize("functions", [3000, 20_000])
+def test_the_reformatting_of_a_large_file_is_answered(serve, functions):
+    before = "".join(f"def f{n}(x):\n    return x\n" for n in range(functions))
+    body = {"text": before.replace("    ", "  "), "cursor": 0, "history": [before]}
+    assert post(serve(says("", "")), ROUTE, body) == {"edit": None}
