@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from geexmlx.api.results import Completion, Edit, Stream, Timings, ToolCall, Usage
     from geexmlx.model import Model, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BackendError", "Completion", "ContextError", "Edit", "GeexError", "Model", "ModelError",
     "RequestError", "Stream", "Timings", "ToolCall", "Usage", "load",
