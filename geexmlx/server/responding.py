@@ -9,7 +9,7 @@ from typing import Literal
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from geexmlx.api import requests
 from geexmlx.api.options import Options
@@ -19,6 +19,8 @@ from geexmlx.server.replies import describe, error_response, event, line
 from geexmlx.server.state import client_of, state_of
 
 log = logging.getLogger(__name__)
+
+_STOPPING_POLL_SECONDS = 0.1
 
 Chunks = Generator[str, None, None]
 Framing = Literal["application/json", "text/event-stream", "application/x-ndjson"]
@@ -68,17 +70,29 @@ class ModelResponse(Response):
         return handle
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answering = asyncio.ensure_future(self._answer(scope, receive, send))
+        is_sending = False
+
+        async def send_watched(message: Message) -> None:
+            nonlocal is_sending
+            is_sending = True
+            await send(message)
+            is_sending = False
+
+        answering = asyncio.ensure_future(self._answer(scope, receive, send_watched))
         watching = asyncio.ensure_future(self._stop_on_hang_up(receive))
         try:
             await asyncio.wait([answering])
         except asyncio.CancelledError:  # the time for draining is up
             self._stop()
-            await asyncio.wait([answering])
+            while not answering.done():
+                if is_sending:  # to a client that has stopped reading
+                    answering.cancel()
+                await asyncio.wait([answering], timeout=_STOPPING_POLL_SECONDS)
         finally:
             self._stop()
             watching.cancel()
-        answering.result()
+        if not answering.cancelled():
+            answering.result()
 
     async def _stop_on_hang_up(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
