@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 import time
@@ -79,6 +80,25 @@ class LlamaCpp:
         began = time.perf_counter()
         self._run(tokens)
         return length / (time.perf_counter() - began)
+
+
+class LlamaBench:
+    """Any fork's `llama-bench`, started anew for each measurement. Its loading is not timed."""
+
+    def __init__(self, command, path, threads):
+        self.command = [*command, "-m", str(path), "-t", str(threads), "-r", "1", "-o", "json"]
+
+    def ask(self, measure, tokens, _):
+        counts = {"decode": ("0", str(tokens)), "prefill": (str(tokens), "0")}[measure]
+        command = [*self.command, "-p", counts[0], "-n", counts[1]]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(f"{self.command[0]} failed:\n{done.stderr[-2000:]}")
+        # Some forks log to standard output too, so the whole of it is not JSON.
+        return float(re.search(r'"avg_ts": ([\d.]+)', done.stdout)[1])
+
+    def close(self):
+        pass
 
 
 class Contestant:
