@@ -27,13 +27,29 @@ static void add_vector_kernels(const Kernels ***next) {
 }
 
 #elif defined(__aarch64__) && defined(__APPLE__)
-static void add_vector_kernels(const Kernels ***next) { *(*next)++ = &neon_kernels; }
+#include <sys/sysctl.h>
+
+static void add_vector_kernels(const Kernels ***next) {
+#if HAS_I8MM
+    int has_i8mm = 0;
+    size_t size = sizeof has_i8mm;
+    sysctlbyname("hw.optional.arm.FEAT_I8MM", &has_i8mm, &size, NULL, 0);
+    if (has_i8mm) *(*next)++ = &i8mm_kernels;
+#endif
+    *(*next)++ = &neon_kernels;
+}
 
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 
+#define I8MM_BIT (1 << 13) /* of AT_HWCAP2; older C libraries have no name for it */
+
 static void add_vector_kernels(const Kernels ***next) {
-    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) *(*next)++ = &neon_kernels;
+    if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return;
+#if HAS_I8MM
+    if (getauxval(AT_HWCAP2) & I8MM_BIT) *(*next)++ = &i8mm_kernels;
+#endif
+    *(*next)++ = &neon_kernels;
 }
 
 #else

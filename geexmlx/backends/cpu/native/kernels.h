@@ -71,8 +71,15 @@ typedef struct {
 #define HAS_AVXVNNI 0
 #endif
 
+/* Older compilers offer the instruction only to a whole file that is built for it. */
+#if defined(__aarch64__) && (defined(__clang__) ? __clang_major__ >= 16 : __GNUC__ >= 10)
+#define HAS_I8MM 1
+#else
+#define HAS_I8MM 0
+#endif
+
 extern const Kernels scalar_kernels, avx2_kernels, avxvnni_kernels, avx512bw_kernels,
-    avx512_kernels, neon_kernels;
+    avx512_kernels, neon_kernels, i8mm_kernels;
 
 /* The kernel sets that this processor runs, fastest first, ending in NULL. */
 #define MAX_KERNEL_SETS 5

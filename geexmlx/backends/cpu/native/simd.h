@@ -5,6 +5,7 @@
  *   TILE_VECTORS, TILE_BATCH, ACCUMULATORS   register tiles that fit the processor
  *   CENTRE_4, CENTRE_8   what its dot products subtract from each 4- and 8-bit code
  *   USES_STARTS     whether a 4-bit dot product must begin from Quad.starts
+ *   USES_SQUARES    if defined, GEMM uses dot_square and load_eights, as kernels_i8mm.c has them
  *
  *   load_blocks, load_half_blocks   16 bytes, or four halves as floats, from each of LANES / 4 rows
  *   repeat_block   the same 16 bytes in every block

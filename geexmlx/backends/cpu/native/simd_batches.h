@@ -1,0 +1,229 @@
+/* Small batches and GEMM. A lane is a row of weights, and four activations are broadcast to all
+ * lanes. This is part of simd_matmul.h. */
+#define TILE (LANES * TILE_VECTORS)
+#define SMALL_BATCH 8 /* above this, unpacking a tile once beats unpacking it in registers */
+#ifndef USES_SQUARES
+#define USES_SQUARES false
+#endif
+
+/* 16 bytes of each of LANES rows, transposed: column j holds every row's j-th four bytes. */
+INLINE void load_columns(Words out[4], const uint8_t *p, size_t stride) {
+    Words rows[4];
+    FOR_UNROLLED (int r = 0; r < 4; r++) rows[r] = load_blocks(p + r * stride, 4 * stride);
+    Words low01 = zip_low32(rows[0], rows[1]), high01 = zip_high32(rows[0], rows[1]);
+    Words low23 = zip_low32(rows[2], rows[3]), high23 = zip_high32(rows[2], rows[3]);
+    out[0] = zip_low64(low01, low23);
+    out[1] = zip_high64(low01, low23);
+    out[2] = zip_low64(high01, high23);
+    out[3] = zip_high64(high01, high23);
+}
+
+INLINE Words repeat_word(const int8_t *codes) {
+    int32_t word;
+    memcpy(&word, codes, sizeof word);
+    return splat_word(word);
+}
+
+INLINE Words start_dot(const Quad *quad, int s, int bits) {
+    return splat_word(USES_STARTS && bits == 4 ? quad->starts[s & 3] : 0);
+}
+
+INLINE void add_row_span(Floats sums[4], Words dot, Floats scale, Floats bias, const Quad *quad,
+                         int s, int bits) {
+    sums[s & 3] = add_span(sums[s & 3], finish_dot(dot, bits), scale, bias,
+                           splat(quad->scales[s & 3]), splat(quad->sums[s & 3]));
+}
+
+INLINE Floats total_of(const Floats sums[4]) {
+    return add(add(sums[0], sums[1]), add(sums[2], sums[3]));
+}
+
+/* out[g] = the half of group g in each of LANES rows. */
+INLINE void transpose_halves(Floats *out, const uint8_t *halves, int groups, bool bf16) {
+    if (groups < 8) {
+        for (int g = 0; g < groups; g++) {
+            float lanes[LANES];
+            for (int lane = 0; lane < LANES; lane++)
+                lanes[lane] = half_at(halves, lane * groups + g, bf16);
+            out[g] = load(lanes);
+        }
+        return;
+    }
+    for (int next = 0; next < groups; next += 8) {
+        int g = min_int(next, groups - 8); /* the last step overlaps the one before */
+        Words columns[4];
+        load_columns(columns, halves + 2 * g, 2 * (size_t)groups);
+        FOR_UNROLLED (int j = 0; j < 4; j++) widen_pairs(out + g + 2 * j, columns[j], bf16);
+    }
+}
+
+/* The scales of LANES rows, as [groups] vectors, and then their centred biases. */
+KERNEL static void load_affine(Floats *affine, const Matrix *m, int row) {
+    const int groups = m->cols / m->group, bits = m->bits;
+    size_t at = 2 * (size_t)row * groups;
+    transpose_halves(affine, m->scales + at, groups, m->bf16);
+    transpose_halves(affine + groups, m->biases + at, groups, m->bf16);
+    for (int g = 0; g < groups; g++)
+        affine[groups + g] = centred_bias(affine[g], affine[groups + g], bits);
+}
+
+/* Asks for part `step` of the `rows` rows from `row`, a part being 32 weights a row. The next tile
+ * is thus read in order, as two streams, while the arithmetic walks across the rows of this one. */
+INLINE void prefetch_rows(const Matrix *m, int row, int rows, int step, int bits) {
+    const int bytes = rows * 4 * bits, streams = bytes >= 2 * LINE ? 2 : 1;
+    FOR_UNROLLED (int stream = 0; stream < streams; stream++) {
+        size_t start = (row + stream * rows / 2) * (size_t)(m->cols * bits / 8);
+        FOR_UNROLLED (int at = 0; at < bytes / streams; at += LINE)
+            prefetch(m->weight, start + (size_t)step * bytes / streams + at);
+    }
+}
+
+INLINE void prefetch_affine(const Matrix *m, int row, int rows, int groups, int group) {
+    size_t at = 2 * ((size_t)row * groups + (size_t)group * rows);
+    prefetch(m->scales, at);
+    prefetch(m->biases, at);
+}
+
+/* Small batches: LANES rows of weights go from memory through registers, once. */
+INLINE void stream_rows(float *out, const Matrix *matrix, int row, const Activations *x,
+                        Floats *affine, int bits, int count) {
+    const Matrix m = *matrix;
+    const int steps = span_of(&m) / 32, spans = m.cols / 32 / steps, quads = quads_of(&m);
+    const int groups = m.cols / m.group, shift = groups < spans;
+    const size_t stride = row_bytes(&m);
+    const uint8_t *weight = m.weight + row * stride;
+    const int8_t *codes = x->codes;
+    load_affine(affine, matrix, row);
+
+    Floats sums[SMALL_BATCH][4];
+    memset(sums, 0, count * sizeof *sums);
+    for (int s = 0, step = 0; s < spans; s++) {
+        const Quad *quad = x->quads + (s >> 2);
+        prefetch_affine(&m, row + LANES, LANES, groups, s >> shift);
+        Words dots[SMALL_BATCH];
+        FOR_UNROLLED (int i = 0; i < count; i++) dots[i] = start_dot(quad + i * quads, s, bits);
+        do {
+            prefetch_rows(&m, row + LANES, LANES, step, bits);
+            FOR_UNROLLED (int block = 0; block < bits / 4; block++, weight += 16) {
+                Words columns[4];
+                load_columns(columns, weight, stride);
+                FOR_UNROLLED (int j = 0; j < 32 / bits; j++, codes += 4) {
+                    Words w = unpack(columns[j % 4], j / 4, bits);
+                    FOR_UNROLLED (int i = 0; i < count; i++)
+                        dots[i] =
+                            dot4(dots[i], w, repeat_word(codes + i * code_stride(m.cols)), bits);
+                }
+            }
+        } while (++step & (steps - 1));
+        const Floats *scale = affine + (s >> shift);
+        FOR_UNROLLED (int i = 0; i < count; i++)
+            add_row_span(sums[i], dots[i], scale[0], scale[groups], quad + i * quads, s, bits);
+    }
+    FOR_UNROLLED (int i = 0; i < count; i++)
+        store(out + (size_t)i * m.rows + row, total_of(sums[i]));
+}
+
+/* GEMM, first half: TILE rows become bytes in cache, as [cols / 4][TILE_VECTORS] vectors. */
+INLINE void unpack_tile(Words *tile, Floats *affine, const Matrix *m, int row, int bits) {
+    const size_t stride = row_bytes(m);
+    for (int v = 0; v < TILE_VECTORS; v++, row += LANES, affine += 2 * (m->cols / m->group)) {
+        load_affine(affine, m, row);
+        const uint8_t *weight = m->weight + row * stride;
+        Words *to = tile + v;
+        for (size_t at = 0; at < stride; at += 16) {
+            Words columns[4];
+            load_columns(columns, weight + at, stride);
+            FOR_UNROLLED (int j = 0; j < 32 / bits; j += 2, to += 2 * TILE_VECTORS) {
+                Words left = unpack(columns[j % 4], j / 4, bits);
+                Words right = unpack(columns[j % 4 + 1], j / 4, bits);
+                to[0] = USES_SQUARES ? zip_low32(left, right) : left;
+                to[TILE_VECTORS] = USES_SQUARES ? zip_high32(left, right) : right;
+            }
+        }
+    }
+}
+
+#if USES_SQUARES
+/* The processor multiplies two rows by two rows, eight codes deep. While a span is summed, dots[i]
+ * and dots[i + 1] are both of activation rows i and i + 1, for half of a vector's weights each. */
+INLINE void add_32_columns(Words dots[][TILE_VECTORS], const Words *tile, const int8_t *codes,
+                           size_t stride, UNUSED int bits, int count) {
+    FOR_UNROLLED (int j = 0; j < 4; j++, codes += 8, tile += 2 * TILE_VECTORS)
+        FOR_UNROLLED (int i = 0; i < count; i += 2) {
+            Words two = load_eights(codes + i * stride, count == 1 ? 0 : stride);
+            FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++) {
+                dots[i][v] = dot_square(dots[i][v], tile[v], two);
+                dots[i + 1][v] = dot_square(dots[i + 1][v], tile[TILE_VECTORS + v], two);
+            }
+        }
+}
+
+INLINE Words dot_of_row(Words dots[][TILE_VECTORS], int i, int v) {
+    return i % 2 ? zip_high64(dots[i - 1][v], dots[i][v]) : zip_low64(dots[i][v], dots[i + 1][v]);
+}
+#else
+INLINE void add_32_columns(Words dots[][TILE_VECTORS], const Words *tile, const int8_t *codes,
+                           size_t stride, int bits, int count) {
+    FOR_UNROLLED (int j = 0; j < 8; j++, codes += 4, tile += TILE_VECTORS)
+        FOR_UNROLLED (int i = 0; i < count; i++) {
+            Words four = repeat_word(codes + i * stride);
+            FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++)
+                dots[i][v] = dot4(dots[i][v], tile[v], four, bits);
+        }
+}
+
+INLINE Words dot_of_row(Words dots[][TILE_VECTORS], int i, int v) { return dots[i][v]; }
+#endif
+
+/* GEMM, second half: the unpacked tile times `count` rows of activations from `first`. */
+INLINE void multiply_tile(float *out, const Matrix *matrix, int row, const Activations *x,
+                          int first, const Words *tile, const Floats *affine, int bits, int count) {
+    const Matrix m = *matrix;
+    const int steps = span_of(&m) / 32, spans = m.cols / 32 / steps, quads = quads_of(&m);
+    const int groups = m.cols / m.group, shift = groups < spans;
+    const int8_t *codes = x->codes + first * code_stride(m.cols);
+    const Quad *first_quad = x->quads + (size_t)first * quads;
+
+    Floats sums[TILE_BATCH][TILE_VECTORS][4];
+    memset(sums, 0, count * sizeof *sums);
+    for (int s = 0, step = 0; s < spans; s++) {
+        const Quad *quad = first_quad + (s >> 2);
+        if (first == 0) {
+            prefetch_affine(&m, row + TILE, TILE, groups, s >> shift);
+            for (int i = 0; i < steps; i++) prefetch_rows(&m, row + TILE, TILE, step + i, bits);
+        }
+        Words dots[TILE_BATCH][TILE_VECTORS];
+        if (USES_SQUARES) memset(dots, 0, sizeof dots); /* a lone row has a partner too */
+        FOR_UNROLLED (int i = 0; i < count; i++)
+            FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++)
+                dots[i][v] = start_dot(quad + i * quads, s, bits);
+        do {
+            add_32_columns(dots, tile, codes, code_stride(m.cols), bits, count);
+            codes += 32;
+            tile += 8 * TILE_VECTORS;
+        } while (++step & (steps - 1));
+        FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++) {
+            const Floats *scale = affine + 2 * v * groups + (s >> shift);
+            FOR_UNROLLED (int i = 0; i < count; i++)
+                add_row_span(sums[i][v], dot_of_row(dots, i, v), scale[0], scale[groups],
+                             quad + i * quads, s, bits);
+        }
+    }
+    FOR_UNROLLED (int i = 0; i < count; i++)
+        FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++)
+            store(out + (size_t)(first + i) * m.rows + row + v * LANES, total_of(sums[i][v]));
+}
+
+INLINE void gemm(float *out, const Matrix *m, int first, int last, const Activations *x,
+                 void *scratch, int bits) {
+    Words *tile = scratch;
+    Floats *affine = (Floats *)((char *)scratch + (size_t)TILE * m->cols);
+    for (int row = first; row < last; row += TILE) {
+        unpack_tile(tile, affine, m, row, bits);
+        int i = 0;
+        for (; i + TILE_BATCH <= x->count; i += TILE_BATCH)
+            multiply_tile(out, m, row, x, i, tile, affine, bits, TILE_BATCH);
+        for (; i + 2 <= x->count; i += 2) multiply_tile(out, m, row, x, i, tile, affine, bits, 2);
+        if (i < x->count) multiply_tile(out, m, row, x, i, tile, affine, bits, 1);
+    }
+}
