@@ -14,7 +14,7 @@ from statistics import median, quantiles
 from contestants import Contestant, LlamaBench
 from workspace import FULL_SIZE, WORK, argument_parser, converted, gguf_file, note, print_table
 
-from geexmlx.evaluate.speed import memory_bandwidth
+from geexmlx.evaluate.speed import bytes_a_token, memory_bandwidth
 from geexmlx.library.install import open_model
 
 MODELS = {FULL_SIZE: "6B", "smollm2-360m": "360M"}
@@ -50,12 +50,12 @@ def each(both, *request):
 
 def rates(name, both, arguments):
     """The rows for decode and prefill, and a remark on bandwidth."""
-    size, bytes_a_token = MODELS[name], open_model(converted(name)).bytes_a_token
+    size, step_bytes = MODELS[name], bytes_a_token(open_model(converted(name)))
     decodes, shares = [], []
     for _ in range(arguments.turns):
         bandwidth = memory_bandwidth(arguments.threads)
         decodes.append(each(both, "decode", DECODED_TOKENS[name], 1))
-        shares.append((decodes[-1][0] * bytes_a_token / 1e9, bandwidth / 1e9))
+        shares.append((decodes[-1][0] * step_bytes / 1e9, bandwidth / 1e9))
     rows = [row(f"{size} decode", "tokens/s", decodes)]
     rounds = arguments.rounds if name == FULL_SIZE else arguments.turns
     for length in (256,) if arguments.quick else (256, 512):

@@ -141,6 +141,7 @@ def arrange(
         gpu, weights = gpu + head + embedding, weights + embedding
     else:
         kept, streamed = sizes[gpu_layers : gpu_layers + resident], sizes[gpu_layers + resident :]
+        host += 0 if streamed else rough_head_bytes(folder)
         host += head + sum(kept) + sum(streamed[:_STREAMED_LAYERS])
         host += (layers - gpu_layers) * layer_cache + _cpu_scratch(folder, context)
     return Plan(
@@ -154,6 +155,12 @@ def arrange(
         host_bytes=host,
         gpu_bytes=gpu,
     )
+
+
+def rough_head_bytes(folder: ModelFolder) -> int:
+    """The C decoder copies an 8-bit head at 4 bits, and a greedy step reads this much less."""
+    head = folder.matrices[folder.config.head]
+    return head.weight.nbytes // 2 if head.bits == 8 else 0
 
 
 def _tokenizer_bytes(folder: ModelFolder) -> int:

@@ -81,6 +81,8 @@ class Choose:
     is_draft: bool = False
     """The tokens after the first choice are guesses at the choices. A backend may then stop at a
     choice that differs from its guess, and leave the guesses from there on out of the cache."""
+    needs_exact_logprobs: bool = False
+    """Otherwise a greedy choice's may rest on rough logits for the tokens that are far behind."""
 
     def __len__(self) -> int:
         return len(self.steers)

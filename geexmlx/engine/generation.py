@@ -26,6 +26,7 @@ class Brief:
     retyped: int = 0
     """How many of the prompt's last tokens are healed."""
     alternatives: int = 0
+    needs_exact_logprobs: bool = False
     guides: tuple[Guide, ...] = ()
     grammar: Grammar | None = None
     kept: tuple[int, ...] = ()
@@ -94,7 +95,13 @@ class Generation(Job[list[Choice]]):
             Steer(mask, combined_nudges(self.brief.guides, written + draft[:count], mask))
             for count, mask in enumerate(masks)
         ]
-        want = Choose(self.brief.sampling, steers, self.brief.alternatives, is_draft=True)
+        want = Choose(
+            self.brief.sampling,
+            steers,
+            self.brief.alternatives,
+            is_draft=True,
+            needs_exact_logprobs=self.brief.needs_exact_logprobs,
+        )
         return Row(cache, unseen + draft, want)
 
     def accept(self, row: Row, result: Result, seconds: float | None) -> list[Choice]:

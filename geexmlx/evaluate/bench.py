@@ -44,7 +44,7 @@ def measure(
         if on_gpu:
             result["peak_gpu_memory_bytes"] = speed.gpu_peak_memory()
     bandwidth = speed.gpu_bandwidth() if on_gpu else speed.memory_bandwidth(service.threads)
-    read = result["decode_tokens_per_second"] * service.folder.bytes_a_token
+    read = result["decode_tokens_per_second"] * speed.bytes_a_token(service.folder, service.plan)
     return result | {"memory_bytes_per_second": bandwidth, "bandwidth_share": read / bandwidth}
 
 

@@ -1,4 +1,4 @@
-"""The measurements behind `geex bench` and the benchmarks, all through the public API."""
+"""The measurements behind `geex bench` and the benchmarks."""
 
 import inspect
 import random
@@ -10,8 +10,11 @@ from statistics import median
 
 import numpy as np
 
+from geexmlx.api.options import read_options
 from geexmlx.backends.cpu import _native
+from geexmlx.backends.plan import Plan, rough_head_bytes
 from geexmlx.model import Model
+from geexmlx.store.folder import ModelFolder
 
 _KEYSTROKE_TOKENS = 4
 
@@ -31,12 +34,21 @@ def prefill_rate(model: Model, length: int, seed: int) -> float:
 
 
 def decode_rate(model: Model, count: int, depth: int = 1) -> float:
-    """Tokens a second after a prompt of `depth`. Hot sampling leaves nothing to draft."""
-    prompt, gaps, seed = random_prompt(model, depth, -depth), list[float](), 0
-    while len(gaps) < count and (seed := seed + 1) < 100:  # an end token may come early
-        tokens = model.generate(prompt, max_tokens=count - len(gaps) + 1, temperature=3, seed=seed)
+    """Greedy tokens a second after a prompt of `depth`, with no drafts."""
+    prompt, gaps = random_prompt(model, depth, -depth), list[float]()
+    for last_token in random_prompt(model, 100, 0):  # another one, if an end token comes early
+        options = read_options({}, count - len(gaps) + 1)
+        tokens = model._service.generate([*prompt[:-1], last_token], options, may_draft=False)
         gaps += np.diff([time.perf_counter() for _ in tokens]).tolist()
+        if len(gaps) == count:
+            break
     return len(gaps) / sum(gaps) if gaps else 0.0
+
+
+def bytes_a_token(folder: ModelFolder, plan: Plan | None = None) -> int:
+    """What a step of `decode_rate` reads. With no plan, it runs on the CPU with memory to spare."""
+    has_rough_head = plan is None or (plan.gpu_layers < plan.layers and not plan.streamed_layers)
+    return folder.bytes_a_token - (rough_head_bytes(folder) if has_rough_head else 0)
 
 
 def keystroke_seconds(model: Model, file_tokens: int, keystrokes: int, pause: float = 0) -> float:

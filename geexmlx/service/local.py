@@ -167,10 +167,13 @@ class LocalService:
     def close(self) -> None:
         self._release()
 
-    def generate(self, token_ids: Iterable[int], options: Options) -> Iterator[int]:
+    def generate(
+        self, token_ids: Iterable[int], options: Options, *, may_draft: bool = True
+    ) -> Iterator[int]:
         """The bare model's tokens, up to and without its end token."""
         self.scheduler.require_running()
-        return self._generate(self._brief(self._builder.checked_ids(token_ids), options))
+        brief = self._brief(self._builder.checked_ids(token_ids), options)
+        return self._generate(Generation(brief, self._healer, self._drafter if may_draft else None))
 
     def logits(self, token_ids: Iterable[int]) -> Floats:
         ids = self._builder.checked_ids(token_ids, spare=0)
@@ -189,10 +192,11 @@ class LocalService:
         if (size := size_in_time(self.scheduler, task.ids, asked, seconds, prompt_of_size)) < asked:
             raise TooSlow(size)
 
-    def _generate(self, brief: Brief) -> Iterator[int]:
+    def _generate(self, job: Generation) -> Iterator[int]:
+        brief = job.brief
         if brief.max_tokens == 0:
             return
-        with closing(self._outputs(self._generation(brief))) as steps:
+        with closing(self._outputs(job)) as steps:
             for choices in steps:
                 yield from (each.token for each in choices if each.token not in brief.stop_ids)
 
@@ -216,10 +220,14 @@ class LocalService:
 
     def _candidates(self, options: Options) -> int:
         """Left to itself, it tries several only where a step is quick and the choice is greedy."""
-        is_quick = self.plan.backend in ("metal", "cuda") or (
-            self.plan.backend == "cpu" and self.folder.bytes_a_token < _QUICK_CPU_BYTES
-        )
-        return options.candidates or (_CANDIDATES if is_quick and not options.temperature else 1)
+        is_worth_it = self._is_quick and not options.temperature
+        return options.candidates or (_CANDIDATES if is_worth_it else 1)
+
+    @cached_property
+    def _is_quick(self) -> bool:
+        if self.plan.backend == "cpu":
+            return self.folder.bytes_a_token < _QUICK_CPU_BYTES
+        return self.plan.backend in ("metal", "cuda")
 
     def _brief(self, ids: list[int], options: Options) -> Brief:
         return Brief(
@@ -230,6 +238,7 @@ class LocalService:
             int(min(options.max_tokens, self.plan.context - len(ids))),
             self.folder.traits.stop_ids,
             alternatives=options.logprobs or 0,
+            needs_exact_logprobs=options.logprobs is not None,
             guides=self._penalties(ids, options),
             grammar=None
             if options.json_schema is None

@@ -40,7 +40,8 @@ class Judge:
         if language and has_grammar(language):
             self._parser = Parser(language, _PARSING_SECONDS)
         self._seconds_left = _JUDGING_SECONDS
-        self._fits: dict[str, Fit] = {}
+        self._fits = cursor.fits
+        self._is_sound_above: bool | None = None
 
     @property
     def best(self) -> Fit:
@@ -58,7 +59,7 @@ class Judge:
                 self._parser = None
                 self._fits[text] = self._judge(text)
             self._seconds_left -= time.thread_time() - began
-        return self._fits[text]
+        return Fit(self._fits[text])
 
     def is_sound_in_full(self, text: str) -> bool:
         """A second opinion, since the outline of an oddly indented file may not be true to it."""
@@ -121,7 +122,11 @@ class Judge:
         cursor = self._cursor
         if mask(lines + "\n", self._language, cursor.state_above).state.inside:
             return False  # to a parser, half of a string is an error
-        return not parser.can_go_on(cursor.above + lines) and parser.can_go_on(cursor.above)
+        if parser.can_go_on(cursor.above + lines):
+            return False
+        if self._is_sound_above is None:
+            self._is_sound_above = parser.can_go_on(cursor.above)
+        return self._is_sound_above
 
     def _is_fault_here(self, parser: Parser, lines: str) -> bool:
         """Whether the document parses without the cursor's statement, or its line, or as it is."""

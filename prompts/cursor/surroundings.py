@@ -50,6 +50,8 @@ class Cursor:
         self.line_after, _, self._below = after.partition("\n")
         self._above = above + newline
         self._outlines_below: dict[State, tuple[str, list[CodeLine]]] = {}
+        self.fits: dict[str, int] = {}
+        """The `Fit` of each text that has been judged here. Candidates share these."""
 
         self.rest = self.line_after.strip()
         self.line_above = above.rstrip().rpartition("\n")[2]

@@ -66,7 +66,8 @@ def test_neon_under_qemu(tmp_path):
     )
     assert check_kernels(
         tmp_path, "aarch64-linux-gnu-gcc", ["-O3", "-static"], ["qemu-aarch64"]
-    ) == ["neon"]
+    ) == ["i8mm", "neon"]
+    assert run("qemu-aarch64", "-cpu", "neoverse-n1", tmp_path / "check").startswith("neon")
     assert run("qemu-aarch64", "-cpu", "cortex-a53", tmp_path / "check") == ""  # no dot product
 
 
@@ -78,7 +79,7 @@ def test_neon_as_clang_builds_it_for_an_m1(tmp_path):
     compiler.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m ziglang cc "$@"\n')
     compiler.chmod(0o755)
     flags = ["-O3", "-target", "aarch64-linux-musl", "-mcpu=apple_m1"]
-    assert "neon" in check_kernels(tmp_path, compiler, flags, ["qemu-aarch64"])
+    assert check_kernels(tmp_path, compiler, flags, ["qemu-aarch64"]) == ["i8mm", "neon"]
 
 
 @pytest.mark.slow

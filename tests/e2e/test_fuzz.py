@@ -113,8 +113,8 @@ def test_every_size_that_reaches_c(converted, monkeypatch, rounds, family):
     rows = [(3, [page], 4, (2, 1), 2), (1, [mmap.mmap(-1, len(page))], 9, (2, 1), 1)]
     nudges = np.array([[3, 1.2, 0.5, 0.1], [size - 1, 1, 0, 0]], np.float32)
     picks = [
-        ((0.8, 5, 0.9, 0.1), 0.5, np.ones(size, bool), nudges, -1, 3),
-        ((0.0, 0, 1.0, 0.0), 0.0, None, None, 7, 0),
+        ((0.8, 5, 0.9, 0.1), 0.5, np.ones(size, bool), nudges, -1, 3, False),
+        ((0.0, 0, 1.0, 0.0), 0.0, None, None, 7, 0, True),
         None,
     ]
     call = (np.array([1, 2, 3, 4], np.int32), None, rows, np.empty((3, size), np.float32), picks)

@@ -11,7 +11,8 @@ MAX_THREADS: int
 # of its last tokens give logits.
 Row: TypeAlias = tuple[int, list[mmap], int, tuple[int, int], int]
 # (temperature, top-k, top-p, min-p), a uniform draw, a mask, a `nudge_table`, a token to score in
-# place of choosing one (or -1), and the number of alternatives.
+# place of choosing one (or -1), the number of alternatives, and whether unlikely tokens' logits may
+# be rough.
 Pick: TypeAlias = tuple[
     tuple[float, int, float, float],
     float,
@@ -19,6 +20,7 @@ Pick: TypeAlias = tuple[
     NDArray[np.float32] | None,
     int,
     int,
+    bool,
 ]
 
 def kernel_names() -> list[str]: ...

@@ -102,13 +102,22 @@ class CpuBackend:
 def _picks(row: Row) -> "list[_native.Pick | None]":
     want = row.want
     if isinstance(want, Score):
-        return [((0.0, 0, 1.0, 0.0), 0.0, None, None, target, 0) for target in want.targets]
+        return [((0.0, 0, 1.0, 0.0), 0.0, None, None, target, 0, True) for target in want.targets]
     if not isinstance(want, Choose):
         return [None] * row.outputs
     how = want.sampling
     sampling = (how.temperature, how.top_k, how.top_p, how.min_p)
     first = row.cache.length + len(row.tokens) - row.outputs + 1
+    is_rough = how.temperature == 0 and not want.needs_exact_logprobs
     return [
-        (sampling, how.draw(position), steer.mask, steer.nudge_table(), -1, want.alternatives)
+        (
+            sampling,
+            how.draw(position),
+            steer.mask,
+            steer.nudge_table(),
+            -1,
+            want.alternatives,
+            is_rough,
+        )
         for position, steer in enumerate(want.steers, first)
     ]

@@ -2,6 +2,8 @@
 
 import mmap
 import os
+import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -46,7 +48,12 @@ def build_decoder(
 
     @cache
     def mapped(path: Path) -> memoryview:
-        return memoryview(MappedFile(path))
+        file = MappedFile(path)
+        # Where only some of the weights are read, huge pages would bring in the rest.
+        if sys.platform == "linux" and resident >= len(layers) and not config.experts:
+            with suppress(OSError):  # a kernel that has none
+                file.madvise(mmap.MADV_HUGEPAGE)
+        return memoryview(file)
 
     def view(tensor: Tensor | None) -> memoryview | None:
         if tensor is None:
@@ -83,7 +90,7 @@ def build_decoder(
         len(layers), config.hidden_size, config.intermediate_size, config.num_attention_heads,
         config.num_key_value_heads, config.head_dim, config.vocab_size, config.rope.dims,
         config.rope.traditional, config.architecture.decoder == "chatglm1",
-        config.tie_word_embeddings, resident, config.rms_norm_eps, config.sliding_window or 0,
+        resident, config.rms_norm_eps, config.sliding_window or 0,
         experts.count, experts.chosen, experts.normalised,
     )  # fmt: skip
     weights = (

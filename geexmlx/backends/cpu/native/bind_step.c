@@ -93,8 +93,9 @@ static bool read_pick(Loans *loans, Pick *pick, PyObject *fields, int vocabulary
     PyObject *mask, *nudges;
     Sampling *s = &pick->sampling;
     return is_tuple(fields) &&
-           PyArg_ParseTuple(fields, "(fiff)dOOii", &s->temperature, &s->top_k, &s->top_p, &s->min_p,
-                            &pick->draw, &mask, &nudges, &pick->target, &pick->alternatives) &&
+           PyArg_ParseTuple(fields, "(fiff)dOOiip", &s->temperature, &s->top_k, &s->top_p,
+                            &s->min_p, &pick->draw, &mask, &nudges, &pick->target,
+                            &pick->alternatives, &pick->may_be_rough) &&
            require(within(pick->target, -1, vocabulary - 1), "a target is out of range") &&
            require(within(pick->alternatives, 0, MAX_ALTERNATIVES), "too many alternatives") &&
            borrow_optional(loans, &pick->allowed, mask, vocabulary, 1) &&
@@ -125,7 +126,8 @@ static bool read_picks(Call *call, PyObject *picks, int vocabulary) {
 static void compute(Decoder *d, Call *call) {
     const Batch *batch = &call->batch;
     const int vocabulary = d->config.vocabulary;
-    (d->config.chatglm1 ? forward_chatglm1 : forward_llama)(d, batch);
+    const float *states = (d->config.chatglm1 ? forward_chatglm1 : forward_llama)(d, batch);
+    run_head(d, batch, states, call->picks, call->weights);
     for (int i = 0; i < batch->outputs; i++)
         if (call->is_picked[i])
             call->choices[i] = choose(d->kernels, batch->logits + (size_t)i * vocabulary,

@@ -7,9 +7,9 @@
 
 bool read_config(Config *c, PyObject *fields) {
     return is_tuple(fields) &&
-           PyArg_ParseTuple(fields, "iiiiiiiipppifiiip", &c->layers, &c->hidden, &c->ffn, &c->heads,
+           PyArg_ParseTuple(fields, "iiiiiiiippifiiip", &c->layers, &c->hidden, &c->ffn, &c->heads,
                             &c->kv_heads, &c->head_dim, &c->vocabulary, &c->rotary, &c->interleaved,
-                            &c->chatglm1, &c->tied, &c->resident, &c->eps, &c->window, &c->experts,
+                            &c->chatglm1, &c->resident, &c->eps, &c->window, &c->experts,
                             &c->chosen, &c->normalised) &&
            require(within(c->layers, 0, MAX_LAYERS) && within(c->hidden, 1, MAX_DIMENSION) &&
                        within(c->ffn, 1, MAX_DIMENSION) &&

@@ -82,7 +82,7 @@ static void run_layer(Decoder *d, const Batch *batch, int index) {
     project_one(d, s->delta, &layer->down, s->up, count);
 }
 
-void forward_chatglm1(Decoder *d, const Batch *batch) {
+const float *forward_chatglm1(Decoder *d, const Batch *batch) {
     const Scratch *s = &d->scratch;
     const size_t hidden = d->config.hidden, bytes = batch->count * hidden * sizeof(float);
     embed(d, batch);
@@ -93,9 +93,9 @@ void forward_chatglm1(Decoder *d, const Batch *batch) {
         run_layer(d, batch, layer);
         end_layer(d, layer);
     }
-    if (!batch->outputs) return;
+    if (!batch->outputs) return NULL;
 
     if (!d->config.layers) keep_outputs(s->delta, hidden, batch);
     add_and_norm(&(Step){d, batch, 0, &d->weights.norm, NULL}, 0, batch->outputs, 0);
-    project_one(d, batch->logits, &d->weights.head, s->x, batch->outputs);
+    return s->x;
 }

@@ -5,6 +5,7 @@
 #include "kernels.h"
 #include "mapping.h"
 #include "pool.h"
+#include "sampler.h"
 
 #define PAGE_TOKENS 128 /* the KV cache is a list of pages, each of this many positions */
 #define MAX_ROWS 64
@@ -15,7 +16,6 @@ typedef struct {
     int rotary;      /* rotated channels in a head; for ChatGLM-6B, in each half of one */
     int interleaved; /* RoPE pairs neighbours, not channels i and i + rotary / 2 */
     int chatglm1;    /* the original ChatGLM-6B architecture */
-    int tied;        /* the head is the embedding */
     int resident;    /* layers past this many leave memory after each use */
     float eps;
     int window;          /* the positions that a token sees, or 0 for all */
@@ -81,6 +81,7 @@ typedef struct {
 typedef struct {
     Config config;
     Weights weights;
+    Linear rough_head; /* the head at 4 bits, if its matrix has a weight */
     Scratch scratch;
     const Kernels *kernels;
     Pool *pool;
@@ -139,14 +140,21 @@ void rotate(float *x, const float *turns, int rotary, bool interleaved);
 void cache_token(Decoder *d, const Batch *batch, int layer, int token);
 void attend(Decoder *d, const Batch *batch, int layer);
 
+/* head.c. `states` are [outputs, hidden], `picks` [outputs], and `spare` [vocabulary] of scratch.
+ */
+bool build_rough_head(Decoder *d);
+void free_rough_head(Decoder *d);
+void run_head(Decoder *d, const Batch *batch, const float *states, const Pick *picks, float *spare);
+
 /* residency.c */
+Matrix read_matrix_row(const Linear *linear, int row, void *buffer);
 void embed(Decoder *d, const Batch *batch);
 void begin_layer(const Decoder *d, int layer);
 void end_layer(const Decoder *d, int layer);
 
-/* llama.c, chatglm1.c. The scratch must be reserved. */
-void forward_llama(Decoder *d, const Batch *batch);
-void forward_chatglm1(Decoder *d, const Batch *batch);
+/* llama.c, chatglm1.c. The scratch must be reserved. They return the head's input. */
+const float *forward_llama(Decoder *d, const Batch *batch);
+const float *forward_chatglm1(Decoder *d, const Batch *batch);
 
 /* What the per-token steps of a forward pass are given. */
 typedef struct {

@@ -122,7 +122,7 @@ static void run_layer(Decoder *d, const Batch *batch, int index) {
     else run_mlp(d, layer, count);
 }
 
-void forward_llama(Decoder *d, const Batch *batch) {
+const float *forward_llama(Decoder *d, const Batch *batch) {
     const Scratch *s = &d->scratch;
     const size_t hidden = d->config.hidden;
     embed(d, batch);
@@ -132,10 +132,10 @@ void forward_llama(Decoder *d, const Batch *batch) {
         run_layer(d, batch, layer);
         end_layer(d, layer);
     }
-    if (!batch->outputs) return;
+    if (!batch->outputs) return NULL;
 
     if (!d->config.layers) keep_outputs(s->x, hidden, batch);
     Step last = {d, batch, 0, &d->weights.norm, norm_left_by(d, d->config.layers - 1)};
     add_and_norm(&last, 0, batch->outputs, 0);
-    project_one(d, batch->logits, &d->weights.head, s->normed, batch->outputs);
+    return s->normed;
 }

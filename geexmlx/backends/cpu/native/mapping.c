@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -39,4 +40,9 @@ void release_pages(const MappedFile *file, const uint8_t *start, size_t bytes) {
 #else
     madvise(pages.address, pages.bytes, MADV_DONTNEED);
 #endif
+}
+
+void copy_bytes(void *out, const MappedFile *file, const uint8_t *start, size_t bytes) {
+    if (!file->base || pread(file->descriptor, out, bytes, start - file->base) != (ssize_t)bytes)
+        memcpy(out, start, bytes);
 }

@@ -13,5 +13,7 @@ typedef struct {
 
 void fetch_pages(const MappedFile *file, const uint8_t *start, size_t bytes);
 void release_pages(const MappedFile *file, const uint8_t *start, size_t bytes);
+/* Copies bytes from the file without bringing their pages into the process. */
+void copy_bytes(void *out, const MappedFile *file, const uint8_t *start, size_t bytes);
 
 #endif

@@ -31,7 +31,8 @@ static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *keywo
                            &self->decoder.threads) &&
           read_config(&self->decoder.config, config) &&
           read_weights(&self->weights, &self->decoder.weights, weights, &self->decoder.config) &&
-          start_threads(&self->decoder, kernels_name)))
+          start_threads(&self->decoder, kernels_name) &&
+          (build_rough_head(&self->decoder) || PyErr_NoMemory())))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -41,6 +42,7 @@ static void decoder_dealloc(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     free_pool(self->decoder.pool);
     free_scratch(&self->decoder.scratch);
+    free_rough_head(&self->decoder);
     free(self->decoder.weights.layers);
     end_loans(&self->weights);
     PyObject_Free(object);

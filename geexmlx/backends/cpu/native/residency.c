@@ -30,6 +30,19 @@ void begin_layer(const Decoder *d, int layer) { advise_layer(d, layer + 1, fetch
 
 void end_layer(const Decoder *d, int layer) { advise_layer(d, layer, release_pages); }
 
+/* A matrix of that one row, with its codes in `buffer`. */
+Matrix read_matrix_row(const Linear *linear, int row, void *buffer) {
+    Matrix m = linear->matrix;
+    copy_bytes(buffer, &linear->weight_file, m.weight + row * row_bytes(&m), row_bytes(&m));
+    m.weight = buffer;
+    m.rows = 1;
+    if (m.bits != 16) {
+        m.scales += sizeof(uint16_t) * row * (m.cols / m.group);
+        m.biases += sizeof(uint16_t) * row * (m.cols / m.group);
+    }
+    return m;
+}
+
 /* Fills the residual stream. Embedding rows are read on demand and not kept. */
 void embed(Decoder *d, const Batch *batch) {
     const size_t hidden = d->config.hidden;
@@ -37,7 +50,8 @@ void embed(Decoder *d, const Batch *batch) {
         memcpy(d->scratch.x, batch->hidden, batch->count * hidden * sizeof(float));
         return;
     }
-    for (int i = 0; i < batch->count; i++)
-        dequantize_row(d->scratch.x + i * hidden, &d->weights.embedding.matrix, batch->tokens[i]);
-    if (!d->config.tied) advise_linear(&d->weights.embedding, release_pages);
+    for (int i = 0; i < batch->count; i++) {
+        Matrix row = read_matrix_row(&d->weights.embedding, batch->tokens[i], d->scratch.tiles);
+        dequantize_row(d->scratch.x + i * hidden, &row, 0);
+    }
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define BLOCK 64
+
 static int likeliest_first(const void *left, const void *right) {
     const Candidate *a = left, *b = right;
     return a->weight != b->weight ? (a->weight < b->weight ? 1 : -1) : a->token - b->token;
@@ -69,17 +71,35 @@ static int sample(const float *weights, int n, float total, Sampling sampling, d
         .token;
 }
 
-/* Fills `best` with up to `count` allowed tokens and their logits, the greatest first. */
-static int find_best(Scored *best, int count, const float *logits, int n) {
+/* Few blocks hold a logit above the bar, and the compiler makes this test in vectors. */
+static bool any_above(const float *logits, float bar) {
+    int count = 0;
+    for (int i = 0; i < BLOCK; i++) count += logits[i] > bar;
+    return count;
+}
+
+int find_best(Scored *best, int count, const float *logits, int n) {
     int found = 0;
-    for (int token = 0; count && token < n; token++) {
-        float bar = found < count ? -INFINITY : best[count - 1].logprob;
-        if (logits[token] <= bar) continue;
-        int at = found < count ? found++ : count - 1;
-        for (; at > 0 && best[at - 1].logprob < logits[token]; at--) best[at] = best[at - 1];
-        best[at] = (Scored){token, logits[token]};
+    float bar = -INFINITY;
+    for (int first = 0; count && first < n; first += BLOCK) {
+        if (first + BLOCK <= n && !any_above(logits + first, bar)) continue;
+        for (int token = first; token < min_int(first + BLOCK, n); token++) {
+            if (!(logits[token] > bar)) continue;
+            int at = found < count ? found++ : count - 1;
+            for (; at > 0 && best[at - 1].logprob < logits[token]; at--) best[at] = best[at - 1];
+            best[at] = (Scored){token, logits[token]};
+            if (found == count) bar = best[count - 1].logprob;
+        }
     }
     return found;
+}
+
+void mask_logits(float *restrict logits, const uint8_t *restrict allowed, int n) {
+    if (!allowed) return;
+    for (int token = 0; token < n; token++) {
+        const float logit = logits[token];
+        logits[token] = allowed[token] ? logit : -INFINITY;
+    }
 }
 
 /* Applies the mask and the nudges, and returns the softmax of the result. */
@@ -93,9 +113,7 @@ static Softmax steer(const Kernels *kernels, float *logits, int n, const Pick *p
         *logit += nudges[i].bias;
         has_boosts |= nudges[i].boost > 0;
     }
-    if (pick->allowed)
-        for (int token = 0; token < n; token++)
-            logits[token] = pick->allowed[token] ? logits[token] : -INFINITY;
+    mask_logits(logits, pick->allowed, n);
     Softmax plain = kernels->softmax(memcpy(weights, logits, n * sizeof(float)), n, 1);
     if (!has_boosts) return plain;
 

@@ -27,6 +27,7 @@ typedef struct {
     int alternatives;
     const Nudge *nudges; /* each for another token */
     int nudge_count;
+    int may_be_rough; /* the logits of unlikely tokens need not be exact */
 } Pick;
 
 typedef struct {
@@ -44,6 +45,13 @@ typedef struct {
     float weight;
     int token;
 } Candidate;
+
+/* Fills `best` with up to `count` tokens and their logits, the greatest first, and says how many.
+ */
+int find_best(Scored *best, int count, const float *logits, int n);
+
+/* Sets the logits of the tokens that are not allowed to minus infinity. NULL allows all. */
+void mask_logits(float *logits, const uint8_t *allowed, int n);
 
 /* `weights` and `candidates` are [n] of scratch. The mask and nudges are applied to `logits`. */
 Choice choose(const Kernels *kernels, float *logits, int n, const Pick *pick, float *weights,
