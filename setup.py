@@ -7,6 +7,8 @@ from setuptools import Extension, setup
 NATIVE = Path("geexmlx/backends/cpu/native")
 # Without contraction, the compiler cannot round a loop's body and its tail differently.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", "-Wall", "-Wextra"]
+# Python is built to let an int wrap around, which costs an instruction or two at every index.
+FLAGS.append("-fno-wrapv")
 STABLE_API = {"define_macros": [("Py_LIMITED_API", "0x030b0000")], "py_limited_api": True}
 
 setup(

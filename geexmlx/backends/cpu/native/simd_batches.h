@@ -9,7 +9,10 @@
 /* 16 bytes of each of LANES rows, transposed: column j holds every row's j-th four bytes. */
 INLINE void load_columns(Words out[4], const uint8_t *p, size_t stride) {
     Words rows[4];
-    FOR_UNROLLED (int r = 0; r < 4; r++) rows[r] = load_blocks(p + r * stride, 4 * stride);
+    FOR_UNROLLED (int r = 0; r < 4; r++, p += stride) {
+        __asm__("" : "+r"(p)); /* or the compiler keeps a pointer to each row, and spills them */
+        rows[r] = load_blocks(p, 4 * stride);
+    }
     Words low01 = zip_low32(rows[0], rows[1]), high01 = zip_high32(rows[0], rows[1]);
     Words low23 = zip_low32(rows[2], rows[3]), high23 = zip_high32(rows[2], rows[3]);
     out[0] = zip_low64(low01, low23);
@@ -84,25 +87,47 @@ INLINE void prefetch_affine(const Matrix *m, int row, int rows, int groups, int 
     prefetch(m->biases, at);
 }
 
+/* A span of one row of activations. A small batch's are laid side by side, span after span, so that
+ * one register addresses them all. */
+typedef struct {
+    int8_t codes[64];
+    float scale, sum;
+    int32_t start;
+} Slice;
+
+INLINE void slice_activations(Slice *slice, const Matrix *m, const Activations *x, int count) {
+    const int span = span_of(m), quads = quads_of(m);
+    for (int s = 0; s < m->cols / span; s++)
+        for (int i = 0; i < count; i++, slice++) {
+            const Quad *quad = x->quads + i * quads + s / 4;
+            memcpy(slice->codes, x->codes + i * code_stride(m->cols) + s * span, 64);
+            slice->scale = quad->scales[s % 4];
+            slice->sum = quad->sums[s % 4];
+            slice->start = quad->starts[s % 4];
+        }
+}
+
 /* Small batches: LANES rows of weights go from memory through registers, once. */
-INLINE void stream_rows(float *out, const Matrix *matrix, int row, const Activations *x,
+INLINE void stream_rows(float *out, const Matrix *matrix, int row, const Slice *slices,
                         Floats *affine, int bits, int count) {
     const Matrix m = *matrix;
-    const int steps = span_of(&m) / 32, spans = m.cols / 32 / steps, quads = quads_of(&m);
+    const int steps = span_of(&m) / 32, spans = m.cols / 32 / steps;
     const int groups = m.cols / m.group, shift = groups < spans;
     const size_t stride = row_bytes(&m);
     const uint8_t *weight = m.weight + row * stride;
-    const int8_t *codes = x->codes;
     load_affine(affine, matrix, row);
 
-    Floats sums[SMALL_BATCH][4];
-    memset(sums, 0, count * sizeof *sums);
-    for (int s = 0, step = 0; s < spans; s++) {
-        const Quad *quad = x->quads + (s >> 2);
+    Floats sums[4][SMALL_BATCH];
+    FOR_UNROLLED (int s = 0; s < 4; s++)
+        FOR_UNROLLED (int i = 0; i < count; i++) sums[s][i] = splat(0);
+    for (int s = 0, step = 0; s < spans; s++, slices += count) {
         prefetch_affine(&m, row + LANES, LANES, groups, s >> shift);
         Words dots[SMALL_BATCH];
-        FOR_UNROLLED (int i = 0; i < count; i++) dots[i] = start_dot(quad + i * quads, s, bits);
+        FOR_UNROLLED (int i = 0; i < count; i++)
+            dots[i] = splat_word(USES_STARTS && bits == 4 ? slices[i].start : 0);
+        const int8_t *codes = (const int8_t *)slices;
         do {
+            __asm__("" : "+r"(codes)); /* or the compiler carries loads over from the last step */
             prefetch_rows(&m, row + LANES, LANES, step, bits);
             FOR_UNROLLED (int block = 0; block < bits / 4; block++, weight += 16) {
                 Words columns[4];
@@ -110,17 +135,27 @@ INLINE void stream_rows(float *out, const Matrix *matrix, int row, const Activat
                 FOR_UNROLLED (int j = 0; j < 32 / bits; j++, codes += 4) {
                     Words w = unpack(columns[j % 4], j / 4, bits);
                     FOR_UNROLLED (int i = 0; i < count; i++)
-                        dots[i] =
-                            dot4(dots[i], w, repeat_word(codes + i * code_stride(m.cols)), bits);
+                        dots[i] = dot4(dots[i], w, repeat_word(codes + i * sizeof(Slice)), bits);
                 }
             }
         } while (++step & (steps - 1));
         const Floats *scale = affine + (s >> shift);
         FOR_UNROLLED (int i = 0; i < count; i++)
-            add_row_span(sums[i], dots[i], scale[0], scale[groups], quad + i * quads, s, bits);
+            sums[s & 3][i] = add_span(sums[s & 3][i], finish_dot(dots[i], bits), scale[0],
+                                      scale[groups], splat(slices[i].scale), splat(slices[i].sum));
     }
     FOR_UNROLLED (int i = 0; i < count; i++)
-        store(out + (size_t)i * m.rows + row, total_of(sums[i]));
+        store(out + (size_t)i * m.rows + row,
+              add(add(sums[0][i], sums[1][i]), add(sums[2][i], sums[3][i])));
+}
+
+INLINE void small_batch(float *out, const Matrix *m, int first, int last, const Activations *x,
+                        void *scratch, int bits, int count) {
+    if (first == last) return;
+    Floats *affine = (Floats *)((char *)scratch + (size_t)MAX_TILE * m->cols);
+    slice_activations(scratch, m, x, count);
+    for (int row = first; row < last; row += LANES)
+        stream_rows(out, m, row, scratch, affine, bits, count);
 }
 
 /* GEMM, first half: TILE rows become bytes in cache, as [cols / 4][TILE_VECTORS] vectors. */

@@ -59,8 +59,7 @@ typedef void (*Matmul)(float *, const Matrix *, int, int, const Activations *, v
         body;                                                                                      \
     }
 #define STREAM(bits, count)                                                                        \
-    MATMUL(stream_##bits##_##count, for (; first < last; first += LANES)                           \
-                                        stream_rows(out, m, first, x, scratch, bits, count))
+    MATMUL(stream_##bits##_##count, small_batch(out, m, first, last, x, scratch, bits, count))
 /* clang-format off */
 #define QUANTIZED(bits)                                                                            \
     MATMUL(matvec_##bits##_32, matvec(out, m, first, last, x, bits, 32, 1))                        \
