@@ -1,97 +1,212 @@
-"""Fits the weights that turn n-gram evidence into nudges, and prints them as JSON.
+"""Fits the two networks behind the n-grams, and writes geexmlx/engine/ngram_weights.json.
 
-The model reads runs of real lines. The weights make the lines' true tokens as likely as they can.
-They belong in geexmlx/engine/ngram_weights.json. This needs SciPy.
+The first learns which places are followed by a line's true token. The second learns the nudges that
+make the true tokens likeliest, given what the model itself expected.
 """
 
 import argparse
 import json
-import random
-import re
-from itertools import islice
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import minimize
+from line_readings import readings_of
+from workspace import ROOT, note, print_table
 
 import geexmlx
-from geexmlx.api.options import read_options
-from geexmlx.engine.job import AllLogits
-from geexmlx.engine.ngrams import MOST_TOKENS, weigh
-from geexmlx.prompts.language.lexer import LineReader, State
-from geexmlx.workspace.walking import source_files
+from geexmlx.engine.ngrams import NGrams, run_network
+from geexmlx.text.textfile import read_text, with_lf
 
-HIDDEN = 4
-
-
-def samples_of_line(model, folder, file, line):
-    """For each token: the evidence, the model's chances for its tokens, and for the true one."""
-    service, text = model._service, file.text
-    end = line.start + len(line.text.rstrip())
-    start = end - len(line.text.strip())
-    request = model._documents.suggest(text[:start], text[end:], None, file.path, None, folder)
-    task = service._builder.task(request, read_options({}, 128))
-    brief = service._brief_for(task, read_options({}, 128))
-    first = len(task.ids) - brief.retyped
-    ending = re.match(r"\s*", text[end:])[0]
-    ids = service._builder.encode([f"{task.prompt}{text[start:end]}{ending}x"])[:-1]
-    if ids[:first] != task.ids[:first]:
-        return
-    logits = np.concatenate(list(service._outputs(AllLogits(ids[:-1], first - 1))))
-    typed = b"".join(map(model.tokenizer.spell, task.ids[first:]))
-    for count, (truth, scores) in enumerate(zip(ids[first:], logits, strict=True)):
-        allowed = service._healer.agreeing_with(typed) if typed else None
-        typed = typed[len(model.tokenizer.spell(truth)) :]
-        scores = scores if allowed is None else np.where(allowed, scores, -np.inf)
-        chances = np.exp(scores - np.logaddexp.reduce(scores))
-        if found := brief.guides[0].evidence(ids[first : first + count], allowed):
-            columns = (found.features, chances[found.tokens], found.tokens == truth)
-            padding = (0, MOST_TOKENS - len(found.tokens))
-            padded = [np.pad(each, [padding, (0, 0)][: each.ndim]) for each in columns]
-            yield (*padded, np.arange(MOST_TOKENS) < len(found.tokens), chances[truth])
+WEIGHTS = ROOT / "geexmlx" / "engine" / "ngram_weights.json"
+BATCH = 256
+DECAY = 0.1
 
 
-def collect(model, folder, files, lines):
-    shuffler = random.Random(0)
-    model._documents.project(folder).refresh()
-    model._documents.project(folder).wait(None)
-    long_files = (file for file in source_files(folder, shuffler) if file.text.count("\n") > 100)
-    for file in islice(long_files, files):
-        read = LineReader(file.language, State()).read(file.text)
-        code = [line for line in read if line.code and not line.before.inside]
-        for line in code[shuffler.randrange(max(1, len(code) - lines)) :][:lines]:
-            yield from samples_of_line(model, folder, file, line)
+@dataclass
+class Groups:
+    """For each token of text, some rows of features: one for each place, or for each candidate."""
+
+    features: list
+    is_truth: list
+    chances: list
+    """The model's own for each candidate, and then for the true token."""
 
 
-def fit(features, chances, is_truth, is_real, truths_chance):
-    shapes = [(features.shape[-1], HIDDEN), (HIDDEN,), (HIDDEN, 2), (2,)]
-    ends = np.cumsum([np.prod(shape) for shape in shapes])
+def train(groups, gradient_of, hidden, offsets, epochs):
+    """Adam. `gradient_of` gives that of the loss by the network's outputs."""
+    shuffler = np.random.default_rng(0)
+    inputs = groups.features[0].shape[1]
+    network = [
+        shuffler.normal(0, inputs**-0.5, (inputs, hidden)),
+        np.zeros(hidden),
+        shuffler.normal(0, 0.1, (hidden, len(offsets))),
+        np.array(offsets),
+    ]
+    network = [layer.astype(np.float32) for layer in network]
+    means, squares = ([np.zeros_like(layer) for layer in network] for _ in range(2))
+    steps = epochs * len(groups.features) // BATCH
+    for step in range(steps):
+        batch = shuffler.integers(len(groups.features), size=BATCH)
+        features = np.concatenate([groups.features[each] for each in batch])
+        owners = np.repeat(np.arange(BATCH), [len(groups.features[each]) for each in batch])
+        units = np.tanh(features @ network[0] + network[1])
+        by_output = gradient_of(units @ network[2] + network[3], owners, groups, batch) / BATCH
+        by_output = by_output.astype(np.float32)
+        by_unit = by_output @ network[2].T * (1 - units**2)
+        gradients = features.T @ by_unit, by_unit.sum(0), units.T @ by_output, by_output.sum(0)
+        rate = 0.02 * min(1 - step / steps, (step + 1) / 100)
+        for layer, mean, square, gradient in zip(network, means, squares, gradients, strict=True):
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient**2 - square)
+            layer -= rate * mean / (np.sqrt(square) + 1e-6)
+            if layer.ndim == 2:
+                layer *= 1 - rate * DECAY
+    return network
 
-    def layers(flat):
-        return [*map(np.reshape, np.split(flat, ends[:-1]), shapes)]
 
-    def loss(flat):
-        biases, boosts = weigh(features, layers(flat))
-        biased, boosts = chances * np.exp(biases), boosts * is_real
-        total = np.maximum(1 - chances.sum(1), 1e-6) + biased.sum(1)
-        own = np.where(is_truth.any(1), (biased * is_truth).sum(1), truths_chance) / total
-        mixed = (own + (boosts * is_truth).sum(1) + 1e-12) / (1 + boosts.sum(1))
-        return -np.log(mixed).sum() + flat[:-2] @ flat[:-2]
+def gradient_for_places(outputs, owners, groups, batch):
+    """The true token's share of the votes. A vote of 1 for "none of these" sets their scale."""
+    is_truth = np.concatenate([groups.is_truth[each] for each in batch])
+    votes = np.exp(outputs[:, 0].astype(float))
+    right, total = np.bincount(owners, votes * is_truth), np.bincount(owners, votes) + 1
+    return (votes / total[owners] - votes * is_truth / (right[owners] + 1e-30))[:, None]
 
-    start = np.random.default_rng(0).normal(0, 0.2, ends[-1])
-    start[-2:] = 0, -5
-    return layers(minimize(loss, start, method="L-BFGS-B", options={"maxiter": 120}).x)
+
+def gradient_for_tokens(outputs, owners, groups, batch):
+    """The true token's chance after the nudges, as `Nudge` defines them."""
+    is_truth = np.concatenate([groups.is_truth[each] for each in batch])
+    chances = np.concatenate([groups.chances[each][:-1] for each in batch])
+    truths_chance = np.array([groups.chances[each][-1] for each in batch])
+
+    def total(values):
+        return np.bincount(owners, values)[owners]
+
+    biased, boosts = chances * np.exp(outputs[:, 0].astype(float)), np.exp(outputs[:, 1])
+    scale = np.maximum(1 - total(chances), 1e-6) + total(biased)
+    own = np.where(total(is_truth), total(biased * is_truth), truths_chance[owners]) / scale
+    mixed = own + total(boosts * is_truth) + 1e-12
+    by_bias = own / mixed * (biased / scale - is_truth)
+    by_boost = boosts / (1 + total(boosts)) - boosts * is_truth / mixed
+    return np.stack([by_bias, by_boost], axis=1)
+
+
+def steps_of(reading, healer):
+    """For each token of the line: those before it, the mask, and what the model expected."""
+    truths = [each.truth for each in reading.expectations]
+    for count, expectation in enumerate(reading.expectations):
+        is_healed = count == 0 and reading.typed
+        yield (
+            truths[:count],
+            healer.agreeing_with(reading.typed) if is_healed else None,
+            expectation,
+        )
+
+
+def fit_places(cases, healer):
+    groups = Groups([], [], [])
+    for reading, corpus in cases():
+        for written, allowed, expected in steps_of(reading, healer):
+            history = corpus.history(written)
+            if len(places := corpus.places(history, allowed)):
+                groups.features.append(corpus.compare(places, history)[0])
+                groups.is_truth.append(corpus.tokens[places + 1] == expected.truth)
+    return train(groups, gradient_for_places, hidden=12, offsets=[-2], epochs=5)
+
+
+def evidence_of(cases, healer, places_network):
+    """Each reading, with what the model expected and what the corpus says at each token."""
+    for reading, corpus in cases():
+        guide = NGrams(corpus, {"places": places_network})
+        steps = steps_of(reading, healer)
+        yield reading, [(expected, guide.evidence(*asked)) for *asked, expected in steps]
+
+
+def chances_of(tokens, expected):
+    """A token that the reading did not keep has less than the least of those that it did."""
+    known = dict(zip(expected.tokens.tolist(), expected.chances.tolist(), strict=True))
+    known[expected.truth] = expected.truths_chance
+    unknown = float(expected.chances.min()) / 4
+    return np.array([known.get(token, unknown) for token in tokens])
+
+
+def fit_tokens(lines):
+    groups = Groups([], [], [])
+    for _, steps in lines:
+        for expected, evidence in steps:
+            if len(evidence.tokens):
+                groups.features.append(evidence.features)
+                groups.is_truth.append(evidence.tokens == expected.truth)
+                tokens = [*evidence.tokens.tolist(), expected.truth]
+                groups.chances.append(chances_of(tokens, expected))
+    return train(groups, gradient_for_tokens, hidden=16, offsets=[0, -6], epochs=8)
+
+
+def greedy_choice(expected, evidence, network):
+    weights = dict(zip(expected.tokens.tolist(), expected.chances.tolist(), strict=True))
+    if network and len(evidence.tokens):
+        biases, log_boosts = run_network(network, evidence.features).T
+        chances = chances_of(evidence.tokens.tolist(), expected)
+        biased = chances * np.exp(biases)
+        scale = max(1 - chances.sum(), 0) + biased.sum()
+        nudged = biased + scale * np.exp(log_boosts)
+        weights.update(zip(evidence.tokens.tolist(), nudged, strict=True))
+    return max(weights, key=weights.get)
+
+
+def exact_lines(lines, network, ends_line):
+    """The share that greedy decoding gets right: at the start of a line, and within one."""
+    outcomes = {True: [], False: []}
+    for reading, steps in lines:
+        *within, last = (greedy_choice(*step, network) for step in steps)
+        *truths, end = (expected.truth for expected, _ in steps)
+        is_ended = last == end or (ends_line[last] and ends_line[end])
+        outcomes[reading.is_at_line_start].append(within == truths and is_ended)
+    return [f"{np.mean(each):.1%}" for each in outcomes.values()]
+
+
+def cases_of(model, projects):
+    """A function that gives each reading with its corpus. They are too large to keep."""
+    text_of = lru_cache(1)(lambda path: with_lf(read_text(path)))
+
+    def cases():
+        for name, _, files in (project.rpartition(":") for project in projects):
+            folder = Path(name)
+            for reading in readings_of(model, folder, int(files)):
+                text = text_of(reading.path)
+                before, after = text[: reading.cursor], text[reading.line_end :]
+                request = model._documents.suggest(before, after, None, reading.path, None, folder)
+                yield reading, model._service._corpus.build(request, len(reading.typed))
+
+    return cases
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("projects", nargs="+", metavar="FOLDER:FILES")
+    parser.add_argument("--model", default="smollm2-360m")
+    parser.add_argument("--output", type=Path, default=WEIGHTS)
+    parser.add_argument("--threads", type=int, default=2)
+    chosen = parser.parse_args()
+    with geexmlx.load(chosen.model, threads=chosen.threads) as model:
+        cases, healer = cases_of(model, chosen.projects), model._service._healer
+        note("Fitting the places' network")
+        networks = {"places": fit_places(cases, healer)}
+        note("Fitting the tokens' network")
+        lines = list(evidence_of(cases, healer, networks["places"]))
+        networks["tokens"] = fit_tokens(lines)
+        ends_line = model._service._corpus.kinds.ends_line
+    rounded = {
+        name: [layer.astype(float).round(3).tolist() for layer in network]
+        for name, network in networks.items()
+    }
+    chosen.output.write_text(json.dumps(rounded) + "\n")
+    rows = [
+        ("The model alone", *exact_lines(lines, None, ends_line)),
+        ("With n-grams", *exact_lines(lines, networks["tokens"], ends_line)),
+    ]
+    print_table((f"{len(lines)} cursors that it was fitted on", "At line start", "Within"), rows)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--model", default="smollm2-360m")
-    parser.add_argument("--files", type=int, default=5, help="of each folder")
-    parser.add_argument("--lines", type=int, default=48, help="of each file")
-    chosen = parser.parse_args()
-    with geexmlx.load(chosen.model) as model:
-        runs = (collect(model, each, chosen.files, chosen.lines) for each in chosen.folders)
-        samples = [sample for run in runs for sample in run]
-    weights = fit(*map(np.array, zip(*samples, strict=True)))
-    print(json.dumps([layer.round(3).tolist() for layer in weights]))
+    main()

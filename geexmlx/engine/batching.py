@@ -60,7 +60,7 @@ def fill_step(caches: Mapping[Ticket[Any], Cache], limits: Limits) -> Step:
                 share = max(limits.cheap_tokens - used, limits.cheap_tokens // 2)
                 add(ticket, min(share, limits.tokens - used))
             break
-        add(ticket, limits.tokens - used)
+        add(ticket, limits.tokens - used, is_alone=len(caches) == 1)
     return step
 
 

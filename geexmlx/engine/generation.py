@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import cast
 
 import numpy as np
@@ -58,6 +59,7 @@ class Generation(Job[list[Choice]]):
         self.typed = b"".join(map(healer.spell, self._typed_tokens))
         """The end of the prompt, which the first tokens will spell again."""
         self._untyped = self.typed
+        self._masks: dict[bytes, Mask] = {}
         self._tokens_left = brief.max_tokens
         self._guess: Guess | None = None
         self._is_decoding = False
@@ -84,7 +86,7 @@ class Generation(Job[list[Choice]]):
             self._is_decoding = False
             draft, masks = list[int](), [self.brief.grammar.allowed()]
         elif self._untyped:
-            draft, masks = self._healing(room)
+            draft, masks = self._healing(room, is_alone)
         elif self._is_decoding:
             draft = self._draft(min(room, self._tokens_left - 1), is_alone)
             masks = [None] * (len(draft) + 1)
@@ -135,24 +137,61 @@ class Generation(Job[list[Choice]]):
     def _draft(self, limit: int, is_alone: bool) -> list[int]:
         if self._drafter is None:
             return []
-        written = self.tokens[self.prompt_length :] if self.brief.guides else []
-        guesses = [*(guide.guess(written) for guide in self.brief.guides), look_up(self._history)]
-        self._guess = max(filter(None, guesses), key=lambda guess: guess.matched, default=None)
-        if is_alone:
-            return self._drafter.draft(self._guess, limit)
-        return self._drafter.surest_part(self._guess, limit)
+        self._guess = next(iter(self._guesses([], None)), None)
+        return self._worth_checking(self._guess, limit, is_alone)
 
-    def _healing(self, room: int) -> tuple[list[int], list[Mask | None]]:
-        """The prompt's own tokens are the draft, so healing seldom takes more than one pass."""
-        healer, untyped = self._healer, self._untyped
+    def _guesses(self, draft: list[int], allowed: Mask | None) -> list[Guess]:
+        """At what follows `draft`, the one with the longest match first."""
+        written = self.tokens[self.prompt_length :] + draft if self.brief.guides else []
+        guesses = [guide.guess(written, allowed) for guide in self.brief.guides]
+        guesses.append(look_up(self._history + "".join(map(chr, draft))))
+        return sorted(filter(None, guesses), key=lambda guess: -guess.matched)
+
+    def _worth_checking(self, guess: Guess | None, limit: int, is_alone: bool) -> list[int]:
+        if self._drafter is None:
+            return []
+        if is_alone:
+            return self._drafter.draft(guess, limit)
+        return self._drafter.surest_part(guess, limit)
+
+    def _healing(self, room: int, is_alone: bool) -> tuple[list[int], list[Mask | None]]:
+        """The typed text is drafted, so healing seldom takes more than one pass."""
+        room = min(room, self.reach - len(self.tokens))
         so_far = self.tokens[self.prompt_length :]
-        is_on_course = so_far == self._typed_tokens[: len(so_far)] and not self.brief.bans
-        draft = self._typed_tokens[len(so_far) : -1][:room] if is_on_course else []
-        masks = [self._without_banned(healer.agreeing_with(untyped))]
-        for token in draft:
-            untyped = untyped[len(healer.spell(token)) :]
-            masks.append(healer.agreeing_with(untyped))
-        return draft, masks
+        if self.brief.bans:
+            return [], [self._without_banned(self._mask_after([]))]
+        is_on_course = so_far == self._typed_tokens[: len(so_far)]
+        own = self._typed_tokens[len(so_far) : -1] if is_on_course else []
+        draft = (self._guess_through_typed(own, is_alone) or own)[:room]
+        return draft, [self._mask_after(draft[:count]) for count in range(len(draft) + 1)]
+
+    def _guess_through_typed(self, own: list[int], is_alone: bool) -> list[int]:
+        """A guess that spells the typed text goes on past it, and may save a step or several.
+
+        It may spell it with other tokens than the prompt's `own`, as when a word is half typed.
+        """
+        if self._drafter is None:
+            return []
+        for start in ([], own) if own else ([],):
+            for guess in self._guesses(start, self._mask_after(start)):
+                tokens = start + guess.tokens
+                spellings = list(map(self._healer.spell, tokens))
+                if not b"".join(spellings).startswith(self._untyped):
+                    continue
+                ends = list(accumulate(map(len, spellings)))
+                within = sum(end < len(self._untyped) for end in ends)
+                rest = Guess(guess.matched + within - len(start), tokens[within:])
+                is_next_new = ends[within] > len(self._untyped)
+                limit = self._tokens_left - 1 if is_next_new else self._tokens_left
+                return tokens[:within] + self._worth_checking(rest, limit, is_alone)
+        return []
+
+    def _mask_after(self, draft: list[int]) -> Mask | None:
+        """The same array each time, by which a guide knows that it has been asked before."""
+        untyped = self._untyped[sum(len(self._healer.spell(token)) for token in draft) :]
+        if untyped and untyped not in self._masks:
+            self._masks[untyped] = self._healer.agreeing_with(untyped)
+        return self._masks.get(untyped)
 
     def _bans(self) -> list[int]:
         """A ban lasts through white space, or a blank line would get around it."""

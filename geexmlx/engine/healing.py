@@ -19,19 +19,19 @@ _MAX_TOKENS = 6
 class Healer:
     def __init__(self, tokenizer: Tokenizer, vocab_size: int) -> None:
         self.spell = tokenizer.spell
-        self._reversible = tokenizer.codec.reversible
+        self._tokenizer = tokenizer
         self.vocab_size = vocab_size
 
     @cached_property
     def _sorted(self) -> tuple[list[bytes], list[int]]:
-        spellings = list(map(self.spell, range(self.vocab_size)))
+        spellings = self._tokenizer.spellings(self.vocab_size)
         tokens = sorted(range(self.vocab_size), key=spellings.__getitem__)
         return [spellings[token] for token in tokens], tokens
 
     def tokens_to_redo(self, prompt: list[int]) -> int:
         """Two, and more to reach the start of a word, but never a control token or the first."""
         count = 0
-        while self._reversible and count < min(_MAX_TOKENS, len(prompt) - 1):
+        while self._tokenizer.codec.reversible and count < min(_MAX_TOKENS, len(prompt) - 1):
             earlier = self.spell(prompt[-count - 1])
             if not earlier:
                 break

@@ -1,32 +1,29 @@
 """The project's n-grams: what followed the latest tokens elsewhere, as a guide to the next one.
 
-Every place in the corpus that ends in the latest token votes for the token after it. Its vote is
-larger the more it resembles the cursor's surroundings. `Evidence` sums the votes up for each token,
-and a small fitted network turns that into a nudge.
+Every place that ends in the latest token votes for the token after it. One small fitted network
+weighs each vote by how much the place resembles the cursor's surroundings. Another turns a token's
+votes, and its presence near the cursor, into a nudge. The words just after the cursor are nudged
+even with no vote, since a left-to-right model has not seen them.
 """
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
 import numpy as np
-from numpy.typing import NDArray
 
 from geexmlx.backends.protocol import Mask, Nudge
 from geexmlx.engine.drafting import MAX_DRAFT, Guess
+from geexmlx.engine.places import BLANK, Corpus, Ints
 from geexmlx.store.tensors import Floats
 
-Ints = NDArray[np.int32]
+Network = list[Floats]
+"""The weights and offsets of a hidden layer, and then those of the outputs."""
 
-_COMPARED = 24  # tokens, one by one
-_FADING = 0.88 ** np.arange(_COMPARED, dtype=np.float32)
-_NEARBY = 48  # tokens, in any order
-_MOST_PLACES = 400
-MOST_TOKENS = 16
-BLANK = 1
-"""The key of every token that is only white space. The key 0 is for no token at all."""
+_VOTED_TOKENS = 16
+_WORDS_BELOW = 8
+_NEAR, _FAR = 40, 400  # tokens from the cursor
 
 
 @dataclass(frozen=True)
@@ -34,132 +31,132 @@ class Evidence:
     tokens: Ints
     features: Floats
     """[tokens, features]"""
-    best_place: int
-    matched: int
+    guess: Guess | None
 
 
 class NGrams:
     """A `Guide` for one request."""
 
-    def __init__(self, keys: Ints, above: Ints, below: Ints, elsewhere: Sequence[Ints]) -> None:
-        """`keys` is [vocabulary + 1], and gives tokens that differ only in spacing the same key."""
-        gap = np.full(_NEARBY, -1, np.int32)
-        parts = [gap, above, gap[:1], below]
-        for tokens in elsewhere:
-            parts += [gap[:1], tokens]
-        self._key_of = keys
-        self._tokens = np.concatenate([*parts, gap])
-        self._keys = keys[self._tokens]
-        self._cursor = _NEARBY + len(above)
-        self._own_end = self._cursor + len(below)
-        self._history: list[int] = self._keys[self._cursor - _COMPARED : self._cursor].tolist()
-        self._counts = np.bincount(self._keys, minlength=len(keys) + 2)
-        self._like_above = self._likeness(self._keys[self._cursor - _NEARBY : self._cursor], -1)
-        self._like_below = self._likeness(keys[below[: _NEARBY // 2]], 1)
-        self._last: tuple[list[int], Evidence | None] | None = None
+    def __init__(self, corpus: Corpus, networks: dict[str, Network] | None = None) -> None:
+        self._corpus, self._networks = corpus, networks or fitted_networks()
+        cursor, below = corpus.cursor, slice(corpus.cursor + 1, corpus.own_end + 1)
+        surroundings = (
+            corpus.keys[max(0, cursor - _FAR) : cursor],
+            corpus.keys[:cursor],
+            corpus.keys[below][:_NEAR],
+            corpus.keys[below][:_FAR],
+        )
+        self._counts = [np.bincount(keys, minlength=len(corpus.rarity)) for keys in surroundings]
+        self._words_below = self._newest_words(corpus.tokens[below][:_NEAR])
+        self._found: dict[tuple[int, ...], tuple[Mask | None, Evidence]] = {}
 
     def nudges(self, written: list[int], allowed: Mask | None) -> dict[int, Nudge]:
-        if (evidence := self.evidence(written, allowed)) is None:
+        evidence = self.evidence(written, allowed)
+        if not len(evidence.tokens):
             return {}
-        biases, boosts = weigh(evidence.features, fitted_weights())
-        rows = zip(evidence.tokens.tolist(), biases.tolist(), boosts.tolist(), strict=True)
-        return {token: Nudge(1, bias, boost) for token, bias, boost in rows}
+        biases, log_boosts = run_network(self._networks["tokens"], evidence.features).T
+        rows = evidence.tokens.tolist(), biases.tolist(), np.exp(log_boosts).tolist()
+        return {token: Nudge(1, bias, boost) for token, bias, boost in zip(*rows, strict=True)}
 
-    def guess(self, written: list[int]) -> Guess | None:
-        evidence = self.evidence(written, None)
-        if evidence is None or evidence.matched < 2:
-            return None
-        following = self._tokens[evidence.best_place + 1 :][:MAX_DRAFT].tolist()
-        return Guess(evidence.matched, following[: [*following, -1].index(-1)])
+    def guess(self, written: list[int], allowed: Mask | None) -> Guess | None:
+        return self.evidence(written, allowed).guess
 
-    def evidence(self, written: list[int], allowed: Mask | None) -> Evidence | None:
+    def evidence(self, written: list[int], allowed: Mask | None) -> Evidence:
+        """It is remembered, since a draft, its nudges and other candidates ask for the same."""
+        key = (len(written), *written[-_NEAR:])
+        if key not in self._found or self._found[key][0] is not allowed:
+            if len(self._found) > _FAR:
+                self._found.clear()
+            self._found[key] = allowed, self._evidence(written, allowed)
+        return self._found[key][1]
+
+    def _newest_words(self, tokens: Ints) -> Ints:
+        """Those that are rare, and seldom in the text above, each with and without a space."""
+        kinds = self._corpus.kinds
+        words = np.unique(tokens[kinds.is_word[tokens]])
+        keys = kinds.keys[words]
+        novelty = self._corpus.rarity[keys] + (self._counts[0][keys] == 0)
+        words = words[np.argsort(-novelty, kind="stable")[:_WORDS_BELOW]]
+        return np.array(sorted({*words.tolist(), *kinds.twins[words].tolist()} - {-1}), np.int32)
+
+    def _evidence(self, written: list[int], allowed: Mask | None) -> Evidence:
+        history = self._corpus.history(written)
+        voted, of_votes, guess = self._votes(history, allowed)
+        is_new = ~(self._words_below[:, None] == voted).any(axis=1)
         if allowed is not None:
-            return self._evidence(written, allowed)
-        if self._last is None or self._last[0] != written:  # a draft and its first nudges share it
-            self._last = written.copy(), self._evidence(written, None)
-        return self._last[1]
+            is_new &= allowed[self._words_below]
+        tokens = np.concatenate([voted, self._words_below[is_new]])
+        of_tokens = self._describe(tokens, history, allowed is not None)
+        features = np.zeros((len(tokens), of_tokens.shape[1] + of_votes.shape[1]), np.float32)
+        features[:, : of_tokens.shape[1]] = of_tokens
+        features[: len(voted), of_tokens.shape[1] :] = of_votes
+        return Evidence(tokens, features, guess)
 
-    def _rarity(self, keys: Ints) -> Floats:
-        """From 0 for a key that is everywhere to about 1."""
-        rarity = np.log((len(self._keys) + 2000) / (self._counts[keys] + 1.0)) / 8
-        return np.where(keys > 0, rarity, 0).astype(np.float32)
+    def _votes(self, history: Ints, allowed: Mask | None) -> tuple[Ints, Floats, Guess | None]:
+        """The tokens with most votes, the features of those votes, and the best place's draft."""
+        corpus = self._corpus
+        places = corpus.places(history, allowed)
+        likeness, matched = corpus.compare(places, history)
+        strength = run_network(self._networks["places"], likeness)[:, 0]
+        strongest = strength.max(initial=-50)
+        votes = np.exp(strength - strongest)
 
-    def _likeness(self, keys: Ints, side: int) -> Floats:
-        """For each place, how much of `keys` is within `_NEARBY` tokens on that side of it."""
-        worth = np.zeros(len(self._counts), np.float32)
-        worth[keys] = self._rarity(keys) ** 2
-        sums = np.cumsum(worth[self._keys])
-        nearby = side * (np.roll(sums, -side * _NEARBY) - sums) / (worth[keys].sum() + 1)
-        return np.asarray(nearby.clip(0, 2), np.float32)
-
-    def _places(self, history: Ints, allowed: Mask | None) -> NDArray[np.intp]:
-        places = np.flatnonzero(self._keys[:-1] == history[0])
-        following = self._tokens[places + 1]
-        places = places[
-            following >= 0 if allowed is None else allowed[following] & (following >= 0)
-        ]
-        if len(places) > _MOST_PLACES:
-            promise = self._like_above[places] + self._like_below[places]
-            promise += self._keys[places - 1] == history[1]
-            places = np.sort(places[np.argpartition(-promise, _MOST_PLACES)[:_MOST_PLACES]])
-        return places
-
-    def _evidence(self, written: list[int], allowed: Mask | None) -> Evidence | None:
-        latest = self._history + self._key_of[written[-_COMPARED:]].tolist()
-        history = np.array(latest[: -_COMPARED - 1 : -1], np.int32)  # the newest first
-        if not history[0] or not len(places := self._places(history, allowed)):
-            return None
-        is_same = self._keys[places[:, None] - np.arange(_COMPARED)] == history
-        matched = np.cumprod(is_same, axis=1).sum(axis=1)
-        rarity = self._rarity(history)
-        weighted = np.cumsum(rarity)[matched - 1]
-        loose = is_same @ (rarity * _FADING)
-        above, below = self._like_above[places], self._like_below[places]
-        closeness = np.where(places <= self._own_end, 100 / (100 + abs(places - self._cursor)), 0)
-        strength = 1.5 * np.log1p(weighted) + 1.2 * loose + 1.5 * above + 1.5 * below + closeness
-        votes = np.exp(strength - strength.max())
-
-        tokens, owner = np.unique(self._tokens[places + 1], return_inverse=True)
-        totals = np.bincount(owner, votes)
         best_first = np.argsort(-votes, kind="stable")
-        best = best_first[np.unique(owner[best_first], return_index=True)[1]]
-        is_above = places < self._cursor
-        is_below = ~is_above & (places <= self._own_end)
-        longest_unseen = np.zeros(len(tokens))
-        np.maximum.at(longest_unseen, owner, np.where(is_above, 0, weighted))
+        following = corpus.tokens[places[best_first] + 1]
+        tokens, firsts, owners = np.unique(following, return_index=True, return_inverse=True)
+        totals = np.bincount(owners, votes[best_first])
+        unseen = np.bincount(owners, (votes * (places > corpus.cursor))[best_first])
+        kept = np.argsort(-totals, kind="stable")[:_VOTED_TOKENS]
+        best, shares = best_first[firsts[kept]], totals[kept] / totals.sum()
         columns = (
-            totals / totals.sum(),
-            np.log(totals / totals.sum() + 1e-4) / 4,
-            np.log(np.bincount(owner)) / 2,
-            np.log1p(weighted[best]),
-            np.log1p(longest_unseen),
-            loose[best] / 2,
-            above[best],
-            below[best],
-            closeness[best],
-            np.bincount(owner, votes * is_above) / totals,
-            np.bincount(owner, votes * is_below) / totals,
-            self._rarity(self._key_of[tokens]),
-            self._key_of[tokens] == BLANK,
-            np.full(len(tokens), strength.max() / 6),
-            np.full(len(tokens), np.log(len(tokens)) / 2),
-            np.full(len(tokens), rarity[0]),
+            shares,
+            np.log(shares + 1e-4) / 4,
+            unseen[kept] / (totals[kept] + 1e-30),
+            np.log(np.bincount(owners)[kept]) / 2,
+            strength[best] / 4,
+            np.full(len(kept), strongest / 4),
+            np.full(len(kept), np.log1p(len(tokens)) / 2),
         )
-        kept = np.argsort(-totals, kind="stable")[:MOST_TOKENS]
-        leader = best[kept[0]]
-        features = np.stack(columns, axis=1, dtype=np.float32)[kept]
-        return Evidence(tokens[kept], features, int(places[leader]), int(matched[leader]))
+        features = np.concatenate([np.array(columns, np.float32).T, likeness[best]], axis=1)
+
+        guess = None
+        if len(kept) and matched[best[0]] >= 2:
+            draft = corpus.tokens[places[best[0]] + 1 :][:MAX_DRAFT].tolist()
+            guess = Guess(int(matched[best[0]]), draft[: [*draft, -1].index(-1)])
+        return tokens[kept], features, guess
+
+    def _describe(self, tokens: Ints, history: Ints, is_masked: bool) -> Floats:
+        """What kind each token is, where it is near the cursor, and what kind the latest is."""
+        kinds, rarity, last = self._corpus.kinds, self._corpus.rarity, history[0]
+        keys = kinds.keys[tokens]
+        is_recent = keys[:, None] == kinds.keys[history[:_NEAR]]
+        own = (
+            rarity[keys],
+            keys == BLANK,
+            kinds.is_word[tokens],
+            kinds.is_spaced[tokens],
+            is_recent[:, : _NEAR // 4].any(axis=1),
+            is_recent.any(axis=1),
+            *(np.log1p(counts[keys]) / 2 for counts in self._counts),
+            *(counts[keys] == 0 for counts in self._counts[::2]),
+        )
+        shared = (rarity[kinds.keys[last]], kinds.is_word[last], kinds.ends_line[last], is_masked)
+        features = np.empty((len(own) + len(shared), len(tokens)), np.float32)
+        features[: len(own)] = own
+        features[len(own) :] = np.array(shared)[:, None]
+        return features.T
 
 
-def weigh(features: Floats, weights: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """Each token's bias and boost. A bias counts for most where the model itself is in doubt."""
-    first, first_offset, second, second_offset = weights
-    outputs = np.tanh(features @ first + first_offset) @ second + second_offset
-    return outputs[..., 0], np.exp(outputs[..., 1])
+def run_network(network: Network, features: Floats) -> Floats:
+    first, first_offsets, second, second_offsets = network
+    return np.asarray(np.tanh(features @ first + first_offsets) @ second + second_offsets)
 
 
 @cache
-def fitted_weights() -> list[Floats]:
+def fitted_networks() -> dict[str, Network]:
     """They come from `benchmarks/fit_guidance.py`."""
     text = resources.files(__package__).joinpath("ngram_weights.json").read_text()
-    return [np.array(layer, np.float32) for layer in json.loads(text)]
+    return {
+        name: [np.array(layer, np.float32) for layer in layers]
+        for name, layers in json.loads(text).items()
+    }

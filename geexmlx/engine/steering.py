@@ -15,8 +15,8 @@ class Guide(Protocol):
     def nudges(self, written: list[int], allowed: Mask | None) -> Mapping[int, Nudge]:
         """For the token after `written`, which is all that has been generated."""
 
-    def guess(self, written: list[int]) -> Guess | None:
-        """A draft of what follows."""
+    def guess(self, written: list[int], allowed: Mask | None) -> Guess | None:
+        """A draft of what follows. `allowed` is for its first token."""
 
 
 class Grammar(Protocol):
@@ -36,7 +36,7 @@ class Penalties:
     """Unlike the other two, this one looks at the end of the prompt as well."""
     biases: Mapping[int, float]
 
-    def guess(self, written: list[int]) -> None:
+    def guess(self, written: list[int], allowed: Mask | None) -> None:
         return None
 
     def nudges(self, written: list[int], allowed: Mask | None) -> dict[int, Nudge]:

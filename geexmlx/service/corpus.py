@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from geexmlx.api.requests import Suggest
-from geexmlx.engine.ngrams import BLANK, Ints, NGrams
+from geexmlx.engine.places import Corpus, Ints, TokenKinds
 from geexmlx.prompts.context.pieces import split_pieces
 from geexmlx.prompts.edit.tokens import renamed
 from geexmlx.tokenizer import Tokenizer
@@ -26,7 +26,7 @@ class CorpusBuilder:
     def forget(self) -> None:
         self._encode.cache_clear()
 
-    def ngrams(self, request: Suggest, retyped: int) -> NGrams:
+    def build(self, request: Suggest, retyped: int) -> Corpus:
         """The model will write the last `retyped` bytes before the cursor again."""
         start = max(0, (len(request.prefix) + request.gap - _REACH) // _STEP * _STEP - request.gap)
         spelling = request.prefix[start:].encode(errors="replace")
@@ -47,17 +47,12 @@ class CorpusBuilder:
         blank = earlier[len(earlier.rstrip()) :]
         last = self._encode(blank + newline + line[-1000:])
         above_tokens = np.concatenate([self._tokens(earlier.rstrip()), last])
-        return NGrams(self._keys, above_tokens, self._tokens(below), elsewhere)
+        return Corpus(self.kinds, above_tokens, self._tokens(below), elsewhere)
 
     def _tokens(self, text: str) -> Ints:
         """A piece's last line end goes to the next, with whose indentation it may share a token."""
         return np.concatenate([self._encode(f"\n{piece[:-1]}") for piece in split_pieces(text)])
 
     @cached_property
-    def _keys(self) -> Ints:
-        """Code matches however it is indented. The last entry is for the gaps between texts."""
-        keys = {b"": BLANK}
-        spellings = (self._tokenizer.spell(token).strip() for token in range(self._vocab_size))
-        return np.array(
-            [*(keys.setdefault(each, len(keys) + 1) for each in spellings), 0], np.int32
-        )
+    def kinds(self) -> TokenKinds:
+        return TokenKinds.of(self._tokenizer.spellings(self._vocab_size))

@@ -23,6 +23,7 @@ from geexmlx.engine.generation import Brief, Generation
 from geexmlx.engine.healing import Healer
 from geexmlx.engine.job import AllLogits, Job, Output
 from geexmlx.engine.model_thread import ModelThread
+from geexmlx.engine.ngrams import NGrams
 from geexmlx.engine.replicas import Replica, Replicas
 from geexmlx.engine.scheduler import Scheduler
 from geexmlx.engine.steering import Guide, Penalties
@@ -138,13 +139,14 @@ class LocalService:
         if replaces:
             replaces.cancel()
         priority = usual_priority(request, options) if priority is None else priority
-        errand = Errand(self.replicas.scheduler_for(client), options, priority, client)
+        scheduler = self.replicas.scheduler_for(client)
+        errand = Errand(scheduler, options, priority, client)
         if isinstance(request, Rate):
             jobs = scoring_jobs(request, self._builder)
             return Handle(rate(request, options, jobs, errand), errand)
         task = self._builder.task(request, options)
         if isinstance(request, Suggest) and request.read_seconds is not None:
-            self._require_time(request, request.read_seconds, task, options)
+            self._require_time(scheduler, request, request.read_seconds, task, options)
         if task.json_schema is not None:
             options = replace(options, json_schema=task.json_schema)
         if options.json_schema is not None and (task.heals or task.escapes_loops):
@@ -184,12 +186,14 @@ class LocalService:
                 done += len(chunk)
         return logits
 
-    def _require_time(self, request: Suggest, seconds: float, task: Task, options: Options) -> None:
+    def _require_time(
+        self, scheduler: Scheduler, request: Suggest, seconds: float, task: Task, options: Options
+    ) -> None:
         def prompt_of_size(size: int) -> list[int]:
             return self._builder.task(replace(request, prompt_tokens=size), options).ids
 
         asked = self._builder.size_for(request)
-        if (size := size_in_time(self.scheduler, task.ids, asked, seconds, prompt_of_size)) < asked:
+        if (size := size_in_time(scheduler, task.ids, asked, seconds, prompt_of_size)) < asked:
             raise TooSlow(size)
 
     def _generate(self, job: Generation) -> Iterator[int]:
@@ -215,7 +219,7 @@ class LocalService:
             return brief
         guides = brief.guides
         if request.knowledge.related is not None:
-            guides += (self._corpus.ngrams(request, brief.typed_bytes(self.tokenizer)),)
+            guides += (NGrams(self._corpus.build(request, brief.typed_bytes(self.tokenizer))),)
         return replace(brief, guides=guides, alternatives=max(brief.alternatives, RUNNERS_UP))
 
     def _candidates(self, options: Options) -> int:

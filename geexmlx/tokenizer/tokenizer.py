@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Protocol
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -60,6 +61,25 @@ class Tokenizer:
         if token in self._added:
             return self._added[token]
         return self.codec.spell(token) if 0 <= token < self.codec.size else b""
+
+    def spellings(self, count: int) -> list[bytes]:
+        """Of the first `count` tokens."""
+        return self._spellings[:count] + [
+            self.spell(each) for each in range(self.codec.size, count)
+        ]
+
+    @cached_property
+    def splits_before_spaces(self) -> bool:
+        """Whether a text that is cut between a letter and a space keeps its tokens."""
+        if self.encode("a") + self.encode(" b") != self.encode("a b"):
+            return False
+        return not re.search(
+            rb"[A-Za-z] ", b"\0".join(self._spellings) + "\0".join(self._words).encode()
+        )
+
+    @cached_property
+    def _spellings(self) -> list[bytes]:
+        return list(map(self.spell, range(self.codec.size)))
 
 
 class TextStream:

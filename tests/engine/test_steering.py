@@ -46,7 +46,7 @@ def test_penalties_and_biases_follow_their_definitions(model):
 
 def test_a_boost_is_mixed_into_the_probabilities(model):
     class Booster:
-        def guess(self, written):
+        def guess(self, written, allowed):
             return None
 
         def nudges(self, written, allowed):
