@@ -1,10 +1,11 @@
-"""Types a real file at 8 keys a second, into `geex lsp` and into llama.cpp's server.
+"""Types real files at 8 keys a second, into `geex lsp`, a release of it and llama.cpp's server.
 
 Each key cancels the request before it, as editors do. A key's latency runs until the first answer
 to it or to a later key, so a key whose request was overtaken is not left out. Indentation comes
-with the Enter key. Both engines start with the file's earlier text cached.
+with the Enter key. Each engine starts with the file's earlier text cached.
 """
 
+import ast
 import http.client
 import inspect
 import json
@@ -12,15 +13,15 @@ import re
 import socket
 import subprocess
 import sys
-import textwrap
 import threading
 import time
-from contextlib import suppress
+from collections import defaultdict
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
-from workspace import argument_parser, converted, gguf_file, print_table
+from workspace import argument_parser, gguf_file, print_table
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support.lsp_client import Client
@@ -28,24 +29,20 @@ from support.lsp_client import Client
 MODEL = "smollm2-360m"
 URI = "file:///project/typed.py"
 KEY_SECONDS = 1 / 8
+KEYS = 160  # from each file
 
 
-def passages():
-    """Three functions' bodies, each with the 3,000 characters of its file before it."""
-    import bisect
-    import heapq
-
-    places = (
-        (textwrap, "    lines = []\n"),
-        (heapq, "    endpos = len(heap)\n"),
-        (bisect, "    if lo < 0:\n"),
-    )
-    for module, line in places:
-        source = inspect.getsource(module)
-        start = source.rindex("\n", 0, source.rindex(line) + 1) + 1
-        code = re.sub(r" *#.*\n", "\n", source[start:])
-        keys = re.findall(r"^ +|\n\s*|.", code)[:160]
-        yield source[source.index("\n", max(0, start - 3000)) + 1 : start], keys
+def passages(files):
+    """The body of a function from the middle of each file, with the file's text before it."""
+    for path in files:
+        source = path.read_text()
+        functions = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef)]
+        long_ones = [each for each in functions if each.end_lineno - each.body[0].end_lineno > 8]
+        function = long_ones[len(long_ones) // 2]
+        first = function.body[0 if ast.get_docstring(function) is None else 1]
+        lines = source.splitlines(keepends=True)
+        code = re.sub(r" *#.*\n", "\n", "".join(lines[first.lineno - 1 :]))
+        yield "".join(lines[: first.lineno - 1]), re.findall(r"^ +|\n\s*|.", code)[:KEYS]
 
 
 def at_typing_speed(keys, press):
@@ -148,25 +145,25 @@ def start_llama_cpp(program, threads):
     sys.exit("llama-server did not start")
 
 
-def compare(command, arguments):
-    ours, hits, theirs = [], [], []
-    server, port = start_llama_cpp(arguments.llama_server, arguments.threads)
-    try:
-        for text, keys in passages():
-            with Client(command) as client:
-                times, were_hits = type_into_geex(client, text, keys)
-            ours, hits = ours + times, hits + were_hits
-            theirs += type_into_llama_cpp(port, text, keys)
-    finally:
-        server.kill()
-    misses = [seconds for seconds, hit in zip(ours, hits, strict=True) if not hit]
+def compare(commands, arguments):
+    """`commands` start the bridges, by name."""
+    times = defaultdict(list)
+    with ExitStack() as held:
+        if arguments.llama_server:
+            server, port = start_llama_cpp(arguments.llama_server, arguments.threads)
+            held.callback(server.kill)
+        for text, keys in passages(arguments.files):
+            for name, command in commands.items():
+                with Client(command) as client:
+                    seconds, hits = type_into_geex(client, text, keys)
+                times[name] += seconds
+                misses = (each for each, hit in zip(seconds, hits, strict=True) if not hit)
+                times[f"{name}, misses only"] += misses
+            if arguments.llama_server:
+                times["llama-server"] += type_into_llama_cpp(port, text, keys)
     rows = [
-        (name, len(times), *(f"{1000 * value:.0f}" for value in np.percentile(times, [50, 95])))
-        for name, times in (
-            ("geex lsp", ours),
-            ("geex lsp, misses only", misses),
-            ("llama-server", theirs),
-        )
+        (name, len(each), *(f"{1000 * value:.0f}" for value in np.percentile(each, [50, 95])))
+        for name, each in times.items()
     ]
     print_table(("", "keys", "p50 ms", "p95 ms"), rows)
 
@@ -190,11 +187,19 @@ def soak(command):
 
 if __name__ == "__main__":
     parser = argument_parser(__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="Python files to type from")
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--release", metavar="PYTHON", help="an installation to compare with")
     parser.add_argument("--llama-server", help="llama.cpp's server, compiled for this processor")
-    parser.add_argument("--soak", metavar="MODEL", help="watch memory over 2,000 requests instead")
+    parser.add_argument("--soak", action="store_true", help="watch memory over 2,000 requests")
     chosen = parser.parse_args()
-    if not (chosen.soak or chosen.llama_server):
-        parser.error("give --llama-server or --soak")
-    flags = ["-m", str(converted(chosen.soak or MODEL)), "--threads", str(chosen.threads)]
-    lsp = [sys.executable, "-m", "geexmlx", "lsp", *flags]
-    soak(lsp) if chosen.soak else compare(lsp, chosen)
+    if not (chosen.soak or chosen.files):
+        parser.error("name some files, or give --soak")
+    flags = ["-m", chosen.model, "--threads", str(chosen.threads)]
+    bridges = {"geex lsp": [sys.executable, "-m", "geexmlx", "lsp", *flags]}
+    if chosen.release:
+        bridges["the release"] = [chosen.release, "-P", "-m", "geexmlx", "lsp", *flags]
+    if chosen.soak:
+        soak(bridges["geex lsp"])
+    else:
+        compare(bridges, chosen)

@@ -45,7 +45,8 @@ class Candidates:
         raw, request = attempt.text.first_line, self._request
         output = self._task.new_output()
         output.add(raw[: raw.rfind("\n") + 1] if attempt.text.has_first_line else raw)
-        text = output.finish("stop")[0]
+        is_cut_short = attempt.ending == "length" and not attempt.text.has_first_line
+        text = output.finish("length" if is_cut_short else "stop")[0]
         related = (snippet.text for snippet in request.knowledge.related or ())
         known = [self._task.prompt, request.prefix, request.suffix, *related]
         typed = request.prefix[-200:].rpartition("\n")[2]

@@ -35,6 +35,9 @@ from geexmlx.tokenizer import load_tokenizer
 
 _MAX_CHARACTERS_A_TOKEN = 128
 _SLICE = 8192  # characters that are tokenised at a time, to refuse a huge prompt early
+_LONG_TEXT = 2000
+_PIECE = 500  # characters, or a few more
+_WORD_END = re.compile("[A-Za-z](?= )")
 _TOKENS_A_CUT = 8  # more than cutting a text in two can add
 
 
@@ -73,6 +76,7 @@ class PromptBuilder:
         self._controls = folder.traits.control_tokens
         # Most of a document is counted again at every keystroke.
         self._count = lru_cache(maxsize=512)(lambda text: len(tokenizer.encode(text)))
+        self._encode_piece = lru_cache(maxsize=64)(tokenizer.encode)
 
     @property
     def has_infill(self) -> bool:
@@ -112,6 +116,7 @@ class PromptBuilder:
 
     def forget(self) -> None:
         self._count.cache_clear()
+        self._encode_piece.cache_clear()
 
     def _suggestion(self, request: Suggest, options: Options) -> Task:
         request = trimmed(request, self._prompt_tokens)
@@ -203,17 +208,28 @@ class PromptBuilder:
     def encode(self, parts: Parts, *, wrap: bool = True) -> list[int]:
         self._refuse_if_huge(parts)
         traits = self._folder.traits
-        ids = [*traits.prefix_ids] * wrap
+        ids = list(traits.prefix_ids) if wrap else []
         for part in parts:
             if not isinstance(part, Control):
-                ids += self.tokenizer.encode(part)
+                ids += self._encode_text(part)
             elif part in self._controls:
                 ids.append(self._controls[part])
             else:
                 raise RequestError(f"This model has no {part} token, so it cannot take that.")
-        ids += traits.suffix_ids * wrap
+        if wrap:
+            ids += traits.suffix_ids
         self._require_room(len(ids))
         return ids or [*traits.stop_ids[:1]] or [0]  # the end of one text is the start of the next
+
+    def _encode_text(self, text: str) -> list[int]:
+        """In pieces where that is safe, since only the last has changed since the last key."""
+        if len(text) < _LONG_TEXT or not self.tokenizer.splits_before_spaces:
+            return self.tokenizer.encode(text)
+        ids, start = [], 0
+        while cut := _WORD_END.search(text, start + _PIECE):
+            ids += self._encode_piece(text[start : cut.end()])
+            start = cut.end()
+        return ids + self.tokenizer.encode(text[start:])
 
     def checked_ids(self, token_ids: Iterable[int], *, spare: int = 1) -> list[int]:
         vocabulary = self._folder.config.vocab_size
@@ -245,9 +261,12 @@ class PromptBuilder:
     def _require_room(self, tokens: int, *, at_least: bool = False, spare: int = 1) -> None:
         if tokens + spare > self.context_length:
             limit = self._folder.config.max_position_embeddings
-            more = f", or raise --context-length (up to {limit:,})" * (limit > self.context_length)
+            more = ""
+            if limit > self.context_length:
+                more = f", or raise --context-length (up to {limit:,})"
+            size = f"over {tokens:,}" if at_least else f"{tokens:,}"
             raise ContextError(
-                f"The prompt is too long: it has {'over ' * at_least}{tokens:,} tokens, and the "
+                f"The prompt is too long: it has {size} tokens, and the "
                 f"context holds {self.context_length:,} with the answer. Shorten it{more}."
             )
 

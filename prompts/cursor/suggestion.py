@@ -56,6 +56,10 @@ class Suggestion:
         if note := self._why_redundant(text, extent):
             return Verdict(0, note=note)
 
+        is_in_first_line = reason == "length" and "\n" not in text
+        if is_in_first_line and not self._cursor.rest and not extent.lines[-1].exits:
+            return Verdict(len(text.rstrip()))  # half of a line is not for a parser to judge
+
         choices = Choices(text, extent, self._cursor, is_cut_short=reason != "stop")
         join = self._best(choices.likeliest_first(self._judge.best, saw_suffix=self._saw_suffix))
         if not join and reason in ("length", "stop string") and "\n" not in text[extent.end :]:
