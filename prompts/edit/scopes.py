@@ -47,6 +47,7 @@ def opens_parameters(tokens: Tokens, opener: int) -> bool:
 class Scopes:
     def __init__(self, text: str) -> None:
         self.text = text
+        self._declared: dict[tuple[str, int, int], bool] = {}
 
     def around(self, offset: int) -> Span:
         """The innermost function, or else the whole text."""
@@ -58,15 +59,15 @@ class Scopes:
         text, whole = self.text, (0, len(self.text))
         ours, theirs = self.around(step.start), self.around(place)
         is_own = theirs not in (ours, whole) and not theirs[0] <= step.start < theirs[1]
-        is_declared_again = is_own and declares(old).search(text, *theirs) is not None
+        is_declared_again = is_own and self._is_declared(old, *theirs)
         # A local name counts within its function. A member's or a function's counts everywhere.
         is_shared = re.search(rf"\.{new}\b|\b{new}\(", step.new) is not None
         is_member = text.endswith(".", 0, place) and not text.endswith("..", 0, place)
         start, end = whole if is_shared else ours
         is_reached = is_shared or (start <= place < end and not is_member)
 
-        is_declared = declares(new).search(text, start, end) is not None
-        earlier = declares(old).search(text, start, end if is_shared else step.start)
+        is_declared = self._is_declared(new, start, end)
+        earlier = self._is_declared(old, start, end if is_shared else step.start)
         is_left_behind = is_declared and not earlier and not re.search(rf"\b{new}\b", step.old)
         was_declaration = declares(old).search(step.old) is not None
         line = text[line_start(text, place) : place]
@@ -81,6 +82,13 @@ class Scopes:
             "is_prose": is_prose,
             "is_new_name": not re.search(rf"\b{new}\b", step.above + step.old + step.below),
         }
+
+    def _is_declared(self, name: str, start: int, end: int) -> bool:
+        """Remembered, since each use of a name asks the same about the whole text."""
+        key = name, start, end
+        if key not in self._declared:
+            self._declared[key] = declares(name).search(self.text, start, end) is not None
+        return self._declared[key]
 
     @cached_property
     def _functions(self) -> list[Span]:
