@@ -1,7 +1,6 @@
 import os
 import signal
 from functools import cache
-from pathlib import Path
 
 # Before NumPy loads. On the tests' tiny matrices, its threads would only spin against each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -9,6 +8,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from hypothesis import settings
 from support import checkpoints, reference
+from support.downloads import DOWNLOADS
 from support.scripted import scripted_service
 
 import geexmlx
@@ -22,10 +22,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A background job ignores Ctrl-C, and the processes that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-DOWNLOADS = Path(
-    os.environ.get("GEEX_TEST_HOME", Path(__file__).parent.parent / "build" / "test-home")
-)
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import DOWNLOADS
+from support.downloads import DOWNLOADS
 
 ROOT = Path(__file__).parents[2]
 
