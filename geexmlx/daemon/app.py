@@ -44,7 +44,7 @@ class _Daemon(Server):
         self._routes = Routes(self._models)
         self._socket = files.socket.stat()
         self._signalled = asyncio.Event()
-        super().__init__(self._routes)
+        super().__init__(self._routes, "httptools")
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         with suppress(RuntimeError):  # the loop has ended

@@ -5,6 +5,7 @@ import logging
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import uvicorn
 from starlette.applications import Starlette
@@ -130,13 +131,15 @@ def _is_not_about_breaking_off(record: logging.LogRecord) -> bool:
 class Server(uvicorn.Server):
     """With no access log: prompts and keys stay out of every log."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, parser: Literal["h11", "httptools"] = "h11") -> None:
+        """h11 bounds the size of a stranger's headers, and httptools is quicker."""
         # We break off a reply on purpose, and have then said why.
         logging.getLogger("uvicorn.error").addFilter(_is_not_about_breaking_off)
         self._bodies = BodyDeadlines(app)
         config = uvicorn.Config(
             self._bodies,
             lifespan="off",
+            http=parser,
             ws="none",
             access_log=False,
             log_level="error",

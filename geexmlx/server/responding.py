@@ -110,7 +110,7 @@ class ModelResponse(Response):
                 while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
                     await self._send(send, chunk)
                     if isinstance(chunk, LastChunk):
-                        break
+                        return None
         except GeexError as error:
             status, content = describe(error, scope["path"])
             if self._breaks_off:
@@ -129,4 +129,5 @@ class ModelResponse(Response):
             if self._framing == "application/json" and status == 200:
                 headers.append((b"content-length", b"%d" % len(chunk)))
             await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": chunk.encode(), "more_body": True})
+        has_more = not isinstance(chunk, LastChunk)
+        await send({"type": "http.response.body", "body": chunk.encode(), "more_body": has_more})
