@@ -47,7 +47,9 @@ class Plan:
     def backend(self) -> str:
         if self.device is None:
             return "cpu"
-        return self.device.backend + "+cpu" * (self.gpu_layers < self.layers)
+        if self.gpu_layers < self.layers:
+            return f"{self.device.backend}+cpu"
+        return self.device.backend
 
     @property
     def streamed_layers(self) -> int:

@@ -16,7 +16,13 @@ from geexmlx.settings.values import Settings
 from geexmlx.text.sizes import size_text
 
 if TYPE_CHECKING:
+    from geexmlx.evaluate.problems import Problem
+    from geexmlx.prompts.language.facts import Language
     from geexmlx.service.local import LocalService
+
+Rows = list[dict[str, Any]]
+
+_USUAL_LIMIT = 200  # cursors or commits
 
 
 def _open_cold(settings: Settings) -> "LocalService":
@@ -98,49 +104,83 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Measure the quality of completions, beside the bare model's."""
-    from geexmlx.evaluate import cursors, passing, problems
-    from geexmlx.model import Model
+    from geexmlx.evaluate.problems import problem_files, read_problems
     from geexmlx.prompts.language.lookup import require_language
 
     only = require_language(language) if language else None
-    rows: list[dict[str, Any]] = []
     if edits:
-        from geexmlx.evaluate.edits import choose_commits, evaluate_commits
-
-        commits = choose_commits(path, limit or 200, seed, only)
-        with closing(open_local_service(settings)) as service, progress_display() as progress:
-            rows = evaluate_commits(service, commits, seed, progress)
-        return print_json(rows) if json else print_table(rows)
-    with ExitStack() as held:
-        progress = held.enter_context(progress_display())
-        sets = {file.name: problems.read_problems(file) for file in problems.problem_files(path)}
-        if not sets:
-            holes = cursors.choose_holes(path, limit or 200, seed, only)
-            service = held.enter_context(closing(_open_cold(settings)))
-            rows = cursors.evaluate_holes(
-                service, path, holes, progress, in_steps=pipeline != "geexmlx"
-            )
-        elif not allow_code_execution:
+        rows = _score_edits(settings, path, limit or _USUAL_LIMIT, seed, only)
+    elif files := problem_files(path):
+        sets = {file.name: read_problems(file) for file in files}
+        if not allow_code_execution:
             raise RequestError(
                 "Scoring runs code that a model wrote, with your rights and only limits on time "
                 "and memory. Add --allow-code-execution, ideally inside a container."
             )
-        solvers: dict[str, passing.Solver] = {"reference": passing.reference}
-        if sets and pipeline != "reference":
-            model = held.enter_context(Model(_open_cold(settings)))
-            options = OptionKeywords(temperature=temperature, top_p=top_p, seed=seed)
-            makers = {"bare": passing.with_bare_model, "geexmlx": passing.with_pipeline}
-            solvers = {
-                n: make(model, options) for n, make in makers.items() if pipeline in (n, "both")
-            }
-        for name, all_problems in sets.items():
-            if all_problems and only in (None, all_problems[0].language):
-                count = min(limit or len(all_problems), len(all_problems))
-                indices = sorted(random.Random(seed).sample(range(len(all_problems)), count))
-                scores = passing.score(
-                    [all_problems[i] for i in indices], solvers, samples, progress
-                )
-                rows += [{"set": name.partition(".")[0], **row} for row in scores]
-    if not rows:
-        raise RequestError(f"{path} has no problems{f' in {only.name}' if only else ''}.")
+        chosen = {
+            name: _sample(problems, limit, seed)
+            for name, problems in sets.items()
+            if problems and only in (None, problems[0].language)
+        }
+        if not chosen:
+            raise RequestError(f"{path} has no problems{f' in {only.name}' if only else ''}.")
+        options = OptionKeywords(temperature=temperature, top_p=top_p, seed=seed)
+        rows = _score_problems(settings, chosen, pipeline, samples, options)
+    else:
+        in_steps = pipeline != "geexmlx"
+        rows = _score_cursors(settings, path, limit or _USUAL_LIMIT, seed, only, in_steps)
     return print_json(rows) if json else print_table(rows)
+
+
+def _score_edits(
+    settings: Settings, path: Path, limit: int, seed: int, only: "Language | None"
+) -> Rows:
+    from geexmlx.evaluate.edits import choose_commits, evaluate_commits
+
+    commits = choose_commits(path, limit, seed, only)
+    with closing(_open_cold(settings)) as service, progress_display() as progress:
+        return evaluate_commits(service, commits, seed, progress)
+
+
+def _score_cursors(
+    settings: Settings, path: Path, limit: int, seed: int, only: "Language | None", in_steps: bool
+) -> Rows:
+    from geexmlx.evaluate.cursors import choose_holes, evaluate_holes
+
+    holes = choose_holes(path, limit, seed, only)
+    with closing(_open_cold(settings)) as service, progress_display() as progress:
+        return evaluate_holes(service, path, holes, progress, in_steps=in_steps)
+
+
+def _sample(problems: "list[Problem]", limit: int | None, seed: int) -> "list[Problem]":
+    count = min(limit or len(problems), len(problems))
+    indices = random.Random(seed).sample(range(len(problems)), count)
+    return [problems[index] for index in sorted(indices)]
+
+
+def _score_problems(
+    settings: Settings,
+    sets: "dict[str, list[Problem]]",
+    pipeline: str,
+    samples: int,
+    options: OptionKeywords,
+) -> Rows:
+    from geexmlx.evaluate import passing
+    from geexmlx.model import Model
+
+    with ExitStack() as held:
+        solvers: dict[str, passing.Solver] = {}
+        if pipeline == "reference":
+            solvers["reference"] = passing.reference
+        else:
+            model = held.enter_context(Model(_open_cold(settings)))
+            if pipeline != "geexmlx":
+                solvers["bare"] = passing.with_bare_model(model, options)
+            if pipeline != "bare":
+                solvers["geexmlx"] = passing.with_pipeline(model, options)
+        progress = held.enter_context(progress_display())
+        return [
+            {"set": name.partition(".")[0], **row}
+            for name, problems in sets.items()
+            for row in passing.score(problems, solvers, samples, progress)
+        ]

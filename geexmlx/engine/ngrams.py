@@ -105,7 +105,7 @@ class NGrams:
         following = corpus.tokens[places[best_first] + 1]
         tokens, firsts, owners = np.unique(following, return_index=True, return_inverse=True)
         totals = np.bincount(owners, votes[best_first])
-        unseen = np.bincount(owners, (votes * (places > corpus.cursor))[best_first])
+        unseen = np.bincount(owners, np.where(places > corpus.cursor, votes, 0)[best_first])
         kept = np.argsort(-totals, kind="stable")[:_VOTED_TOKENS]
         best, shares = best_first[firsts[kept]], totals[kept] / totals.sum()
         columns = (

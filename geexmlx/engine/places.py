@@ -137,7 +137,7 @@ class Corpus:
             places - line_starts == column,
             self.tokens[line_starts] == history[column],  # the same indentation
             self.keys[line_starts + 1] == keys[column - 1] if column else np.zeros(len(places)),
-            is_own * 100 / (100 + abs(places - self.cursor)),
+            np.where(is_own, 100 / (100 + abs(places - self.cursor)), 0),
             is_above,
             is_own & ~is_above,
             lines == self._cursors_line + 1,

@@ -116,8 +116,9 @@ class MlxCache:
             return 0
         if self._is_worth_sharing(length):
             return self.slab.shortfall(self._pages_wanted(length)) * self._layout.page_bytes
-        is_alone = sum(self.slab.owners) == len(self._pages)
-        pages = _in_steps(_pages_for(length)) - len(self.slab.owners) * is_alone
+        pages = _in_steps(_pages_for(length))
+        if sum(self.slab.owners) == len(self._pages):  # no other cache keeps the old slab
+            pages -= len(self.slab.owners)
         return max(0, pages) * self._layout.page_bytes
 
     def reserve(self, length: int) -> None:
