@@ -32,12 +32,10 @@ from geexmlx.store.files import read_json
 from geexmlx.store.folder import ModelFolder
 from geexmlx.text.textfile import read_unicode
 from geexmlx.tokenizer import load_tokenizer
+from geexmlx.tokenizer.growing import PieceEncoder
 
 _MAX_CHARACTERS_A_TOKEN = 128
 _SLICE = 8192  # characters that are tokenised at a time, to refuse a huge prompt early
-_LONG_TEXT = 2000
-_PIECE = 500  # characters, or a few more
-_WORD_END = re.compile("[A-Za-z](?= )")
 _TOKENS_A_CUT = 8  # more than cutting a text in two can add
 
 
@@ -76,7 +74,7 @@ class PromptBuilder:
         self._controls = folder.traits.control_tokens
         # Most of a document is counted again at every keystroke.
         self._count = lru_cache(maxsize=512)(lambda text: len(tokenizer.encode(text)))
-        self._encode_piece = lru_cache(maxsize=64)(tokenizer.encode)
+        self._encoder = PieceEncoder(tokenizer)
 
     @property
     def has_infill(self) -> bool:
@@ -116,7 +114,7 @@ class PromptBuilder:
 
     def forget(self) -> None:
         self._count.cache_clear()
-        self._encode_piece.cache_clear()
+        self._encoder.forget()
 
     def _suggestion(self, request: Suggest, options: Options) -> Task:
         request = trimmed(request, self._prompt_tokens)
@@ -211,7 +209,7 @@ class PromptBuilder:
         ids = list(traits.prefix_ids) if wrap else []
         for part in parts:
             if not isinstance(part, Control):
-                ids += self._encode_text(part)
+                ids += self._encoder.encode(part)
             elif part in self._controls:
                 ids.append(self._controls[part])
             else:
@@ -220,16 +218,6 @@ class PromptBuilder:
             ids += traits.suffix_ids
         self._require_room(len(ids))
         return ids or [*traits.stop_ids[:1]] or [0]  # the end of one text is the start of the next
-
-    def _encode_text(self, text: str) -> list[int]:
-        """In pieces where that is safe, since only the last has changed since the last key."""
-        if len(text) < _LONG_TEXT or not self.tokenizer.splits_before_spaces:
-            return self.tokenizer.encode(text)
-        ids, start = [], 0
-        while cut := _WORD_END.search(text, start + _PIECE):
-            ids += self._encode_piece(text[start : cut.end()])
-            start = cut.end()
-        return ids + self.tokenizer.encode(text[start:])
 
     def checked_ids(self, token_ids: Iterable[int], *, spare: int = 1) -> list[int]:
         vocabulary = self._folder.config.vocab_size

@@ -1,10 +1,14 @@
 """N-grams, candidates and confidence, on a real model and on the scripted one."""
 
+import inspect
+import textwrap
+
 import pytest
 from support.projects import write_files
 from support.scripted import says
 
 import geexmlx
+from geexmlx.engine.drafting import Drafter
 from geexmlx.engine.generation import Generation
 
 CALL = "ledger.zq_post(entry, audit=Trail.QUUX)"
@@ -97,3 +101,35 @@ def test_a_line_that_cannot_reach_the_floor_is_given_up_early(scripted):
     silent = model.complete("x = ", language="python", min_confidence=0.5)
     assert shown.text == line and silent.text == "" and "confidence" in silent.empty_reason
     assert silent.usage.completion_tokens < shown.usage.completion_tokens / 3
+
+
+def whole_guess(drafter, guess, limit):
+    """In place of a length that depends on timings."""
+    return guess.tokens[:limit] if guess else []
+
+
+def test_drafting_through_a_half_typed_word_changes_no_suggestion(trained, monkeypatch):
+    monkeypatch.setattr(Drafter, "draft", whole_guess)
+    source = inspect.getsource(textwrap.TextWrapper._handle_long_word)
+    cursors = range(source.rindex("cur_line.append") - 8, source.rindex("cur_line.append") + 30, 3)
+    texts = {}
+    for drafting in (True, False):
+        with geexmlx.load(trained("smollm2-135m"), backend="cpu", drafting=drafting) as model:
+            asked = {"language": "python", "max_tokens": 8}
+            texts[drafting] = [model.complete(source[:at], **asked).text for at in cursors]
+    assert texts[True] == texts[False] and sum(map(bool, texts[True])) > len(cursors) / 2
+
+
+def test_a_half_typed_word_and_what_follows_it_share_a_pass(scripted, monkeypatch):
+    monkeypatch.setattr(Drafter, "draft", whole_guess)
+    line, passes = "return self.width - len(text)", {}
+    typed = f"def room(self, text):\n    {line}\n\n\ndef left(self, text):\n    return self.wi"
+    for drafting in (True, False):
+        script = says("left(self, text):\n    ", f"{line}\n")
+        model = scripted(script, drafting=drafting)
+        assert model.complete(typed, language="python", max_tokens=0).text == ""
+        script.steps.clear()
+        done = model.complete(typed, language="python", max_tokens=3, candidates=1)
+        assert done.text and "dth - len(text)".startswith(done.text)
+        passes[drafting] = script.passes
+    assert passes[True] == 1 and passes[False] >= 3

@@ -1,11 +1,13 @@
+import inspect
 import shutil
+import textwrap
 
 import pytest
 import sentencepiece
 import tokenizers
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import reference
+from support import checkpoints, reference
 
 from geexmlx.convert.families.vocabulary import read_vocabulary
 from geexmlx.library.install import open_model
@@ -18,6 +20,7 @@ from geexmlx.prompts.parts import Control
 from geexmlx.store.families import FAMILIES
 from geexmlx.store.fields import Fields
 from geexmlx.tokenizer import TextStream, load_tokenizer
+from geexmlx.tokenizer.growing import PieceEncoder
 
 CASES = {
     "tokenizers/codegeex2-6b": "codegeex2", "tokenizers/chatglm2-6b": "chatglm2",
@@ -136,3 +139,46 @@ def test_a_damaged_tokenizer_is_named(converted, tmp_path, family, name):
     (tmp_path / "model" / name).write_text("{}")
     with pytest.raises(ModelError, match=f"{name} is damaged"):
         tokenizer_of(tmp_path / "model")
+
+
+CODE_WORDS = ("return", "self", "of the", "a b", "X", "import os")
+LONG_TEXT = st.lists(
+    st.sampled_from([" ", "  ", "\n", "\n    ", "\t", "'s", "12", "é", "排序", ".", *CODE_WORDS]),
+    min_size=60,
+    max_size=60,
+).map(lambda pieces: "".join(pieces) * 50)
+
+
+def assert_pieces_change_no_token(tokenizer):
+    encoder = PieceEncoder(tokenizer)
+
+    @settings(max_examples=25)
+    @given(LONG_TEXT)
+    @example(inspect.getsource(textwrap))
+    def check(text):
+        assert encoder.encode(text) == tokenizer.encode(text)
+
+    check()
+
+
+@pytest.mark.parametrize("family", checkpoints.FAMILIES)
+def test_a_long_text_in_pieces_has_the_same_tokens(converted, family):
+    assert_pieces_change_no_token(tokenizer_of(converted(family)))
+
+
+@pytest.mark.parametrize("place", [each for each in CASES if each.startswith("tokenizers")])
+def test_pieces_change_no_token_with_the_publishers_vocabularies(tmp_path, place):
+    assert_pieces_change_no_token(
+        install(reference.shared("reference", place), CASES[place], tmp_path)[0]
+    )
+
+
+def test_only_the_end_of_a_growing_text_is_encoded_again(trained, monkeypatch):
+    tokenizer, text, sizes = tokenizer_of(trained("smollm2-135m")), inspect.getsource(textwrap), []
+    assert_pieces_change_no_token(tokenizer)
+    encode = tokenizer.encode
+    monkeypatch.setattr(tokenizer, "encode", lambda each: sizes.append(len(each)) or encode(each))
+    encoder = PieceEncoder(tokenizer)
+    encoder.encode(text)
+    sizes.clear()
+    assert encoder.encode(f"{text}x") == encode(f"{text}x") and sum(sizes) < 1000
