@@ -20,6 +20,7 @@ from geexmlx.backends.protocol import Choose, Row, Sampling
 from geexmlx.convert.formats import usual_formats
 from geexmlx.convert.quantize.rounding import Format
 from geexmlx.convert.writer import lay_out
+from geexmlx.evaluate.speed import bytes_a_token
 from geexmlx.library.catalogue import CATALOGUE
 from geexmlx.store.config import parse_config
 from geexmlx.store.fields import Fields
@@ -66,7 +67,7 @@ def main():
                 backend.run([Row(cache, [tokens.pop()], Choose(Sampling()))])
             between = clock()
             bandwidth = _native.read_through(plain, threads) / (clock() - between)
-            turns.append((TOKENS * folder.bytes_a_token / (between - began), bandwidth))
+            turns.append((TOKENS * bytes_a_token(folder) / (between - began), bandwidth))
     decoding, reading = (statistics.median(rates) / 1e9 for rates in zip(*turns, strict=True))
     share = statistics.median(ours / bandwidth for ours, bandwidth in turns)
     print(f"Decoding {decoding:.1f} GB/s, a plain read {reading:.1f} GB/s: {share:.0%}")

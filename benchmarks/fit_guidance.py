@@ -15,7 +15,7 @@ from line_readings import readings_of
 from workspace import ROOT, note, print_table
 
 import geexmlx
-from geexmlx.engine.ngrams import NGrams, run_network
+from geexmlx.engine.ngrams import NGrams, fitted_networks, run_network
 from geexmlx.text.textfile import read_text, with_lf
 
 WEIGHTS = ROOT / "geexmlx" / "engine" / "ngram_weights.json"
@@ -181,31 +181,42 @@ def cases_of(model, projects):
     return cases
 
 
+def fit(cases, healer, output):
+    note("Fitting the places' network")
+    networks = {"places": fit_places(cases, healer)}
+    note("Fitting the tokens' network")
+    networks["tokens"] = fit_tokens(evidence_of(cases, healer, networks["places"]))
+    rounded = {
+        name: [layer.astype(float).round(3).tolist() for layer in network]
+        for name, network in networks.items()
+    }
+    output.write_text(json.dumps(rounded) + "\n")
+
+
+def check(cases, healer, ends_line):
+    networks = fitted_networks()
+    lines = list(evidence_of(cases, healer, networks["places"]))
+    rows = [
+        ("The model alone", *exact_lines(lines, None, ends_line)),
+        ("With n-grams", *exact_lines(lines, networks["tokens"], ends_line)),
+    ]
+    print_table((f"Exact lines at {len(lines)} cursors", "At line start", "Within"), rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("projects", nargs="+", metavar="FOLDER:FILES")
+    parser.add_argument("--check", action="store_true", help="score the present weights instead")
     parser.add_argument("--model", default="smollm2-360m")
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     parser.add_argument("--threads", type=int, default=2)
     chosen = parser.parse_args()
     with geexmlx.load(chosen.model, threads=chosen.threads) as model:
-        cases, healer = cases_of(model, chosen.projects), model._service._healer
-        note("Fitting the places' network")
-        networks = {"places": fit_places(cases, healer)}
-        note("Fitting the tokens' network")
-        lines = list(evidence_of(cases, healer, networks["places"]))
-        networks["tokens"] = fit_tokens(lines)
-        ends_line = model._service._corpus.kinds.ends_line
-    rounded = {
-        name: [layer.astype(float).round(3).tolist() for layer in network]
-        for name, network in networks.items()
-    }
-    chosen.output.write_text(json.dumps(rounded) + "\n")
-    rows = [
-        ("The model alone", *exact_lines(lines, None, ends_line)),
-        ("With n-grams", *exact_lines(lines, networks["tokens"], ends_line)),
-    ]
-    print_table((f"{len(lines)} cursors that it was fitted on", "At line start", "Within"), rows)
+        cases, service = cases_of(model, chosen.projects), model._service
+        if chosen.check:
+            check(cases, service._healer, service._corpus.kinds.ends_line)
+        else:
+            fit(cases, service._healer, chosen.output)
 
 
 if __name__ == "__main__":

@@ -90,7 +90,8 @@ def keystroke(command, home, arguments):
         groups = [[own.process.pid], [shared.process.pid, shared.status()["daemon"]]]
         pairs, before = [], list(map(processor_seconds, groups))
         for index, key in enumerate(keys):
-            key += "\nvalue = " * (index % 20 == 19)
+            if index % 20 == 19:
+                key += "\nvalue = "
             seconds = {}
             for client in (own, shared) if index % 2 else (shared, own):
                 time.sleep(0.02)  # for the other's threads to go to sleep

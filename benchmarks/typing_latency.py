@@ -154,7 +154,7 @@ def compare(commands, arguments):
             held.callback(server.kill)
         for text, keys in passages(arguments.files):
             for name, command in commands.items():
-                with Client(command) as client:
+                with Client(command, options={"timeout": 0}) as client:  # to read all of `text`
                     seconds, hits = type_into_geex(client, text, keys)
                 times[name] += seconds
                 misses = (each for each, hit in zip(seconds, hits, strict=True) if not hit)
