@@ -71,6 +71,8 @@ class Tokenizer:
     @cached_property
     def splits_before_spaces(self) -> bool:
         """Whether a text that is cut between a letter and a space keeps its tokens."""
+        if self.codec.adds_space or not self.codec.reversible:
+            return False
         if self.encode("a") + self.encode(" b") != self.encode("a b"):
             return False
         return not re.search(
