@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, Unpack
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +20,15 @@ from geexmlx.api.progress import Progress, silent
 from geexmlx.api.requests import Chat, Raw, Write, require_text
 from geexmlx.api.results import Completion, Edit, Stream
 from geexmlx.errors import RequestError
-from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader, edit_query, placed_in
 from geexmlx.service.local import LocalService
-from geexmlx.service.next_edit import EditFinder
 from geexmlx.settings.values import DEFAULT_MODEL, DEFAULT_PROMPT_TOKENS, Settings, with_values
 from geexmlx.tokenizer import Tokenizer
 from geexmlx.workspace.context import Context
 from geexmlx.workspace.privacy import StrPath
+
+if TYPE_CHECKING:
+    from geexmlx.service.documents import DocumentReader
+    from geexmlx.service.next_edit import EditFinder
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -70,8 +74,22 @@ class Model:
 
     def __init__(self, service: LocalService) -> None:
         self._service = service
-        self._documents = DocumentReader(patience=PROGRAM_PATIENCE)
-        self._edits = EditFinder(service)
+        self._opened = ExitStack()
+
+    # These two are slow to import, and a program that only writes or chats needs neither.
+    @cached_property
+    def _documents(self) -> "DocumentReader":
+        from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
+
+        reader = DocumentReader(patience=PROGRAM_PATIENCE)
+        self._opened.callback(reader.close)
+        return reader
+
+    @cached_property
+    def _edits(self) -> "EditFinder":
+        from geexmlx.service.next_edit import EditFinder
+
+        return EditFinder(self._service)
 
     @property
     def name(self) -> str:
@@ -149,6 +167,8 @@ class Model:
         `history` is the document as it was before each recent edit, the oldest first. Offsets
         count characters. `project` is the folder that `path` is named from.
         """
+        from geexmlx.service.documents import edit_query, placed_in
+
         query = edit_query(text, cursor, history, language, path, project)
         edit = self._edits.find(query)
         return placed_in(text, edit) if edit else None
@@ -210,7 +230,7 @@ class Model:
     def close(self) -> None:
         """Gives the memory back and ends the model's threads. Closing twice does nothing."""
         self._service.close()
-        self._documents.close()
+        self._opened.close()
 
     def __enter__(self) -> Self:
         return self

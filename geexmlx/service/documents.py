@@ -7,13 +7,10 @@ from itertools import starmap
 from geexmlx.api.requests import Rename, Suggest, require_text
 from geexmlx.api.results import Edit
 from geexmlx.errors import RequestError
-from geexmlx.prompts.context.credentials import blank_credentials
 from geexmlx.prompts.cursor.pipeline import line_end
-from geexmlx.prompts.cursor.surroundings import FITTING_REACH, Cursor
-from geexmlx.prompts.cursor.window import shorten_prefix
 from geexmlx.prompts.edit.places import unfinished_renames
 from geexmlx.prompts.edit.steps import steps_between
-from geexmlx.prompts.language.lookup import language_of_document, require_language
+from geexmlx.prompts.language.lookup import language_of_document
 from geexmlx.service.next_edit import EditQuery
 from geexmlx.text.line_ends import from_lf_offset, to_lf_offset
 from geexmlx.text.textfile import with_lf
@@ -101,27 +98,3 @@ def _versions(history: Sequence[str]) -> list[str]:
     if not is_list or not all(isinstance(version, str) for version in history):
         raise RequestError("history must be a list of the document's earlier texts.")
     return [with_lf(version) for version in history[-_MOST_VERSIONS:]]
-
-
-def cursor_of(request: Suggest) -> Cursor:
-    language = require_language(request.language) if request.language else None
-    return Cursor(request.prefix, request.suffix, language)
-
-
-def shortened(request: Suggest, prompt_tokens: int) -> Suggest:
-    """Without the text that neither a prompt of that size nor fitting can reach."""
-    prompt_tokens = min(prompt_tokens, request.prompt_tokens or prompt_tokens)
-    prefix, gap = shorten_prefix(request.prefix, prompt_tokens, FITTING_REACH)
-    # One character more shows that the text goes on.
-    suffix = request.suffix[: max(prompt_tokens, FITTING_REACH) + 1]
-    return replace(request, prefix=prefix, suffix=suffix, gap=request.gap + gap)
-
-
-def trimmed(request: Suggest, prompt_tokens: int) -> Suggest:
-    """`shortened`, and without credentials.
-
-    A server's client does this before it sends a request, and a second time changes nothing.
-    """
-    request = shortened(request, prompt_tokens)
-    prefix, suffix = blank_credentials(request.prefix, request.suffix)
-    return replace(request, prefix=prefix, suffix=suffix)

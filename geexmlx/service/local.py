@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -41,6 +41,7 @@ from geexmlx.settings.home import prompts_folder
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
 from geexmlx.store.tensors import Floats
+from geexmlx.tokenizer import load_tokenizer
 
 if TYPE_CHECKING:
     from geexmlx.service.json_grammar import JsonGrammars
@@ -82,8 +83,7 @@ class LocalService:
             on_thread.callback(backend.close)
             return backend
 
-        def start(index: int, thread: ModelThread, on_thread: ExitStack) -> Replica:
-            backend = thread.call(lambda: open_on_thread(index, on_thread))
+        def start(backend: Backend, thread: ModelThread, on_thread: ExitStack) -> Replica:
             disk = None
             if settings.disk_cache and backend.limits.is_causal:
                 disk = DiskCache(backend, prompts_folder(), settings.disk_cache)
@@ -98,12 +98,18 @@ class LocalService:
             # First, so that a missing GPU is not reported after a long download.
             device = thread.call(lambda: choose_device(resources.backend))
             self.folder = obtain(location, progress)
-            first = start(0, thread, on_thread)
-            others = [start(index, *new_thread()) for index in range(1, self.plan.replicas)]
-            self.scheduler, self.replicas = first.scheduler, Replicas([first, *others])
-            self._builder = PromptBuilder(self.folder, self.plan.context, settings.prompt_tokens)
+            opening = thread.submit(partial(open_on_thread, 0, on_thread))
+            self.tokenizer = load_tokenizer(self.folder.path, self.folder.traits.control_tokens)
+            replicas = [start(opening.result(), thread, on_thread)]
+            for index in range(1, self.plan.replicas):
+                thread, on_thread = new_thread()
+                backend = thread.call(partial(open_on_thread, index, on_thread))
+                replicas.append(start(backend, thread, on_thread))
+            self.scheduler, self.replicas = replicas[0].scheduler, Replicas(replicas)
+            self._builder = PromptBuilder(
+                self.folder, self.plan.context, settings.prompt_tokens, self.tokenizer
+            )
             held.callback(self._builder.forget)
-            self.tokenizer = self._builder.tokenizer
             self._healer = Healer(self.tokenizer, self.folder.config.vocab_size)
             self._corpus = CorpusBuilder(self.tokenizer, self.folder.config.vocab_size)
             held.callback(self._corpus.forget)

@@ -12,8 +12,8 @@ from geexmlx.prompts.cursor.formats import document_prompt
 from geexmlx.prompts.cursor.infill import INFILL_FORMATS
 from geexmlx.prompts.write.material import informed_prompt
 from geexmlx.prompts.write.repairing import repair_prompt
-from geexmlx.service.documents import cursor_of, trimmed
 from geexmlx.service.prompt_builder import PromptBuilder, prompt_budget
+from geexmlx.service.trimming import cursor_of, trimmed
 from geexmlx.settings.values import Settings
 from geexmlx.store.config import DEFAULT_CONTEXT
 from geexmlx.store.families import FAMILIES

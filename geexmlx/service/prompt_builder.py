@@ -27,11 +27,11 @@ from geexmlx.prompts.parts import Control, Parts
 from geexmlx.prompts.write.material import informed_prompt
 from geexmlx.prompts.write.program import Program
 from geexmlx.prompts.write.repairing import repair_prompt
-from geexmlx.service.documents import cursor_of, trimmed
+from geexmlx.service.trimming import cursor_of, trimmed
 from geexmlx.store.files import read_json
 from geexmlx.store.folder import ModelFolder
 from geexmlx.text.textfile import read_unicode
-from geexmlx.tokenizer import load_tokenizer
+from geexmlx.tokenizer import Tokenizer, load_tokenizer
 from geexmlx.tokenizer.growing import PieceEncoder
 
 _MAX_CHARACTERS_A_TOKEN = 128
@@ -66,8 +66,16 @@ def prompt_budget(prompt_tokens: int, context_length: int, max_tokens: float) ->
 class PromptBuilder:
     """Needs a model's tokenizer, and none of its weights."""
 
-    def __init__(self, folder: ModelFolder, context_length: int, prompt_tokens: int) -> None:
-        self.tokenizer = tokenizer = load_tokenizer(folder.path, folder.traits.control_tokens)
+    def __init__(
+        self,
+        folder: ModelFolder,
+        context_length: int,
+        prompt_tokens: int,
+        tokenizer: Tokenizer | None = None,
+    ) -> None:
+        """`tokenizer` is the folder's, if that has been loaded already."""
+        tokenizer = tokenizer or load_tokenizer(folder.path, folder.traits.control_tokens)
+        self.tokenizer = tokenizer
         self.context_length = context_length
         self._folder = folder
         self._prompt_tokens = prompt_tokens

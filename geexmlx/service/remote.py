@@ -14,7 +14,7 @@ from geexmlx.api.results import Completion, Timings, Usage
 from geexmlx.api.service import Handle, ModelInfo, Priority
 from geexmlx.errors import GeexError, TooSlow
 from geexmlx.service.connections import Connections, Exchange, Unreachable
-from geexmlx.service.documents import trimmed
+from geexmlx.service.trimming import trimmed
 
 _CHECK_SECONDS = 2
 _CANCEL_SECONDS = 1  # for the server to end a cancelled request, before we hang up on it

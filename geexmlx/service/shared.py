@@ -22,8 +22,8 @@ from geexmlx.errors import GeexError
 from geexmlx.service import daemon_process
 from geexmlx.service.connections import Exchange, SocketConnections, Unreachable
 from geexmlx.service.daemon_process import CannotStart, DaemonFiles
-from geexmlx.service.documents import shortened
 from geexmlx.service.remote import RemoteService
+from geexmlx.service.trimming import shortened
 from geexmlx.settings.stamps import installation
 from geexmlx.settings.values import MODEL_SETTINGS, Settings
 

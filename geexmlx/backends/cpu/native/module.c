@@ -21,6 +21,14 @@ static bool start_threads(Decoder *d, const char *kernels_name) {
     return (d->pool = build_pool(d->threads)) || PyErr_NoMemory();
 }
 
+/* Python can load the tokenizer meanwhile. */
+static bool copy_head(Decoder *d) {
+    PyThreadState *state = PyEval_SaveThread();
+    const bool is_built = build_rough_head(d);
+    PyEval_RestoreThread(state);
+    return is_built || PyErr_NoMemory();
+}
+
 static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     (void)keywords;
     PyObject *config, *weights;
@@ -31,8 +39,7 @@ static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *keywo
                            &self->decoder.threads) &&
           read_config(&self->decoder.config, config) &&
           read_weights(&self->weights, &self->decoder.weights, weights, &self->decoder.config) &&
-          start_threads(&self->decoder, kernels_name) &&
-          (build_rough_head(&self->decoder) || PyErr_NoMemory())))
+          start_threads(&self->decoder, kernels_name) && copy_head(&self->decoder)))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
