@@ -20,8 +20,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
 )
 settings.load_profile("seeded")
-# A background job ignores Ctrl-C, and the processes that the tests interrupt would inherit that.
+# A background job ignores Ctrl-C, and one under nohup ignores SIGHUP. The processes to which the
+# tests send those would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
