@@ -16,7 +16,7 @@ from geexmlx.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
-class Brief:
+class GenerationSpec:
     """What to generate."""
 
     prompt: list[int]
@@ -35,10 +35,10 @@ class Brief:
     bans: tuple[tuple[int, int], ...] = ()
     """(count, token): that token may not come after that many generated ones."""
 
-    def going_on_from(self, kept: list[int]) -> "Brief":
+    def going_on_from(self, kept: list[int]) -> "GenerationSpec":
         return replace(self, kept=tuple(kept))
 
-    def banning(self, token: int, *, after: int) -> "Brief":
+    def banning(self, token: int, *, after: int) -> "GenerationSpec":
         earlier = tuple(ban for ban in self.bans if ban[0] <= after)
         return replace(self, bans=(*earlier, (after, token)))
 
@@ -49,21 +49,21 @@ class Brief:
 
 
 class Generation(Job[list[Choice]]):
-    def __init__(self, brief: Brief, healer: Healer, drafter: Drafter | None) -> None:
-        start = len(brief.prompt) - brief.retyped
-        super().__init__(brief.prompt[:start], start)
-        self.brief = brief
+    def __init__(self, spec: GenerationSpec, healer: Healer, drafter: Drafter | None) -> None:
+        start = len(spec.prompt) - spec.retyped
+        super().__init__(spec.prompt[:start], start)
+        self.spec = spec
         self._healer, self._drafter = healer, drafter
         self._history = "".join(map(chr, self.tokens))  # the same, for `str.rfind`
-        self._typed_tokens = brief.prompt[start:]
+        self._typed_tokens = spec.prompt[start:]
         self.typed = b"".join(map(healer.spell, self._typed_tokens))
         """The end of the prompt, which the first tokens will spell again."""
         self._untyped = self.typed
         self._masks: dict[bytes, Mask] = {}
-        self._tokens_left = brief.max_tokens
+        self._tokens_left = spec.max_tokens
         self._guess: Guess | None = None
         self._is_decoding = False
-        for token in brief.kept:
+        for token in spec.kept:
             self._append(token)
 
     @property
@@ -82,9 +82,9 @@ class Generation(Job[list[Choice]]):
         room -= len(unseen)
         self._is_decoding = len(unseen) == 1 and not self._untyped and not self._bans()
         masks: list[Mask | None]
-        if self.brief.grammar:
+        if self.spec.grammar:
             self._is_decoding = False
-            draft, masks = list[int](), [self.brief.grammar.allowed()]
+            draft, masks = list[int](), [self.spec.grammar.allowed()]
         elif self._untyped:
             draft, masks = self._healing(room, is_alone)
         elif self._is_decoding:
@@ -92,17 +92,17 @@ class Generation(Job[list[Choice]]):
             masks = [None] * (len(draft) + 1)
         else:
             draft, masks = [], [self._without_banned(None)]
-        written = self.tokens[self.prompt_length :] if self.brief.guides else []
+        written = self.tokens[self.prompt_length :] if self.spec.guides else []
         steers = [
-            Steer(mask, combined_nudges(self.brief.guides, written + draft[:count], mask))
+            Steer(mask, combined_nudges(self.spec.guides, written + draft[:count], mask))
             for count, mask in enumerate(masks)
         ]
         want = Choose(
-            self.brief.sampling,
+            self.spec.sampling,
             steers,
-            self.brief.alternatives,
+            self.spec.alternatives,
             is_draft=True,
-            needs_exact_logprobs=self.brief.needs_exact_logprobs,
+            needs_exact_logprobs=self.spec.needs_exact_logprobs,
         )
         return Row(cache, unseen + draft, want)
 
@@ -115,7 +115,7 @@ class Generation(Job[list[Choice]]):
         for choice, drafted in zip(choices, [*draft, None], strict=True):
             accepted.append(choice)
             self._append(choice.token)
-            self.is_done = self._tokens_left <= 0 or choice.token in self.brief.stop_ids
+            self.is_done = self._tokens_left <= 0 or choice.token in self.spec.stop_ids
             if self.is_done or choice.token != drafted:
                 break
         if row.cache.length > self.settled:
@@ -130,8 +130,8 @@ class Generation(Job[list[Choice]]):
             self._tokens_left -= 1
         self._untyped = self._untyped[len(spelling) :]
         self.tokens.append(token)
-        if self.brief.grammar and token not in self.brief.stop_ids:
-            self.brief.grammar.advance(token)
+        if self.spec.grammar and token not in self.spec.stop_ids:
+            self.spec.grammar.advance(token)
         self._history += chr(token)
 
     def _draft(self, limit: int, is_alone: bool) -> list[int]:
@@ -142,8 +142,8 @@ class Generation(Job[list[Choice]]):
 
     def _guesses(self, draft: list[int], allowed: Mask | None) -> list[Guess]:
         """At what follows `draft`, the one with the longest match first."""
-        written = self.tokens[self.prompt_length :] + draft if self.brief.guides else []
-        guesses = [guide.guess(written, allowed) for guide in self.brief.guides]
+        written = self.tokens[self.prompt_length :] + draft if self.spec.guides else []
+        guesses = [guide.guess(written, allowed) for guide in self.spec.guides]
         guesses.append(look_up(self._history + "".join(map(chr, draft))))
         return sorted(filter(None, guesses), key=lambda guess: -guess.matched)
 
@@ -158,7 +158,7 @@ class Generation(Job[list[Choice]]):
         """The typed text is drafted, so healing seldom takes more than one pass."""
         room = min(room, self.reach - len(self.tokens))
         so_far = self.tokens[self.prompt_length :]
-        if self.brief.bans:
+        if self.spec.bans:
             return [], [self._without_banned(self._mask_after([]))]
         is_on_course = so_far == self._typed_tokens[: len(so_far)]
         own = self._typed_tokens[len(so_far) : -1] if is_on_course else []
@@ -195,13 +195,13 @@ class Generation(Job[list[Choice]]):
 
     def _bans(self) -> list[int]:
         """A ban lasts through white space, or a blank line would get around it."""
-        if not self.brief.bans:
+        if not self.spec.bans:
             return []
         first = len(self.tokens)
         while first > self.prompt_length and self._healer.spell(self.tokens[first - 1]).isspace():
             first -= 1
         positions = range(first, len(self.tokens) + 1)
-        return [token for at, token in self.brief.bans if self.prompt_length + at in positions]
+        return [token for at, token in self.spec.bans if self.prompt_length + at in positions]
 
     def _without_banned(self, mask: Mask | None) -> Mask | None:
         if not (banned := self._bans()):

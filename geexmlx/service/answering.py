@@ -9,12 +9,12 @@ from collections.abc import Callable, Generator
 
 from geexmlx.api.options import Options
 from geexmlx.api.results import Completion, FinishReason, Timings, Usage
-from geexmlx.engine.generation import Brief, Generation
+from geexmlx.engine.generation import Generation, GenerationSpec
 from geexmlx.prompts.output.rules import Ending
 from geexmlx.service import ranking
 from geexmlx.service.attempt import Attempt
 from geexmlx.service.candidates import Candidates
-from geexmlx.service.errand import Errand
+from geexmlx.service.job_group import JobGroup
 from geexmlx.service.prompt_builder import PromptBuilder, Task
 
 _SURE_ENOUGH = 0.65  # above this confidence, other lines seldom win
@@ -28,21 +28,21 @@ class Answering:
         task: Task,
         options: Options,
         builder: PromptBuilder,
-        errand: Errand,
-        brief: Brief,
-        generation: Callable[[Brief], Generation],
+        group: JobGroup,
+        spec: GenerationSpec,
+        generation: Callable[[GenerationSpec], Generation],
         candidates: int,
     ) -> None:
-        self._task, self._options, self._errand = task, options, errand
+        self._task, self._options, self._group = task, options, group
         self._first = self._attempt = Attempt(
-            task, brief, builder.tokenizer, lambda each: errand.ticket(generation(each))
+            task, spec, builder.tokenizer, lambda each: group.ticket(generation(each))
         )
         self._first_job = self._first.start().job
         self._most_candidates = candidates
-        errand.may_overrun = bool(task.suggestion and task.suggestion.may_be_late)
+        group.may_overrun = bool(task.suggestion and task.suggestion.may_be_late)
         self._candidates = None
-        if task.suggestion and brief.max_tokens:
-            self._candidates = Candidates(task, task.suggestion, builder, errand)
+        if task.suggestion and spec.max_tokens:
+            self._candidates = Candidates(task, task.suggestion, builder, group)
         self._confidence: float | None = None
         self._alternatives: tuple[str, ...] = ()
 
@@ -54,14 +54,14 @@ class Answering:
                 self._settle_first_line(self._candidates)
             attempt = self._attempt
             while not (reason := attempt.ending or self._interruption()):
-                attempt.read(self._errand.patience())
+                attempt.read(self._group.patience())
                 is_held = self._options.min_confidence and self._confidence is None
                 certain = "" if is_held else attempt.text.output.shown()
                 if len(certain) > len(shown):
                     yield certain[len(shown) :]
                     shown = certain
         finally:
-            self._errand.finish()
+            self._group.finish()
 
         completion = self._finish(reason)
         if len(completion.text) > len(shown):
@@ -69,7 +69,7 @@ class Answering:
         return completion
 
     def _interruption(self) -> FinishReason | None:
-        if reason := self._errand.interruption():
+        if reason := self._group.interruption():
             return reason
         if self._confidence is not None and self._confidence < self._options.min_confidence:
             return "stop"
@@ -79,18 +79,18 @@ class Answering:
         """Chooses the attempt to go on with, or gives up once the floor is out of reach."""
         first, may_rank = self._first, self._most_candidates > 1
         hopeless = self._options.min_confidence / (_RESCUE if may_rank else 1)
-        while not (first.ending or first.text.has_first_line or self._errand.interruption()):
-            first.read(self._errand.patience())
+        while not (first.ending or first.text.has_first_line or self._group.interruption()):
+            first.read(self._group.patience())
             if hopeless and (so_far := ranking.confidence(candidates.line_of(first))) < hopeless:
                 self._confidence = so_far
                 return
-        self._errand.may_overrun = False  # there is a line to show
+        self._group.may_overrun = False  # there is a line to show
         line = candidates.fitted_line_of(first)
         self._confidence = ranking.confidence(line)
         is_unsure = self._confidence < _SURE_ENOUGH and line.tokens <= _LONGEST_RANKED
         is_wanted = is_unsure or self._options.candidates is not None
         has_line = first.text.first_line.strip() and first.ending in (None, "stop")
-        if may_rank and is_wanted and has_line and self._errand.has_time_to_spare():
+        if may_rank and is_wanted and has_line and self._group.has_time_to_spare():
             (self._attempt, best), *others = candidates.rank(first, self._most_candidates)
             self._confidence = ranking.confidence(best, [line for _, line in others])
             self._alternatives = tuple(line.text for _, line in others)

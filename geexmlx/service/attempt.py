@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from geexmlx.backends.protocol import Choice
-from geexmlx.engine.generation import Brief
+from geexmlx.engine.generation import GenerationSpec
 from geexmlx.engine.ticket import Ticket
 from geexmlx.prompts.output.rules import Ending
 from geexmlx.service.generated_text import GeneratedText
@@ -18,10 +18,14 @@ Tokens = Ticket[list[Choice]]
 
 class Attempt:
     def __init__(
-        self, task: Task, brief: Brief, tokenizer: Tokenizer, run: Callable[[Brief], Tokens]
+        self,
+        task: Task,
+        spec: GenerationSpec,
+        tokenizer: Tokenizer,
+        run: Callable[[GenerationSpec], Tokens],
     ) -> None:
-        self.brief = brief
-        self.text = GeneratedText(task, tokenizer, brief.typed_bytes(tokenizer))
+        self.spec = spec
+        self.text = GeneratedText(task, tokenizer, spec.typed_bytes(tokenizer))
         self.ending: Ending | None = None
         self.first_token_at: float | None = None
         self._task, self._tokenizer, self._run = task, tokenizer, run
@@ -31,7 +35,7 @@ class Attempt:
     def start(self) -> Tokens:
         """Also after a `pause`."""
         if self._ticket is None:
-            self._ticket = self._run(self.brief.going_on_from(self.text.tokens))
+            self._ticket = self._run(self.spec.going_on_from(self.text.tokens))
         return self._ticket
 
     def pause(self) -> None:
@@ -56,7 +60,7 @@ class Attempt:
 
     def branch(self, choices: list[Choice]) -> "Attempt":
         """Another try, which begins with these tokens."""
-        other = Attempt(self._task, self.brief, self._tokenizer, self._run)
+        other = Attempt(self._task, self.spec, self._tokenizer, self._run)
         other._take(choices)
         return other
 
@@ -65,15 +69,15 @@ class Attempt:
             self.ending = self.ending or self._take_one(choice)
 
     def _take_one(self, choice: Choice) -> Ending | None:
-        if self.brief.max_tokens == 0:  # only the prompt was wanted
+        if self.spec.max_tokens == 0:  # only the prompt was wanted
             return "length"
-        if choice.token in self.brief.stop_ids:
+        if choice.token in self.spec.stop_ids:
             self.text.end_choice = choice
             return "stop"
         self.text.add(choice)
         if self.text.output.ending:
             return self.text.output.ending.reason
-        return "length" if self.text.new_tokens >= self.brief.max_tokens else None
+        return "length" if self.text.new_tokens >= self.spec.max_tokens else None
 
     def _escape_loop(self) -> bool:
         """Goes back to before a loop or an echo, and bans the token that began it."""
@@ -82,5 +86,5 @@ class Attempt:
             return False
         if (banned := self.text.roll_back(ending.keep)) is None:
             return False
-        self.brief = self.brief.banning(banned, after=len(self.text.tokens))
+        self.spec = self.spec.banning(banned, after=len(self.text.tokens))
         return True

@@ -14,7 +14,7 @@ from geexmlx.backends.protocol import Choice
 from geexmlx.engine.job import Scoring
 from geexmlx.service import ranking
 from geexmlx.service.attempt import Attempt
-from geexmlx.service.errand import Errand
+from geexmlx.service.job_group import JobGroup
 from geexmlx.service.prompt_builder import PromptBuilder, Task
 from geexmlx.service.ranking import Line
 from geexmlx.service.rating import total_logprobs
@@ -28,9 +28,9 @@ _SUFFIX_HEAD = re.compile(r"(?:\s{0,80}(?:\w{1,24}|\S)){1,12}")
 
 class Candidates:
     def __init__(
-        self, task: Task, request: Suggest, builder: PromptBuilder, errand: Errand
+        self, task: Task, request: Suggest, builder: PromptBuilder, group: JobGroup
     ) -> None:
-        self._task, self._request, self._builder, self._errand = task, request, builder, errand
+        self._task, self._request, self._builder, self._group = task, request, builder, group
         self._spell = builder.tokenizer.spell
 
     def line_of(self, attempt: Attempt) -> Line:
@@ -94,11 +94,11 @@ class Candidates:
             is_over = attempt.ending or attempt.text.has_first_line
             return not is_over and len(attempt.text.tokens) < most_tokens
 
-        while (writing := list(filter(is_writing, attempts))) and self._errand.patience():
+        while (writing := list(filter(is_writing, attempts))) and self._group.patience():
             for attempt in writing:  # before any is read, so that they share the step
                 attempt.start().start()
             for attempt in writing:
-                attempt.read(self._errand.patience())
+                attempt.read(self._group.patience())
                 if not is_writing(attempt):
                     attempt.pause()
         for attempt in attempts:
@@ -109,10 +109,10 @@ class Candidates:
         head = _SUFFIX_HEAD.match(self._request.suffix)
         if len(lines) < 2 or not head or not self._task.heals:
             return [0.0] * len(lines)
-        asked = len(first.brief.prompt) - first.brief.retyped
+        asked = len(first.spec.prompt) - first.spec.retyped
         jobs = [self._scoring(line.text.replace("\r\n", "\n"), head[0], asked) for line in lines]
         usable = [job for job in jobs if job]
-        totals = total_logprobs(usable, self._errand) if len(usable) == len(jobs) else None
+        totals = total_logprobs(usable, self._group) if len(usable) == len(jobs) else None
         return totals or [0.0] * len(lines)
 
     def _scoring(self, line: str, head: str, asked: int) -> Scoring | None:

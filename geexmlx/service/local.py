@@ -19,7 +19,7 @@ from geexmlx.backends.plan import Plan
 from geexmlx.backends.protocol import Backend, Sampling
 from geexmlx.engine.disk_cache import DiskCache
 from geexmlx.engine.drafting import Drafter
-from geexmlx.engine.generation import Brief, Generation
+from geexmlx.engine.generation import Generation, GenerationSpec
 from geexmlx.engine.healing import Healer
 from geexmlx.engine.job import AllLogits, Job, Output
 from geexmlx.engine.model_thread import ModelThread
@@ -34,7 +34,7 @@ from geexmlx.service.answering import Answering
 from geexmlx.service.candidates import RUNNERS_UP
 from geexmlx.service.corpus import CorpusBuilder
 from geexmlx.service.deadline import size_in_time
-from geexmlx.service.errand import Errand
+from geexmlx.service.job_group import JobGroup
 from geexmlx.service.prompt_builder import PromptBuilder, Task
 from geexmlx.service.rating import rate, scoring_jobs
 from geexmlx.settings.home import prompts_folder
@@ -146,10 +146,10 @@ class LocalService:
             replaces.cancel()
         priority = usual_priority(request, options) if priority is None else priority
         scheduler = self.replicas.scheduler_for(client)
-        errand = Errand(scheduler, options, priority, client)
+        group = JobGroup(scheduler, options, priority, client)
         if isinstance(request, Rate):
             jobs = scoring_jobs(request, self._builder)
-            return Handle(rate(request, options, jobs, errand), errand)
+            return Handle(rate(request, options, jobs, group), group)
         task = self._builder.task(request, options)
         if isinstance(request, Suggest) and request.read_seconds is not None:
             self._require_time(scheduler, request, request.read_seconds, task, options)
@@ -157,11 +157,11 @@ class LocalService:
             options = replace(options, json_schema=task.json_schema)
         if options.json_schema is not None and (task.heals or task.escapes_loops):
             raise RequestError("json_schema is for chat and raw prompts. Leave it out.")
-        brief, candidates = self._brief_for(task, options), self._candidates(options)
+        spec, candidates = self._spec_for(task, options), self._candidates(options)
         answering = Answering(
-            task, options, self._builder, errand, brief, self._generation, candidates
+            task, options, self._builder, group, spec, self._generation, candidates
         )
-        return Handle(answering.pieces(), errand)
+        return Handle(answering.pieces(), group)
 
     def tokenize(self, text: str, *, has_markers: bool = False) -> list[int]:
         return self._builder.tokenize(text, has_markers=has_markers)
@@ -180,8 +180,8 @@ class LocalService:
     ) -> Iterator[int]:
         """The bare model's tokens, up to and without its end token."""
         self.scheduler.require_running()
-        brief = self._brief(self._builder.checked_ids(token_ids), options)
-        return self._generate(Generation(brief, self._healer, self._drafter if may_draft else None))
+        spec = self._spec(self._builder.checked_ids(token_ids), options)
+        return self._generate(Generation(spec, self._healer, self._drafter if may_draft else None))
 
     def logits(self, token_ids: Iterable[int]) -> Floats:
         ids = self._builder.checked_ids(token_ids, spare=0)
@@ -203,12 +203,12 @@ class LocalService:
             raise TooSlow(size)
 
     def _generate(self, job: Generation) -> Iterator[int]:
-        brief = job.brief
-        if brief.max_tokens == 0:
+        spec = job.spec
+        if spec.max_tokens == 0:
             return
         with closing(self._outputs(job)) as steps:
             for choices in steps:
-                yield from (each.token for each in choices if each.token not in brief.stop_ids)
+                yield from (each.token for each in choices if each.token not in spec.stop_ids)
 
     def _outputs(self, job: Job[Output]) -> Generator[Output, None, None]:
         ticket = self.replicas.scheduler_for("").ticket(job, Priority.CHAT)
@@ -218,15 +218,15 @@ class LocalService:
         finally:
             ticket.cancel()
 
-    def _brief_for(self, task: Task, options: Options) -> Brief:
+    def _spec_for(self, task: Task, options: Options) -> GenerationSpec:
         retyped = self._healer.tokens_to_redo(task.ids) if task.heals else 0
-        brief = replace(self._brief(task.ids, options), retyped=retyped)
-        if (request := task.suggestion) is None or brief.max_tokens == 0:
-            return brief
-        guides = brief.guides
+        spec = replace(self._spec(task.ids, options), retyped=retyped)
+        if (request := task.suggestion) is None or spec.max_tokens == 0:
+            return spec
+        guides = spec.guides
         if request.knowledge.related is not None:
-            guides += (NGrams(self._corpus.build(request, brief.typed_bytes(self.tokenizer))),)
-        return replace(brief, guides=guides, alternatives=max(brief.alternatives, RUNNERS_UP))
+            guides += (NGrams(self._corpus.build(request, spec.typed_bytes(self.tokenizer))),)
+        return replace(spec, guides=guides, alternatives=max(spec.alternatives, RUNNERS_UP))
 
     def _candidates(self, options: Options) -> int:
         """Left to itself, it tries several only where a step is quick and the choice is greedy."""
@@ -239,8 +239,8 @@ class LocalService:
             return self.folder.bytes_a_token < _QUICK_CPU_BYTES
         return self.plan.backend in ("metal", "cuda")
 
-    def _brief(self, ids: list[int], options: Options) -> Brief:
-        return Brief(
+    def _spec(self, ids: list[int], options: Options) -> GenerationSpec:
+        return GenerationSpec(
             ids,
             Sampling(
                 options.temperature, options.top_k, options.top_p, options.seed, options.min_p
@@ -275,5 +275,5 @@ class LocalService:
         config, traits = self.folder.config, self.folder.traits
         return JsonGrammars(self.tokenizer, config.vocab_size, traits.stop_ids)
 
-    def _generation(self, brief: Brief) -> Generation:
-        return Generation(brief, self._healer, self._drafter)
+    def _generation(self, spec: GenerationSpec) -> Generation:
+        return Generation(spec, self._healer, self._drafter)

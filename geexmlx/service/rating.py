@@ -8,7 +8,7 @@ from geexmlx.api.requests import Rate
 from geexmlx.api.results import Completion, Timings, TokenLogprob, Usage
 from geexmlx.engine.job import Scoring
 from geexmlx.engine.prefix_cache import shared_length
-from geexmlx.service.errand import Errand
+from geexmlx.service.job_group import JobGroup
 from geexmlx.service.prompt_builder import PromptBuilder
 
 
@@ -21,30 +21,30 @@ def scoring_jobs(request: Rate, builder: PromptBuilder) -> list[Scoring]:
     return [Scoring(first, whole[shared:]) for whole in wholes]
 
 
-def total_logprobs(jobs: Sequence[Scoring], errand: Errand) -> list[float] | None:
+def total_logprobs(jobs: Sequence[Scoring], group: JobGroup) -> list[float] | None:
     """None if the request is interrupted first."""
-    tickets = [errand.ticket(job) for job in jobs]
+    tickets = [group.ticket(job) for job in jobs]
     totals = [0.0] * len(jobs)
     try:
         for ticket in tickets:  # before any is read, so that they share their steps
             ticket.start()
         for index, ticket in enumerate(tickets):
-            while not ticket.is_exhausted and (seconds := errand.patience()):
+            while not ticket.is_exhausted and (seconds := group.patience()):
                 totals[index] += sum(choice.logprob for choice in ticket.read(seconds) or ())
-        return None if errand.interruption() else totals
+        return None if group.interruption() else totals
     finally:
         for ticket in tickets:
             ticket.cancel()
 
 
 def rate(
-    request: Rate, options: Options, jobs: list[Scoring], errand: Errand
+    request: Rate, options: Options, jobs: list[Scoring], group: JobGroup
 ) -> Generator[str, None, Completion]:
     yield from ()  # there is no text to stream
-    totals = total_logprobs(jobs, errand) or []
+    totals = total_logprobs(jobs, group) or []
     return Completion(
         text="",
-        finish_reason="stop" if totals else errand.interruption() or "cancelled",
+        finish_reason="stop" if totals else group.interruption() or "cancelled",
         prompt=request.prompt,
         usage=Usage(jobs[0].prompt_length, jobs[0].cached_tokens, 0),
         confidence=0,

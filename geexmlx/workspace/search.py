@@ -35,7 +35,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class SourceView:
     """A source as one request sees it."""
 
     source: Source
@@ -46,9 +46,9 @@ class Shelf:
 
 
 class Search:
-    def __init__(self, shelves: list[Shelf], family: str, name: str) -> None:
+    def __init__(self, views: list[SourceView], family: str, name: str) -> None:
         """`name` is the document's. Files near it come first."""
-        self._shelves, self._family = shelves, family
+        self._views, self._family = views, family
         self._folders = PurePosixPath(name).parts[:-1]
         self._names: dict[tuple[int, int], str | None] = {}
         self._hits: dict[str, list[list[int]]] = {}
@@ -62,20 +62,20 @@ class Search:
         scores: defaultdict[tuple[int, int], float] = defaultdict(float)
         for phrase, weight in query.items():
             worth = weight * self.rarity(phrase)
-            for shelf, rows in enumerate(self._hits_of(phrase)):
+            for view, rows in enumerate(self._hits_of(phrase)):
                 if len(rows) < COMMON or " " in phrase:
                     for row in rows:
-                        scores[shelf, row] += worth
+                        scores[view, row] += worth
         found: list[Snippet] = []
         taken: set[tuple[int, int]] = set()
-        for shelf, row in sorted(scores, key=scores.__getitem__, reverse=True)[: 4 * count]:
-            if (shelf, row) in taken or (name := self._name(shelf, file_of(row))) is None:
+        for view, row in sorted(scores, key=scores.__getitem__, reverse=True)[: 4 * count]:
+            if (view, row) in taken or (name := self._name(view, file_of(row))) is None:
                 continue
             rows = [row]
-            if len(found) < followed and (shelf, row + 1) not in taken:
+            if len(found) < followed and (view, row + 1) not in taken:
                 rows.append(row + 1)
-            taken.update((shelf, each) for each in rows)
-            found.append(Snippet(name, "".join(map(self._shelves[shelf].source.index.piece, rows))))
+            taken.update((view, each) for each in rows)
+            found.append(Snippet(name, "".join(map(self._views[view].source.index.piece, rows))))
             if len(found) == count:
                 break
         return found
@@ -91,9 +91,9 @@ class Search:
     def module(self, module: str) -> Iterator[tuple[str, list[Definition]]]:
         """The files of the nearest module with that name, and what they define at their top."""
         files = [
-            (self._distance(name), name, shelf.source.index, file)
-            for number, shelf in enumerate(self._shelves)
-            for file in shelf.source.index.files_of_module(module)
+            (self._distance(name), name, view.source.index, file)
+            for number, view in enumerate(self._views)
+            for file in view.source.index.files_of_module(module)
             if (name := self._name(number, file))
         ]
         files.sort(key=lambda each: each[0])
@@ -104,26 +104,26 @@ class Search:
     def _definitions(
         self, ask: Callable[[Index], Iterable[tuple[int, Definition]]]
     ) -> Iterator[tuple[str, Definition]]:
-        for number, shelf in enumerate(self._shelves):
-            for file, definition in ask(shelf.source.index):
+        for number, view in enumerate(self._views):
+            for file, definition in ask(view.source.index):
                 if name := self._name(number, file):
                     yield name, definition
 
     def _hits_of(self, phrase: str) -> list[list[int]]:
-        """For each shelf."""
+        """For each view."""
         if phrase not in self._hits:
             self._hits[phrase] = [
-                [row for row in shelf.source.hits(phrase) if file_of(row) not in shelf.hidden]
-                for shelf in self._shelves
+                [row for row in view.source.hits(phrase) if file_of(row) not in view.hidden]
+                for view in self._views
             ]
         return self._hits[phrase]
 
     def _name(self, number: int, file: int) -> str | None:
         """None for a file that this request must not see."""
         if (number, file) not in self._names:
-            shelf = self._shelves[number]
-            origin = None if file in shelf.hidden else shelf.source.index.origin(file, self._family)
-            self._names[number, file] = shelf.name_of(origin) if origin else None
+            view = self._views[number]
+            origin = None if file in view.hidden else view.source.index.origin(file, self._family)
+            self._names[number, file] = view.name_of(origin) if origin else None
         return self._names[number, file]
 
     def _distance(self, name: str) -> tuple[int, int, str]:

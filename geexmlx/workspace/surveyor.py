@@ -18,7 +18,7 @@ from geexmlx.workspace.index import Index, Origin, family_of
 from geexmlx.workspace.indexing import Stamper
 from geexmlx.workspace.privacy import Exclusions
 from geexmlx.workspace.project import Project
-from geexmlx.workspace.search import Search, Shelf, Source
+from geexmlx.workspace.search import Search, Source, SourceView
 
 _MOST_PROJECTS = 8
 _WHOLE_CHARACTERS = 16_000  # no usual prompt has room for other files that are longer together
@@ -126,11 +126,14 @@ class Surveyor:
 
     def _gather(self, document: Document, saved: "_SavedFiles | None") -> Knowledge:
         name, prefix, suffix = document.name, document.prefix, document.suffix
-        shelves = [Shelf(self._own.source, lambda _: name), Shelf(self._open.source, _its_name)]
+        views = [
+            SourceView(self._own.source, lambda _: name),
+            SourceView(self._open.source, _its_name),
+        ]
         if saved:
-            shelves.append(saved.shelf)
-        search = Search(shelves, family_of(document.language), name)
-        state = (name, *((shelf.source, shelf.source.version, shelf.hidden) for shelf in shelves))
+            views.append(saved.view)
+        search = Search(views, family_of(document.language), name)
+        state = (name, *((view.source, view.source.version, view.hidden) for view in views))
 
         def steady(
             part: str, text: Hashable, find: Callable[[], tuple[Snippet, ...]]
@@ -162,7 +165,7 @@ class _SavedFiles:
     """A project's index for one request. A file that has changed since it was read is left out."""
 
     def __init__(self, source: Source, root: Path, open_names: tuple[str, ...]) -> None:
-        self.shelf = Shelf(source, self.name_of, frozenset(source.index.ids_of(open_names)))
+        self.view = SourceView(source, self.name_of, frozenset(source.index.ids_of(open_names)))
         self.is_out_of_date = False
         self._stamper = Stamper(root)
         self._checked: dict[str, Origin] = {}

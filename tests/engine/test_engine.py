@@ -16,7 +16,7 @@ from geexmlx.backends.cpu.backend import CpuBackend
 from geexmlx.backends.protocol import Sampling
 from geexmlx.engine import drafting
 from geexmlx.engine.drafting import Drafter, Guess
-from geexmlx.engine.generation import Brief, Generation
+from geexmlx.engine.generation import Generation, GenerationSpec
 from geexmlx.engine.healing import Healer
 
 TEXT = checkpoints.CORPUS
@@ -163,8 +163,8 @@ def test_healing_always_agrees_with_what_was_typed(converted, backend, family):
             ["return te", "if x:\n      ", "a = ", "# 冒泡排", "x\t🙂", "self.wi"]
         ):
             ids = tokenizer.encode(f"def f():\n    {typed}")
-            brief = Brief(ids, Sampling(2.0, seed=seed), 9, (), healer.tokens_to_redo(ids))
-            generation = Generation(brief, healer, None)
+            spec = GenerationSpec(ids, Sampling(2.0, seed=seed), 9, (), healer.tokens_to_redo(ids))
+            generation = Generation(spec, healer, None)
             ticket, spelled = service.scheduler.ticket(generation, Priority.CHAT), b""
             while len(spelled) <= len(generation.typed):
                 spelled += b"".join(tokenizer.spell(c.token) or b"?" for c in ticket.read())

@@ -8,7 +8,7 @@ import pytest
 import geexmlx
 from geexmlx.api.options import read_options
 from geexmlx.backends.protocol import Nudge, Sampling
-from geexmlx.engine.generation import Brief
+from geexmlx.engine.generation import GenerationSpec
 
 PROMPT = "def wrap(text, width):\n    return"
 
@@ -53,8 +53,8 @@ def test_a_boost_is_mixed_into_the_probabilities(model):
             return {400 + len(written): Nudge(bias=1, boost=0.5), 7: Nudge(boost=0.25)}
 
     ids, service = model.tokenizer.encode(PROMPT), model._service
-    brief = Brief(ids, Sampling(), 4, (), alternatives=2, guides=(Booster(),))
-    choices = [each for step in service._outputs(service._generation(brief)) for each in step]
+    spec = GenerationSpec(ids, Sampling(), 4, (), alternatives=2, guides=(Booster(),))
+    choices = [each for step in service._outputs(service._generation(spec)) for each in step]
     assert [choice.token for choice in choices] == [400, 401, 402, 403]
     for choice, row in zip(choices, model.logits([*ids, 400, 401, 402])[-4:], strict=True):
         row[choice.token] += 1

@@ -14,7 +14,7 @@ _CANCEL_POLL_SECONDS = 0.01
 _LATE_SECONDS = 60
 
 
-class Errand:
+class JobGroup:
     """The `Control` of a local request."""
 
     def __init__(
