@@ -248,7 +248,8 @@ def test_helix(project):
         tmux("send-keys", "Escape")
         assert shows("NOR ")
         tmux("send-keys", ":wq", "Enter")
-        assert eventually(lambda: Path("a.py").read_text() == FINISHED)
+        assert eventually(lambda: not tmux("list-sessions"))  # the file is away while it is saved
+        assert Path("a.py").read_text() == FINISHED
     finally:
         tmux("kill-server")
 
