@@ -1,6 +1,8 @@
 """Gets a suggestion by the quickest way: from one already made, or from the model.
 
-Only one piece of work is ever wanted, so each new one cancels the last.
+Only one piece of work is ever wanted, so each new one cancels the last. Someone who types faster
+than the model answers would then never see a suggestion. So once a few requests in a row have been
+overtaken, the next one outlives the keys after it, and serves if they turn out to agree with it.
 """
 
 import asyncio
@@ -26,6 +28,8 @@ from geexmlx.workspace.privacy import Exclusions
 log = logging.getLogger(__name__)
 
 _CYCLED_CANDIDATES = 4
+_MOST_OVERTAKEN = 2
+_PAUSE_SECONDS = 0.2  # with no key, after which the cursor's own place is asked about
 _SERVER_GRACE_SECONDS = 2  # past the deadline, for a server that has stopped answering
 _LOADING_SECONDS = 30  # that a keystroke waits for a stored model
 _LOADING_POLL_SECONDS = 0.25
@@ -39,6 +43,8 @@ class Suggester:
         self._shown_unasked: Query | None = None
         self._fetch: Fetch | None = None  # the latest
         self._is_awaited = False  # if not, it is work ahead of any request
+        self._outlives_keys = False
+        self._overtaken = 0  # requests in a row
         self._waiter: asyncio.Future[None] | None = None
         self._rest: asyncio.TimerHandle | None = None  # until the cursor counts as resting
         self._asked: Query | None = None
@@ -62,13 +68,13 @@ class Suggester:
             self._rest.cancel()
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
-        if self._is_awaited:
+        if self._is_awaited and not self._outlives_keys:
             self.stop()
 
     def stop(self) -> None:
         if self._fetch:
             self._fetch.cancel()
-        self._is_awaited = False
+        self._is_awaited = self._outlives_keys = False
 
     def decline(self, reason: str) -> list[str]:
         """No suggestion, with its reason kept for the status command."""
@@ -84,7 +90,10 @@ class Suggester:
         self._asked = query
         began, source = time.perf_counter(), "typed through"
         found = self._cache.find(query, finished=invoked)
-        if found is None and (ahead := self._fetch_leading_to(query)):
+        if found is None and not invoked and (earlier := self._fetch_typed_past(query)):
+            await _either(earlier.outcome, superseded, _PAUSE_SECONDS)
+            found = self._cache.find(query)
+        elif found is None and (ahead := self._fetch_leading_to(query)):
             ahead.promote()
             await self._finish(ahead, superseded)
             source, found = "fetched ahead", self._cache.find(query, finished=invoked)
@@ -130,17 +139,32 @@ class Suggester:
 
     def _fetch_leading_to(self, query: Query) -> Fetch | None:
         """A suggestion under way for this place, but for the indentation that an editor adds."""
+        typed = self._typed_since_fetch(query)
+        if typed is None or typed.strip(" \t") or self._outlives_keys:
+            return None
+        return self._fetch
+
+    def _fetch_typed_past(self, query: Query) -> Fetch | None:
+        """One that outlives keys, and is for an earlier place in this line."""
+        typed = self._typed_since_fetch(query)
+        if typed is None or "\n" in typed or not self._outlives_keys:
+            return None
+        return self._fetch
+
+    def _typed_since_fetch(self, query: Query) -> str | None:
+        """None if no suggestion is under way, or if anything else has changed."""
         fetch = self._fetch
         if not fetch or fetch.is_cancelled or fetch.outcome.done():
             return None
-        ahead = fetch.query
-        is_same_place = (
-            query.prefix.startswith(ahead.prefix)
-            and not query.prefix[len(ahead.prefix) :].strip(" \t")
-            and replace(query, prefix=ahead.prefix) == ahead
-            and set(query.context) == set(ahead.context)
+        earlier = fetch.query
+        is_only_typed = (
+            query.prefix.startswith(earlier.prefix)
+            and replace(query, prefix=earlier.prefix) == earlier
+            and set(query.context) == set(earlier.context)
         )
-        return fetch if is_same_place and fetch.options["max_tokens"] else None
+        if not (is_only_typed and fetch.options["max_tokens"]):
+            return None
+        return query.prefix[len(earlier.prefix) :]
 
     async def _ask(
         self, query: Query, options: OptionKeywords, invoked: bool, superseded: asyncio.Future[None]
@@ -153,11 +177,16 @@ class Suggester:
 
         fetch = self._begin(query, options, Priority.KEYSTROKE)
         self._is_awaited = True
+        self._outlives_keys = not invoked and self._overtaken >= _MOST_OVERTAKEN
         try:
             await self._finish(fetch, superseded)
         finally:
+            is_answered = fetch.outcome.done() and not superseded.done()
+            self._overtaken = 0 if is_answered else self._overtaken + 1
             if self._fetch is fetch:
-                self.stop()
+                self._is_awaited = False
+                if is_answered or not self._outlives_keys:
+                    self.stop()
         if not fetch.outcome.done():
             return "the server did not answer in time"
         return fetch.outcome.result()

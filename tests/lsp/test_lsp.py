@@ -141,6 +141,22 @@ def test_a_burst_answers_only_its_last_request_and_each_exactly_once(bridge):
     assert client.reply(number)["error"]["code"] == -32800
 
 
+def test_a_typist_who_is_faster_than_the_model_still_gets_a_suggestion(bridge):
+    line = "quick_brown(fox) + jumps_over(lazy, dog) - zebra_vows[quartz] * judge_my(sphinx, 42)"
+    client = bridge(after="x = ", says=f"{line}\n", seconds_a_step=0.01)
+    client.open(URI, "x = ")
+    client.wait_until_loaded()
+    numbers, answers = [], {}
+    while not answers and len(numbers) < len(line) - 10:
+        client.type(URI, 0, 4 + len(numbers), line[len(numbers)])
+        numbers.append(client.ask(URI, 0, 5 + len(numbers), invoked=False))
+        time.sleep(0.05)  # a line takes several times as long
+        for typed, number in enumerate(numbers, 1):
+            if client.replies[number] and (result := client.reply(number)["result"]):
+                answers[typed] = [item["insertText"] for item in result["items"]]
+    assert answers and answers == {typed: [line[typed:]] for typed in answers}
+
+
 def test_nothing_malformed_ends_the_server(client):
     client.open(URI, LOOP)
     for body in (
