@@ -37,6 +37,7 @@ limits = {"threads": threads, "context_length": context, "memory": memory or Non
 with geexmlx.load(path, backend="cpu", **limits) as model:
     model.complete("def area(r):\\n    ", language="python", max_tokens=4)
     text = list(model.generate(speed.random_prompt(model, filled, 0), max_tokens=8))
+    list(model.generate([5], max_tokens=1, temperature=1))  # which reads the stored head too
     plan, rate = model._service.plan, speed.decode_rate(model, 8)
     print(json.dumps([plan.peak_bytes, speed.peak_memory(), plan.streamed_layers, text, rate]))
 """

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from support.forked import geex
 
+from geexmlx.backends.choose import Resources, plan_for
+from geexmlx.library.locations import locate
+from geexmlx.library.planned import planned_folder
 from geexmlx.settings.values import Settings, read_settings
 
 ROOT = Path(__file__).parent.parent
@@ -58,3 +61,14 @@ def test_the_example_of_a_settings_file_is_accepted(home, caplog):
 def test_every_setting_is_described():
     page = (ROOT / "docs/settings.md").read_text()
     assert [each.name for each in fields(Settings) if f"`{each.name}`" not in page] == []
+
+
+def planned_gigabytes(name):
+    resources = Resources(memory=1 << 50, threads=2)
+    return f"{plan_for(planned_folder(locate(name)), None, resources).peak_bytes / 1e9:.1f}"
+
+
+def test_the_catalogues_memory_is_what_the_plan_gives():
+    page = (ROOT / "docs/models.md").read_text()
+    listed = dict(re.findall(r"(?m)^\| `([\w.-]+)`[^|]*\| [\d.]+ GB \| ([\d.]+) GB \|", page))
+    assert len(listed) > 20 and listed == {name: planned_gigabytes(name) for name in listed}
