@@ -57,6 +57,15 @@ def test_this_processors_kernels_match_their_twins(tmp_path):
     assert check_kernels(tmp_path, "cc", ["-O3"]) == _native.kernel_names()[:-1]
 
 
+@pytest.mark.parametrize(
+    "flag", ["-O3", pytest.param("-fsanitize=thread", marks=[pytest.mark.slow, x86_linux])]
+)
+def test_the_pool_does_each_item_once(tmp_path, flag):
+    sources = [CHECKS / "check_pool.c", NATIVE / "pool.c"]
+    run("cc", *FLAGS, flag, "-pthread", *sources, "-o", tmp_path / "check")
+    assert run(tmp_path / "check").split() == ["1", "2", "3", "8", "33"]
+
+
 @pytest.mark.slow
 @x86_linux
 def test_neon_under_qemu(tmp_path):
