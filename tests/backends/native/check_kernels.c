@@ -80,7 +80,6 @@ static float *multiply(const Kernels *kernels, const Matrix *m, const float *val
 }
 
 static void check_matmul(int rows, int cols, int bits, int group, bool bf16, Pattern pattern) {
-    static const int counts[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 15};
     Matrix m = build_matrix(rows, cols, bits, group, bf16, pattern);
     float *values = random_floats(15 * cols, 3);
     if (pattern == HIGHEST || pattern == LOWEST)
@@ -90,10 +89,10 @@ static void check_matmul(int rows, int cols, int bits, int group, bool bf16, Pat
     float *expected = multiply(&scalar_kernels, &m, values, 15),
           *whole = multiply(fast, &m, values, 15);
     expect(close_to(whole, expected, 15 * rows, 2e-4f), "matmul", cols, bits, group);
-    for (int i = 0; i < COUNT(counts); i++) {
-        float *part = multiply(fast, &m, values, counts[i]);
-        expect(!memcmp(part, whole, counts[i] * rows * sizeof(float)), "a smaller batch", cols,
-               bits, counts[i]);
+    for (int count = 1; count < 15; count++) {
+        float *part = multiply(fast, &m, values, count);
+        expect(!memcmp(part, whole, count * rows * sizeof(float)), "a smaller batch", cols, bits,
+               count);
         free(part);
     }
     values[cols - 1] = pattern == RANDOM ? NAN : INFINITY;

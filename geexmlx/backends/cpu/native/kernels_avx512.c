@@ -9,9 +9,22 @@
 #endif
 #include "simd_avx512.h"
 
+#include <cpuid.h>
+
 #define CENTRE_4 0
 #define CENTRE_8 0
 #define USES_STARTS false
+#define MATVEC_TO_FIRST_LEVEL is_zen_5_or_later /* there it makes decoding a twentieth faster */
+
+static bool is_zen_5_or_later;
+
+__attribute__((constructor)) static void identify_processor(void) {
+    unsigned vendor, version, unused[3];
+    __cpuid(0, unused[0], vendor, unused[1], unused[2]);
+    __cpuid(1, version, unused[0], unused[1], unused[2]);
+    const unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+    is_zen_5_or_later = vendor == signature_AMD_ebx && family >= 0x1a;
+}
 
 INLINE Words unpack(Words packed, int part, int bits) {
     if (bits == 8) return packed;
@@ -19,7 +32,12 @@ INLINE Words unpack(Words packed, int part, int bits) {
 }
 
 INLINE Words dot4(Words dot, Words weights, Words codes, UNUSED int bits) {
+#ifdef GEEX_EMULATE_AVX512
     return _mm512_dpbusd_epi32(dot, weights, codes);
+#else /* around that intrinsic, GCC copies the sums from register to register */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(dot) : "v"(weights), "v"(codes));
+    return dot;
+#endif
 }
 
 INLINE Words first_dot4(Words weights, Words codes, int bits) {

@@ -12,7 +12,6 @@
 #define CENTRE_4 8
 #define CENTRE_8 128
 #define USES_STARTS true
-#define AHEAD 1024 /* these cores have room for few loads in flight */
 
 INLINE Words unpack(Words packed, int part, int bits) {
     if (bits == 8) return _mm512_xor_si512(packed, _mm512_set1_epi8(-128));

@@ -34,3 +34,6 @@
 #else
 #define FOR_UNROLLED(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 #endif
+
+/* A short loop with a long body, which is not worth the compiler's copying. */
+#define FOR_ROLLED(...) _Pragma("GCC unroll 1") for (__VA_ARGS__)

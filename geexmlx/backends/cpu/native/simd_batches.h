@@ -2,6 +2,7 @@
  * lanes. This is part of simd_matmul.h. */
 #define TILE (LANES * TILE_VECTORS)
 #define SMALL_BATCH 8 /* above this, unpacking a tile once beats unpacking it in registers */
+#define SHORT_BATCH (TILE_BATCH - 2) /* rows in GEMM's last batches, if that wastes less */
 #ifndef USES_SQUARES
 #define USES_SQUARES false
 #endif
@@ -27,18 +28,13 @@ INLINE Words repeat_word(const int8_t *codes) {
     return splat_word(word);
 }
 
-INLINE Words start_dot(const Quad *quad, int s, int bits) {
-    return splat_word(USES_STARTS && bits == 4 ? quad->starts[s & 3] : 0);
+INLINE Words start_dot(const Quad *quad, int phase, int bits) {
+    return splat_word(USES_STARTS && bits == 4 ? quad->starts[phase] : 0);
 }
 
-INLINE void add_row_span(Floats sums[4], Words dot, Floats scale, Floats bias, const Quad *quad,
-                         int s, int bits) {
-    sums[s & 3] = add_span(sums[s & 3], finish_dot(dot, bits), scale, bias,
-                           splat(quad->scales[s & 3]), splat(quad->sums[s & 3]));
-}
-
-INLINE Floats total_of(const Floats sums[4]) {
-    return add(add(sums[0], sums[1]), add(sums[2], sums[3]));
+/* The end of every batch's sum. */
+INLINE Floats total_of(Floats first, Floats second, Floats third, Floats fourth) {
+    return add(add(first, second), add(third, fourth));
 }
 
 /* out[g] = the half of group g in each of LANES rows. */
@@ -146,7 +142,7 @@ INLINE void stream_rows(float *out, const Matrix *matrix, int row, const Slice *
     }
     FOR_UNROLLED (int i = 0; i < count; i++)
         store(out + (size_t)i * m.rows + row,
-              add(add(sums[0][i], sums[1][i]), add(sums[2][i], sums[3][i])));
+              total_of(sums[0][i], sums[1][i], sums[2][i], sums[3][i]));
 }
 
 INLINE void small_batch(float *out, const Matrix *m, int first, int last, const Activations *x,
@@ -185,7 +181,7 @@ INLINE void add_32_columns(Words dots[][TILE_VECTORS], const Words *tile, const 
                            size_t stride, UNUSED int bits, int count) {
     FOR_UNROLLED (int j = 0; j < 4; j++, codes += 8, tile += 2 * TILE_VECTORS)
         FOR_UNROLLED (int i = 0; i < count; i += 2) {
-            Words two = load_eights(codes + i * stride, count == 1 ? 0 : stride);
+            Words two = load_eights(codes + i * stride, stride);
             FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++) {
                 dots[i][v] = dot_square(dots[i][v], tile[v], two);
                 dots[i + 1][v] = dot_square(dots[i + 1][v], tile[TILE_VECTORS + v], two);
@@ -210,55 +206,87 @@ INLINE void add_32_columns(Words dots[][TILE_VECTORS], const Words *tile, const 
 INLINE Words dot_of_row(Words dots[][TILE_VECTORS], int i, int v) { return dots[i][v]; }
 #endif
 
-/* GEMM, second half: the unpacked tile times `count` rows of activations from `first`. */
-INLINE void multiply_tile(float *out, const Matrix *matrix, int row, const Activations *x,
-                          int first, const Words *tile, const Floats *affine, int bits, int count) {
-    const Matrix m = *matrix;
-    const int steps = span_of(&m) / 32, spans = m.cols / 32 / steps, quads = quads_of(&m);
-    const int groups = m.cols / m.group, shift = groups < spans;
-    const int8_t *codes = x->codes + first * code_stride(m.cols);
-    const Quad *first_quad = x->quads + (size_t)first * quads;
+/* TILE rows of weights, unpacked, and how much of the next tile has been asked for. */
+typedef struct {
+    const Words *codes;
+    const Floats *affine;
+    int row;
+    size_t ahead;     /* an offset into the matrix's weights */
+    int lines_a_span; /* so that the next tile arrives evenly while this one is multiplied */
+} Tile;
 
-    Floats sums[TILE_BATCH][TILE_VECTORS][4];
-    memset(sums, 0, count * sizeof *sums);
-    for (int s = 0, step = 0; s < spans; s++) {
-        const Quad *quad = first_quad + (s >> 2);
-        if (first == 0) {
-            prefetch_affine(&m, row + TILE, TILE, groups, s >> shift);
-            for (int i = 0; i < steps; i++) prefetch_rows(&m, row + TILE, TILE, step + i, bits);
-        }
+/* Sums every fourth span, from span `phase`. Taken so, the four sums need registers only in turn.
+ */
+INLINE void sum_spans(Floats sums[][TILE_VECTORS], const Matrix *m, Tile *tile,
+                      const Activations *x, int first, int phase, int bits, int span, int count) {
+    const int spans = m->cols / span, quads = quads_of(m);
+    const int groups = m->cols / m->group, shift = groups < spans;
+    const size_t stride = code_stride(m->cols);
+    const Quad *quad = x->quads + (size_t)first * quads;
+    FOR_UNROLLED (int i = 0; i < count; i++)
+        FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++) sums[i][v] = splat(0);
+
+    for (int s = phase; s < spans; s += 4, quad++) {
+        for (int line = 0; line < tile->lines_a_span; line++, tile->ahead += LINE)
+            prefetch(m->weight, tile->ahead);
+        if (first == 0) prefetch_affine(m, tile->row + TILE, TILE, groups, s >> shift);
+
+        const int8_t *codes = x->codes + first * stride + s * span;
+        const Words *weights = tile->codes + s * (span / 4 * TILE_VECTORS);
+        __asm__("" : "+r"(codes), "+r"(quad), "+r"(weights)); /* or it spills a pointer a row */
         Words dots[TILE_BATCH][TILE_VECTORS];
-        if (USES_SQUARES) memset(dots, 0, sizeof dots); /* a lone row has a partner too */
         FOR_UNROLLED (int i = 0; i < count; i++)
             FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++)
-                dots[i][v] = start_dot(quad + i * quads, s, bits);
-        do {
-            add_32_columns(dots, tile, codes, code_stride(m.cols), bits, count);
-            codes += 32;
-            tile += 8 * TILE_VECTORS;
-        } while (++step & (steps - 1));
-        FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++) {
-            const Floats *scale = affine + 2 * v * groups + (s >> shift);
-            FOR_UNROLLED (int i = 0; i < count; i++)
-                add_row_span(sums[i][v], dot_of_row(dots, i, v), scale[0], scale[groups],
-                             quad + i * quads, s, bits);
+                dots[i][v] = start_dot(quad + i * quads, phase, bits);
+        FOR_UNROLLED (int at = 0; at < span; at += 32)
+            add_32_columns(dots, weights + at / 4 * TILE_VECTORS, codes + at, stride, bits, count);
+
+        FOR_UNROLLED (int i = 0; i < count; i++) {
+            const Quad *own = quad + i * quads;
+            FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++) {
+                const Floats *scale = tile->affine + 2 * v * groups + (s >> shift);
+                sums[i][v] =
+                    add_span(sums[i][v], finish_dot(dot_of_row(dots, i, v), bits), scale[0],
+                             scale[groups], splat(own->scales[phase]), splat(own->sums[phase]));
+            }
         }
+    }
+}
+
+/* GEMM, second half: the unpacked tile times `count` rows of activations from `first`. */
+INLINE void multiply_tile(float *out, const Matrix *m, Tile *tile, const Activations *x, int first,
+                          int bits, int span, int count) {
+    Floats parts[4][TILE_BATCH][TILE_VECTORS];
+    FOR_ROLLED (int phase = 0; phase < 4; phase++) {
+        Floats sums[TILE_BATCH][TILE_VECTORS];
+        sum_spans(sums, m, tile, x, first, phase, bits, span, count);
+        FOR_UNROLLED (int i = 0; i < count; i++)
+            FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++) parts[phase][i][v] = sums[i][v];
     }
     FOR_UNROLLED (int i = 0; i < count; i++)
         FOR_UNROLLED (int v = 0; v < TILE_VECTORS; v++)
-            store(out + (size_t)(first + i) * m.rows + row + v * LANES, total_of(sums[i][v]));
+            store(out + (size_t)(first + i) * m->rows + tile->row + v * LANES,
+                  total_of(parts[0][i][v], parts[1][i][v], parts[2][i][v], parts[3][i][v]));
 }
 
-INLINE void gemm(float *out, const Matrix *m, int first, int last, const Activations *x,
-                 void *scratch, int bits) {
-    Words *tile = scratch;
-    Floats *affine = (Floats *)((char *)scratch + (size_t)TILE * m->cols);
+/* The last rows of activations overlap those before them, and those are computed twice. */
+INLINE void gemm(float *out, const Matrix *matrix, int first, int last, const Activations *x,
+                 void *scratch, int bits, int span) {
+    const Matrix m = *matrix;
+    Floats *affine = (Floats *)((char *)scratch + (size_t)TILE * m.cols);
+    const int lines = ceil_div(TILE * span * bits / 8, LINE * (x->count / TILE_BATCH));
     for (int row = first; row < last; row += TILE) {
-        unpack_tile(tile, affine, m, row, bits);
-        int i = 0;
-        for (; i + TILE_BATCH <= x->count; i += TILE_BATCH)
-            multiply_tile(out, m, row, x, i, tile, affine, bits, TILE_BATCH);
-        for (; i + 2 <= x->count; i += 2) multiply_tile(out, m, row, x, i, tile, affine, bits, 2);
-        if (i < x->count) multiply_tile(out, m, row, x, i, tile, affine, bits, 1);
+        unpack_tile(scratch, affine, matrix, row, bits);
+        Tile tile = {scratch, affine, row, (row + TILE) * row_bytes(&m), lines};
+        for (int i = 0; i < x->count;) {
+            const int left = x->count - i;
+            if (left <= SHORT_BATCH || (left > TILE_BATCH && left <= 2 * SHORT_BATCH)) {
+                i = min_int(i + SHORT_BATCH, x->count);
+                multiply_tile(out, &m, &tile, x, i - SHORT_BATCH, bits, span, SHORT_BATCH);
+            } else {
+                i = min_int(i + TILE_BATCH, x->count);
+                multiply_tile(out, &m, &tile, x, i - TILE_BATCH, bits, span, TILE_BATCH);
+            }
+        }
     }
 }

@@ -2,21 +2,30 @@
  *
  * Three kernels share the work: a matvec, small batches and GEMM. Each finds a span's dot product
  * exactly, in integers, adds span s into float sum s % 4, and ends with (0 + 1) + (2 + 3). So they
- * agree to the bit. Arguments called `bits` and `count` are constants once inlined.
+ * agree to the bit. Arguments called `bits`, `span` and `count` are constants once inlined.
  */
 #define LINE 64
 
 /* On x86 the weights are fetched into the second-level cache. A Zen 4 core reads them a fifth more
  * slowly if they are fetched into the first. */
 #if defined(__x86_64__)
-#define LOCALITY 2
+#define TO_FIRST_LEVEL false
 #else
-#define LOCALITY 3
+#define TO_FIRST_LEVEL true
+#endif
+#ifndef MATVEC_TO_FIRST_LEVEL
+#define MATVEC_TO_FIRST_LEVEL TO_FIRST_LEVEL
 #endif
 
 /* A prefetch never faults, so it may point past the end of the weights. */
+INLINE void prefetch_to(bool first_level, const uint8_t *base, size_t offset) {
+    const void *address = (const void *)((uintptr_t)base + offset);
+    if (first_level) __builtin_prefetch(address, 0, 3);
+    else __builtin_prefetch(address, 0, 2);
+}
+
 INLINE void prefetch(const uint8_t *base, size_t offset) {
-    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, LOCALITY);
+    prefetch_to(TO_FIRST_LEVEL, base, offset);
 }
 
 INLINE void quantize_spans(Activations *x, int row, const Matrix *m, int span) {
@@ -72,12 +81,13 @@ typedef void (*Matmul)(float *, const Matrix *, int, int, const Activations *, v
 #define QUANTIZED(bits)                                                                            \
     MATMUL(matvec_##bits##_32, matvec(out, m, first, last, x, bits, 32, 1))                        \
     MATMUL(matvec_##bits##_64, matvec(out, m, first, last, x, bits, 64, 1))                        \
-    MATMUL(gemm_##bits, gemm(out, m, first, last, x, scratch, bits))                               \
+    MATMUL(gemm_##bits##_32, gemm(out, m, first, last, x, scratch, bits, 32))                      \
+    MATMUL(gemm_##bits##_64, gemm(out, m, first, last, x, scratch, bits, 64))                      \
     STREAM(bits, 1) STREAM(bits, 2) STREAM(bits, 3) STREAM(bits, 4)                                \
     STREAM(bits, 5) STREAM(bits, 6) STREAM(bits, 7) STREAM(bits, 8)                                \
-    static const Matmul by_count_##bits[SMALL_BATCH + 1] = {                                       \
+    static const Matmul by_count_##bits[SMALL_BATCH] = {                                           \
         stream_##bits##_1, stream_##bits##_2, stream_##bits##_3, stream_##bits##_4,                \
-        stream_##bits##_5, stream_##bits##_6, stream_##bits##_7, stream_##bits##_8, gemm_##bits};
+        stream_##bits##_5, stream_##bits##_6, stream_##bits##_7, stream_##bits##_8};
 /* clang-format on */
 
 QUANTIZED(4)
@@ -99,6 +109,12 @@ static Matmul matvec_for(const Matrix *m, int count) {
     return count == 2 ? matvec_rows_2 : count == 3 ? matvec_rows_3 : matvec_rows_4;
 }
 
+static Matmul batch_kernel_for(const Matrix *m, int count) {
+    static const Matmul gemms[2][2] = {{gemm_4_32, gemm_4_64}, {gemm_8_32, gemm_8_64}};
+    if (count > SMALL_BATCH) return gemms[m->bits == 8][span_of(m) == 64];
+    return (m->bits == 4 ? by_count_4 : by_count_8)[count - 1];
+}
+
 KERNEL static void matmul_quantized(float *out, const Matrix *m, int first, int last,
                                     const Activations *x, void *scratch) {
     const Matmul matvec = matvec_for(m, x->count);
@@ -109,8 +125,7 @@ KERNEL static void matmul_quantized(float *out, const Matrix *m, int first, int 
         matvec(out, m, first, end, x, scratch);
         first = end;
     }
-    const Matmul *by_count = m->bits == 4 ? by_count_4 : by_count_8;
-    by_count[min_int(x->count - 1, SMALL_BATCH)](out, m, first, last, x, scratch);
+    batch_kernel_for(m, x->count)(out, m, first, last, x, scratch);
 }
 
 /* Unquantised weights: four rows times `count` rows of float activations, lanes along the row. */

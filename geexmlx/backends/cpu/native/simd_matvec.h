@@ -2,9 +2,7 @@
  * rows of weights. This is part of simd_matmul.h. */
 #define BLOCKS (LANES / 4)  /* of 16 bytes in a vector */
 #define MATVEC_BATCH BLOCKS /* with more rows, adding across lanes costs more than transposing */
-#ifndef AHEAD
-#define AHEAD 2048 /* bytes by which the prefetch leads */
-#endif
+#define LEAST_LEAD 6144     /* bytes by which the prefetch leads */
 
 /* Adds up the four lanes of each block: lane j of the result's blocks is the total of dots[j]. */
 INLINE Words add_across(const Words dots[4], int bits) {
@@ -13,36 +11,35 @@ INLINE Words add_across(const Words dots[4], int bits) {
     return add_dots(zip_low64(first, second), zip_high64(first, second), bits);
 }
 
-/* Decoding is bound by memory, which is fastest when read in a few distant streams. So the rows
- * taken together lie `gap` apart. A row's last quad may run into the next row, and counts for 0. */
+/* Decoding is bound by memory, which is fastest when read in order. The arithmetic walks along
+ * BLOCKS rows at once, so the prefetch is meanwhile reading the rows after them, as one stream.
+ * A row's last quad may run into the next row, and counts for 0. */
 INLINE void matvec(float *out, const Matrix *m, int first, int last, const Activations *x, int bits,
                    int span, int count) {
-    const int gap = (last - first) / BLOCKS, quads = quads_of(m), quad_bytes = span * bits / 2;
-    const size_t bytes = row_bytes(m), half_bytes = sizeof(uint16_t) * (m->cols / span);
-    const size_t stride = gap * bytes, half_stride = gap * half_bytes;
+    const int quads = quads_of(m), span_bytes = span * bits / 8;
+    const size_t stride = row_bytes(m), half_stride = sizeof(uint16_t) * (m->cols / span);
     const size_t x_stride = code_stride(m->cols);
-    const bool bf16 = m->bf16;
-    for (int row = first; row < first + gap; row++) {
-        const uint8_t *weight = m->weight + row * bytes;
-        const uint8_t *scales = m->scales + row * half_bytes,
-                      *biases = m->biases + row * half_bytes;
+    const bool bf16 = m->bf16, to_first_level = MATVEC_TO_FIRST_LEVEL;
+    const size_t lead = max_int(BLOCKS * (int)stride, LEAST_LEAD);
+    for (int row = first; row < last; row += BLOCKS) {
+        const uint8_t *weight = m->weight + row * stride;
+        const uint8_t *scales = m->scales + row * half_stride,
+                      *biases = m->biases + row * half_stride;
         const int8_t *codes = x->codes;
-        FOR_UNROLLED (int block = 0; block < BLOCKS; block++)
-            for (size_t at = 0; at < half_bytes; at += LINE) {
-                prefetch(scales, block * half_stride + at + AHEAD / 4);
-                prefetch(biases, block * half_stride + at + AHEAD / 4);
-            }
+        size_t ahead = row * stride + lead, half_ahead = row * half_stride + lead / 8;
 
         Floats sums[MATVEC_BATCH];
         FOR_UNROLLED (int i = 0; i < count; i++) sums[i] = splat(0);
         for (const Quad *quad = x->quads; quad < x->quads + quads;
              quad++, scales += 8, biases += 8) {
-            const uint8_t *quad_start = weight;
+            prefetch_to(to_first_level, m->scales, half_ahead);
+            prefetch_to(to_first_level, m->biases, half_ahead);
+            half_ahead += BLOCKS * 8;
             Words dots[MATVEC_BATCH][4];
-            FOR_UNROLLED (int s = 0; s < 4; s++) {
-                /* A quarter of the prefetches, so that they do not come in a burst. */
-                FOR_UNROLLED (int line = s; line < BLOCKS * quad_bytes / LINE; line += 4)
-                    prefetch(quad_start, line % BLOCKS * stride + line / BLOCKS * LINE + AHEAD);
+            FOR_UNROLLED (int s = 0; s < 4; s++, ahead += BLOCKS * span_bytes) {
+                const bool begins_a_line = s * BLOCKS * span_bytes % LINE == 0;
+                FOR_UNROLLED (int at = 0; at < BLOCKS * span_bytes; at += LINE)
+                    if (begins_a_line) prefetch_to(to_first_level, m->weight, ahead + at);
                 FOR_UNROLLED (int step = 0; step < span * bits / 128; step++, weight += 16) {
                     Words packed = load_blocks(weight, stride);
                     FOR_UNROLLED (int part = 0; part < 8 / bits; part++, codes += 16) {
@@ -71,8 +68,7 @@ INLINE void matvec(float *out, const Matrix *m, int first, int last, const Activ
             store(&lanes[0][0], sums[i]);
             FOR_UNROLLED (int block = 0; block < BLOCKS; block++) {
                 const float *sum = lanes[block];
-                out[(size_t)i * m->rows + row + block * gap] =
-                    (sum[0] + sum[1]) + (sum[2] + sum[3]);
+                out[(size_t)i * m->rows + row + block] = (sum[0] + sum[1]) + (sum[2] + sum[3]);
             }
         }
     }
