@@ -112,7 +112,7 @@ static Matmul matvec_for(const Matrix *m, int count) {
 static Matmul batch_kernel_for(const Matrix *m, int count) {
     static const Matmul gemms[2][2] = {{gemm_4_32, gemm_4_64}, {gemm_8_32, gemm_8_64}};
     if (count > SMALL_BATCH) return gemms[m->bits == 8][span_of(m) == 64];
-    return (m->bits == 4 ? by_count_4 : by_count_8)[count - 1];
+    return m->bits == 4 ? by_count_4[count - 1] : by_count_8[count - 1];
 }
 
 KERNEL static void matmul_quantized(float *out, const Matrix *m, int first, int last,

@@ -1,4 +1,7 @@
 /* The operations on NEON's vectors. simd.h explains the names. */
+#if !defined(__clang__) /* GCC would move GEMM's loads so early that it runs out of registers */
+#pragma GCC optimize("no-schedule-insns", "fp-contract=off")
+#endif
 #include <arm_neon.h>
 
 #include "simd.h"
