@@ -3,6 +3,7 @@
 Each figure comes from a fresh process, and is held against what the plan predicted.
 """
 
+import json
 import os
 import shutil
 import tempfile
@@ -26,7 +27,7 @@ import json, sys, time
 from geexmlx.convert import convert
 from geexmlx.evaluate.speed import peak_memory
 began = time.perf_counter()
-convert(sys.argv[1], sys.argv[2], calibrate=sys.argv[3] == "True")
+convert(sys.argv[1], sys.argv[2], **json.loads(sys.argv[3]))
 print(json.dumps([time.perf_counter() - began, peak_memory()]))
 """
 RUN = """
@@ -56,19 +57,18 @@ print(json.dumps(sum(seconds[1:]) / 4))
 """
 
 
-def conversion(arguments, *, calibrate, layers=None):
-    """Neither way holds more than a layer at a time, so a few full-size layers show its peak."""
+def conversion(arguments, layers=None, **options):
+    """No way holds more than a layer at a time, so a few full-size layers show its peak."""
     source = checkpoint(FULL_SIZE, arguments.tokenizer)
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         if layers:
             settings = CODEGEEX2_CONFIG | {"num_layers": layers}
             write_random_checkpoint(Path(name, "few"), settings, "codegeex2", "BF16")
             source = Path(shutil.copy(source / "tokenizer.model", Path(name, "few"))).parent
-        seconds, peak = run_python(CONVERT, source, Path(name, "model"), calibrate)
-    what = "Calibrating" if calibrate else "Converting"
-    if layers:
-        what += f" {layers} layers of"
-    print(f"{what} the 6B model: {seconds:.0f} s, {peak / 1e9:.2f} GB", flush=True)
+        seconds, peak = run_python(CONVERT, source, Path(name, "model"), json.dumps(options))
+    what = f"{layers} layers of the 6B model" if layers else "the 6B model"
+    how = " and ".join(options) or "the defaults"
+    print(f"Converting {what} with {how}: {seconds:.0f} s, {peak / 1e9:.2f} GB", flush=True)
 
 
 def prediction(arguments):
@@ -112,9 +112,10 @@ def budget(arguments):
 
 
 PARTS = {
-    "conversion": lambda arguments: conversion(arguments, calibrate=False),
+    "conversion": conversion,
+    "plain-rounding": lambda arguments: conversion(arguments, plain_rounding=True),
     "calibration": lambda arguments: conversion(arguments, calibrate=True, layers=2),
-    "four-layers": lambda arguments: conversion(arguments, calibrate=False, layers=4),
+    "four-layers": lambda arguments: conversion(arguments, layers=4),
     "prediction": prediction,
     "budget": budget,
 }
