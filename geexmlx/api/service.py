@@ -49,6 +49,8 @@ class Control(Protocol):
 
     def promote(self, priority: Priority) -> None: ...
 
+    def hurry(self) -> None: ...
+
     def abandon(self) -> None:
         """Like `cancel`, but nobody will read the result. The garbage collector may be calling."""
 
@@ -70,6 +72,10 @@ class Handle(Stream):
 
     def promote(self, priority: Priority) -> None:
         self.control.promote(priority)
+
+    def hurry(self) -> None:
+        """Its time is up. A suggestion that may be late still finishes its first line."""
+        self.control.hurry()
 
     def __del__(self) -> None:
         self.control.abandon()

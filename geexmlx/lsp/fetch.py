@@ -33,7 +33,7 @@ class Growth:
 
 
 class Fetch:
-    """It can be cancelled or promoted at any moment, even before the model has loaded."""
+    """It can be cancelled, hurried or promoted at any moment, even before the model has loaded."""
 
     def __init__(
         self,
@@ -53,6 +53,7 @@ class Fetch:
         self._read_seconds = timeout * _READING_SHARE if timeout and not growth else None
         self.query, self.options, self.priority = query, options, priority
         self.is_cancelled = False
+        self._is_hurried = False
         self._documents = documents
         self._handle: Handle | None = None
         replaced = replaces._handle if replaces else None
@@ -67,6 +68,12 @@ class Fetch:
         self.is_cancelled = True
         if self._handle:
             self._handle.cancel()
+
+    def hurry(self) -> None:
+        """Ends it with the whole lines that it has, once it has one."""
+        if self._handle and not self._is_hurried:
+            self._handle.hurry()
+        self._is_hurried = True
 
     def promote(self) -> None:
         self.priority = Priority.KEYSTROKE
@@ -108,6 +115,8 @@ class Fetch:
             self.cancel()
         elif self.priority != priority:
             self.promote()
+        if self._is_hurried:
+            self._handle.hurry()
         return await asyncio.to_thread(self._handle.result)
 
     def _submit(self, service: Service, priority: Priority, replaces: Handle | None) -> Handle:

@@ -3,6 +3,7 @@
 Only one piece of work is ever wanted, so each new one cancels the last. Someone who types faster
 than the model answers would then never see a suggestion. So once a few requests in a row have been
 overtaken, the next one outlives the keys after it, and serves if they turn out to agree with it.
+Those keys also hurry it, so that none of them waits for the end of a long block.
 """
 
 import asyncio
@@ -91,6 +92,7 @@ class Suggester:
         began, source = time.perf_counter(), "typed through"
         found = self._cache.find(query, finished=invoked)
         if found is None and not invoked and (earlier := self._fetch_typed_past(query)):
+            earlier.hurry()
             await _either(earlier.outcome, superseded, _PAUSE_SECONDS)
             found = self._cache.find(query)
         elif found is None and (ahead := self._fetch_leading_to(query)):
@@ -147,7 +149,7 @@ class Suggester:
     def _fetch_typed_past(self, query: Query) -> Fetch | None:
         """One that outlives keys, and is for an earlier place in this line."""
         typed = self._typed_since_fetch(query)
-        if typed is None or "\n" in typed or not self._outlives_keys:
+        if not typed or "\n" in typed or not self._outlives_keys:
             return None
         return self._fetch
 

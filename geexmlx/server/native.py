@@ -65,6 +65,7 @@ class _RequestBody(_Body):
 class _ControlBody(BaseModel):
     id: str
     cancel: bool = False
+    hurry: bool = False
     priority: _PriorityName | None = None
 
 
@@ -127,6 +128,8 @@ async def control(request: Request) -> Response:
     handle = state_of(request).steerable.get((client_of(request), body.id))
     if handle and body.priority:
         handle.promote(Priority[body.priority.upper()])
+    if handle and body.hurry:
+        handle.hurry()
     if handle and body.cancel:
         handle.cancel()
     return json_response({"found": handle is not None})

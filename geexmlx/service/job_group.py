@@ -24,6 +24,7 @@ class JobGroup:
         self._priority, self._client = priority, client
         self._tickets: list[Ticket[Any]] = []
         self._is_cancelled = False
+        self._timeout = options.timeout
         self.may_overrun = False
         """While this is set, it goes on for a while past its timeout."""
 
@@ -53,6 +54,9 @@ class JobGroup:
         for ticket in self._tickets:
             ticket.priority = self._priority
 
+    def hurry(self) -> None:
+        self._timeout = min(self._timeout, self._elapsed())
+
     def finish(self) -> None:
         for ticket in self._tickets:
             if not ticket.is_cancelled:
@@ -73,10 +77,10 @@ class JobGroup:
 
     def has_time_to_spare(self) -> bool:
         """For about three times the work done so far."""
-        return not self.interruption() and 4 * self._elapsed() < self._options.timeout
+        return not self.interruption() and 4 * self._elapsed() < self._timeout
 
     def _time_left(self) -> float:
-        return self._options.timeout + (_LATE_SECONDS if self.may_overrun else 0) - self._elapsed()
+        return self._timeout + (_LATE_SECONDS if self.may_overrun else 0) - self._elapsed()
 
     def _elapsed(self) -> float:
         return time.perf_counter() - self._options.asked_at

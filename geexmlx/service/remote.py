@@ -153,6 +153,10 @@ class _RemoteControl:
         if not self._is_over:
             self._tell_server(priority=priority.name.lower())
 
+    def hurry(self) -> None:
+        if not self._is_over:
+            self._tell_server(hurry=True)
+
     def abandon(self) -> None:
         self._is_over = True
         self.exchange.hang_up()

@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import pytest
 from support import checkpoints
@@ -151,6 +152,17 @@ def test_background_work_waits_until_it_is_promoted(connect):
         for handle in (urgent, ahead):
             handle.cancel()
     assert rows_before == {1} and len(script.steps[29]) == 2
+
+
+def test_a_hurried_suggestion_ends_early_with_whole_lines(connect):
+    lines = ["if ready:", *(f"    step_{n * 7919 % 1000}()" for n in range(40))]
+    service = connect(says("x = 1\n", "\n".join(lines), seconds_a_step=0.01), drafting=False)
+    request = replace(DocumentReader().suggest("x = 1\n", "", "py", None, None), may_be_late=True)
+    handle = service.submit(request, options(500))
+    handle.hurry()
+    done = handle.result()
+    written = done.text.split("\n")
+    assert done.finish_reason == "time" and written == lines[: len(written)] != lines
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """`geex lsp` in a process of its own, on the scripted backend."""
 
+import random
 import time
 
 import psutil
@@ -8,6 +9,7 @@ from support import checkpoints
 
 URI = "file:///project/a.py"
 LOOP = "names = ['a', 'b']\nfor name in names:\n    pri"
+LONG_LINE = "quick_brown(fox) + jumps_over(lazy, dog) - zebra_vows[quartz] * judge_my(sphinx, 42)"
 
 
 @pytest.fixture
@@ -141,19 +143,38 @@ def test_a_burst_answers_only_its_last_request_and_each_exactly_once(bridge):
     assert client.reply(number)["error"]["code"] == -32800
 
 
-def test_a_typist_who_is_faster_than_the_model_still_gets_a_suggestion(bridge):
-    line = "quick_brown(fox) + jumps_over(lazy, dog) - zebra_vows[quartz] * judge_my(sphinx, 42)"
-    client = bridge(after="x = ", says=f"{line}\n", seconds_a_step=0.01)
-    client.open(URI, "x = ")
+def type_until_answered(client, line):
+    """Types `line` without a pause. Returns the suggestions, by how much had been typed."""
+    client.open(URI, "x = 1\n")
     client.wait_until_loaded()
     numbers, answers = [], {}
     while not answers and len(numbers) < len(line) - 10:
-        client.type(URI, 0, 4 + len(numbers), line[len(numbers)])
-        numbers.append(client.ask(URI, 0, 5 + len(numbers), invoked=False))
+        client.type(URI, 1, len(numbers), line[len(numbers)])
+        numbers.append(client.ask(URI, 1, 1 + len(numbers), invoked=False))
         time.sleep(0.05)  # a line takes several times as long
         for typed, number in enumerate(numbers, 1):
             if client.replies[number] and (result := client.reply(number)["result"]):
                 answers[typed] = [item["insertText"] for item in result["items"]]
+    return answers
+
+
+def test_a_typist_who_is_faster_than_the_model_still_gets_a_suggestion(bridge):
+    client = bridge(after="x = 1\n", says=f"{LONG_LINE}\n", seconds_a_step=0.01)
+    answers = type_until_answered(client, LONG_LINE)
+    assert answers and answers == {typed: [LONG_LINE[typed:]] for typed in answers}
+
+
+def test_a_fast_typist_does_not_wait_for_the_end_of_a_long_block(bridge):
+    line = f"if {LONG_LINE} > {LONG_LINE.upper()}:"
+    steps = [f"    step_{number}()" for number in random.Random(0).sample(range(10**6), 200)]
+    block = "\n".join([line, *steps])
+    client = bridge(
+        after="x = 1\n",
+        says=f"{block}\n",
+        seconds_a_step=0.01,
+        options={"maxTokens": 1500, "timeout": 0},
+    )
+    answers = type_until_answered(client, line)
     assert answers and answers == {typed: [line[typed:]] for typed in answers}
 
 
