@@ -143,14 +143,15 @@ def test_a_burst_answers_only_its_last_request_and_each_exactly_once(bridge):
     assert client.reply(number)["error"]["code"] == -32800
 
 
-def type_until_answered(client, line):
+def type_until_answered(client, before, line):
     """Types `line` without a pause. Returns the suggestions, by how much had been typed."""
-    client.open(URI, "x = 1\n")
+    row, column = before.count("\n"), len(before.rpartition("\n")[2])
+    client.open(URI, before)
     client.wait_until_loaded()
     numbers, answers = [], {}
     while not answers and len(numbers) < len(line) - 10:
-        client.type(URI, 1, len(numbers), line[len(numbers)])
-        numbers.append(client.ask(URI, 1, 1 + len(numbers), invoked=False))
+        client.type(URI, row, column + len(numbers), line[len(numbers)])
+        numbers.append(client.ask(URI, row, column + 1 + len(numbers), invoked=False))
         time.sleep(0.05)  # a line takes several times as long
         for typed, number in enumerate(numbers, 1):
             if client.replies[number] and (result := client.reply(number)["result"]):
@@ -159,8 +160,8 @@ def type_until_answered(client, line):
 
 
 def test_a_typist_who_is_faster_than_the_model_still_gets_a_suggestion(bridge):
-    client = bridge(after="x = 1\n", says=f"{LONG_LINE}\n", seconds_a_step=0.01)
-    answers = type_until_answered(client, LONG_LINE)
+    client = bridge(after="x = ", says=f"{LONG_LINE}\n", seconds_a_step=0.01)
+    answers = type_until_answered(client, "x = ", LONG_LINE)
     assert answers and answers == {typed: [LONG_LINE[typed:]] for typed in answers}
 
 
@@ -174,7 +175,7 @@ def test_a_fast_typist_does_not_wait_for_the_end_of_a_long_block(bridge):
         seconds_a_step=0.01,
         options={"maxTokens": 1500, "timeout": 0},
     )
-    answers = type_until_answered(client, line)
+    answers = type_until_answered(client, "x = 1\n", line)
     assert answers and answers == {typed: [line[typed:]] for typed in answers}
 
 
