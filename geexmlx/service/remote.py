@@ -150,12 +150,10 @@ class _RemoteControl:
         deadline.start()
 
     def promote(self, priority: Priority) -> None:
-        if not self._is_over:
-            self._tell_server(priority=priority.name.lower())
+        self._tell_server(priority=priority.name.lower())
 
     def hurry(self) -> None:
-        if not self._is_over:
-            self._tell_server(hurry=True)
+        self._tell_server(hurry=True)
 
     def abandon(self) -> None:
         self._is_over = True
@@ -171,4 +169,5 @@ class _RemoteControl:
             with suppress(GeexError):  # the request's own connection will report it
                 self._connections.call("/geex/control", {"id": self.id, **change})
 
-        threading.Thread(target=tell, daemon=True).start()
+        if not self._is_over:
+            threading.Thread(target=tell, daemon=True).start()
