@@ -17,10 +17,10 @@ from contextlib import closing
 from pathlib import Path
 
 import psutil
-from shared_model import end_of, fresh_home
+from shared_model import fresh_home
 from support.commands import GEEX, serving
 from support.daemons import end_daemons
-from support.lsp_client import Client
+from support.lsp_client import Client, end_of
 from workspace import argument_parser, converted, print_table
 
 import geexmlx

@@ -18,7 +18,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
-from shared_model import end_of, fresh_home, resident
+from shared_model import fresh_home, resident
 from workspace import note, print_table
 
 from geexmlx.convert import convert
@@ -29,7 +29,7 @@ from geexmlx.workspace.privacy import Exclusions
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support import checkpoints
 from support.daemons import daemons_of
-from support.lsp_client import Client
+from support.lsp_client import Client, end_of
 from support.waiting import eventually
 
 KEYS_AN_HOUR = 3 * 3600

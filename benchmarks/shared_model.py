@@ -21,15 +21,11 @@ from workspace import argument_parser, converted, print_table
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support.daemons import daemons_of, end_daemons
-from support.lsp_client import Client
+from support.lsp_client import Client, end_of
 
 SOURCE = inspect.getsource(textwrap)
 URI = "file:///project/typed.py"
 QUIET = {"prefetch": False, "timeout": 0}
-
-
-def end_of(text):
-    return text.count("\n"), len(text.rpartition("\n")[2])
 
 
 @contextmanager

@@ -24,7 +24,7 @@ import psutil
 from workspace import argument_parser, gguf_file, print_table
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from support.lsp_client import Client
+from support.lsp_client import Client, end_of
 
 MODEL = "smollm2-360m"
 URI = "file:///project/typed.py"
@@ -56,10 +56,6 @@ def at_typing_speed(keys, press):
 
 def latencies(pressed, answered):
     return [min(filter(None, answered[index:])) - at for index, at in enumerate(pressed)]
-
-
-def end_of(text):
-    return text.count("\n"), len(text.rpartition("\n")[2])
 
 
 def type_into_geex(client, text, keys):

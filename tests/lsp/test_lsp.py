@@ -6,6 +6,7 @@ import time
 import psutil
 import pytest
 from support import checkpoints
+from support.lsp_client import end_of
 
 URI = "file:///project/a.py"
 LOOP = "names = ['a', 'b']\nfor name in names:\n    pri"
@@ -145,7 +146,7 @@ def test_a_burst_answers_only_its_last_request_and_each_exactly_once(bridge):
 
 def type_until_answered(client, before, line):
     """Types `line` without a pause. Returns the suggestions, by how much had been typed."""
-    row, column = before.count("\n"), len(before.rpartition("\n")[2])
+    row, column = end_of(before)
     client.open(URI, before)
     client.wait_until_loaded()
     numbers, answers = [], {}

@@ -14,6 +14,11 @@ INLINE = {
 }
 
 
+def end_of(text):
+    """The line and the column after its last character."""
+    return text.count("\n"), len(text.rpartition("\n")[2])
+
+
 class Client:
     def __init__(
         self, command, capabilities=INLINE, options=None, *, initialize=True, start=subprocess.Popen
