@@ -1,11 +1,28 @@
-"""The few questions that we put to Git."""
+"""Finds a repository's ignore files by reading its settings.
 
+Git itself is never run on a project. A repository's settings can make it start any program, and
+it may hang, or refuse a folder that another user owns.
+"""
+
+import io
+import logging
 import os
-import subprocess
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
-_SECONDS = 30
+from dulwich.config import ConfigFile, get_xdg_config_home_path
+
+from geexmlx.errors import GeexError
+from geexmlx.workspace.patterns import Case, Patterns
+
+log = logging.getLogger(__name__)
+
+_LARGEST_FILE = 1 << 20
+_MOST_INCLUDED = 32
+_SYSTEM_SETTINGS = ("/etc/gitconfig", "/opt/homebrew/etc/gitconfig", "/usr/local/etc/gitconfig")
 
 
 def repositories_around(folder: Path) -> Iterator[Path]:
@@ -13,40 +30,108 @@ def repositories_around(folder: Path) -> Iterator[Path]:
     return (each for each in (folder, *folder.parents) if os.path.exists(each / ".git"))
 
 
-def ask_git(root: Path, *arguments: str, given: bytes = b"") -> bytes | None:
-    """None if Git is not installed, or will not work in `root`."""
-    # An editor that Git itself started has variables that point at another repository.
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
-    }
-    environment |= {"GIT_CEILING_DIRECTORIES": str(root.parent), "GIT_OPTIONAL_LOCKS": "0"}
-    # A repository's own settings could otherwise name a program to run.
-    command = ["git", "-c", "core.fsmonitor=false", "-C", str(root), *arguments]
+def read_small_file(path: str | os.PathLike[str]) -> bytes | None:
+    """None for what is missing, large or not a plain file: reading a pipe could wait for ever."""
     try:
-        done = subprocess.run(
-            command, input=given, capture_output=True, env=environment, timeout=_SECONDS
+        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_FILE:
+            return Path(path).read_bytes()
+    except OSError:
+        pass
+    return None
+
+
+@dataclass(frozen=True)
+class Repository:
+    exclude_files: tuple[Path, ...]
+    """The ignore files outside the work tree. The first that has a matching pattern decides."""
+    ignores_case: bool
+
+
+def read_repository(root: Path) -> Repository:
+    """Git reads only one `core.excludesFile`. Here all count, so none can hide the user's own."""
+    own = _named_in(root / ".git", b"gitdir:") or root / ".git"
+    common = _named_in(own / "commondir", b"") or own  # a linked work tree shares its settings
+    paths = (*_users_settings(), common / "config", own / "config.worktree")
+    settings = [each for path in paths if (each := _read_settings(path, own))]
+
+    named = [*_excludes_in_environment()]
+    named += [name for each in settings if (name := _core_setting(each, b"excludesfile"))]
+    files = [
+        common / "info" / "exclude",
+        Path(get_xdg_config_home_path("git", "ignore")),
+        *(root / os.path.expanduser(name) for name in named if "\0" not in name),
+    ]
+    said = [_core_setting(each, b"ignorecase").lower() for each in settings]
+    return Repository(
+        tuple(filter(os.path.isfile, dict.fromkeys(files))),
+        any(value in ("true", "yes", "on", "1") for value in said),
+    )
+
+
+def _named_in(file: Path, lead: bytes) -> Path | None:
+    """The folder that a file of one line points to."""
+    data = read_small_file(file)
+    if data is None or not data.startswith(lead) or b"\0" in data:
+        return None
+    return file.parent / os.fsdecode(data.removeprefix(lead).strip())
+
+
+def _users_settings() -> list[Path]:
+    names = [get_xdg_config_home_path("git", "config"), os.path.expanduser("~/.gitconfig")]
+    names += [os.environ.get("GIT_CONFIG_GLOBAL", ""), os.environ.get("GIT_CONFIG_SYSTEM", "")]
+    return [Path(name) for name in (*names, *_SYSTEM_SETTINGS) if name]
+
+
+def _excludes_in_environment() -> Iterator[str]:
+    for variable in os.environ:
+        is_key = variable.startswith("GIT_CONFIG_KEY_")
+        if is_key and os.environ[variable].lower() == "core.excludesfile":
+            yield os.environ.get(variable.replace("KEY", "VALUE"), "")
+
+
+def _read_settings(path: Path, git_folder: Path) -> ConfigFile | None:
+    opened = 0
+
+    def open_plain_file(name: str | os.PathLike[str]) -> io.BytesIO:
+        nonlocal opened
+        opened += 1
+        if opened > _MOST_INCLUDED or (data := read_small_file(name)) is None:
+            raise FileNotFoundError(name)
+        return io.BytesIO(data)
+
+    conditions: dict[str, Callable[[str], bool]] = {
+        "gitdir:": partial(_is_within, git_folder, path, "exact"),
+        "gitdir/i:": partial(_is_within, git_folder, path, "any"),
+        "": lambda condition: True,  # such as a branch: what is private on one stays so on all
+    }
+    try:
+        return ConfigFile.from_path(
+            path, file_opener=open_plain_file, condition_matchers=conditions
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError:
         return None
-    return done.stdout if done.returncode in (0, 1) else None  # 1 only says that nothing matched
-
-
-def git_ignores(root: Path, name: str) -> bool | None:
-    """Also where the file is tracked in spite of the rules."""
-    asked = os.fsencode(f"./{name}") + b"\0"
-    answer = ask_git(root, "check-ignore", "--no-index", "--stdin", "-z", given=asked)
-    return None if answer is None else bool(answer)
-
-
-def git_files(root: Path, folder: Path) -> list[Path] | None:
-    """What is under `folder` and not ignored. A repository within it is listed as one path."""
-    listing = ("--literal-pathspecs", "ls-files", "-z", "--exclude-standard", "--cached")
-    where = ("--", folder.relative_to(root).as_posix())
-    present = ask_git(root, *listing, "--others", *where)
-    ignored = ask_git(root, *listing, "--ignored", *where)
-    if present is None or ignored is None:
+    except (ValueError, GeexError):
+        _warn_of_fault(path)
         return None
-    names = set(present.split(b"\0")) - set(ignored.split(b"\0"))
-    return [root / os.fsdecode(name) for name in sorted(names)]
+
+
+@cache
+def _warn_of_fault(path: Path) -> None:
+    log.warning("Cannot read Git's settings in %s, so no ignore file named there counts.", path)
+
+
+def _is_within(git_folder: Path, settings: Path, case: Case, pattern: str) -> bool:
+    """Git's `includeIf "gitdir:…"`."""
+    if pattern.startswith("./"):
+        pattern = f"{settings.parent}{pattern[1:]}"
+    pattern = re.sub(r"/\Z", "/**", os.path.expanduser(pattern))
+    patterns = Patterns([pattern if pattern.startswith("/") else f"**/{pattern}"], case)
+    spellings = (os.path.abspath(git_folder), os.path.realpath(git_folder))
+    return any(patterns.verdict(each.lstrip("/"), is_folder=True) for each in spellings)
+
+
+def _core_setting(settings: ConfigFile, name: bytes) -> str:
+    try:
+        return os.fsdecode(settings.get((b"core",), name))
+    except KeyError:
+        return ""

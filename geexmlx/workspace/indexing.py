@@ -17,7 +17,7 @@ from pathlib import Path
 from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.workspace.index import Index, Origin
 from geexmlx.workspace.privacy import RULE_FILES, Exclusions
-from geexmlx.workspace.rules import Stamp, stamp_of
+from geexmlx.workspace.stamps import Stamp, stamp_of
 from geexmlx.workspace.walking import MAX_SOURCE_BYTES, read_source, source_paths
 
 MAX_FILES = 30_000

@@ -1,6 +1,7 @@
 """Which of a user's files get suggestions, and which may inform the suggestions in others."""
 
 import fnmatch
+import logging
 import os
 import re
 import time
@@ -8,16 +9,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from geexmlx.errors import GeexError
 from geexmlx.prompts.language.lookup import language_named, language_of_file
 from geexmlx.prompts.language.table import Language
 from geexmlx.settings.values import Settings
-from geexmlx.workspace.git import git_ignores, repositories_around
-from geexmlx.workspace.rules import Stamp, patterns, rule_files, rules_exclude, stamp_of
+from geexmlx.workspace.git import repositories_around
+from geexmlx.workspace.patterns import Patterns, composed
+from geexmlx.workspace.rules import rules_leading_to
+from geexmlx.workspace.stamps import Stamp, stamp_of
+
+log = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 
 RULE_FILES = (".geexignore", ".gitignore", ".git/info/exclude")
-_TRUST_SECONDS = 30  # Git also has rules in files that we do not watch
+_TRUST_SECONDS = 1  # Git also has rules in files that we do not watch
 _SECRET = re.compile(
     r"""(?:^|/) (?: \.env(?:rc|\..*)? | id_(?:rsa|dsa|ecdsa|ed25519)[^/]* | [._]netrc | \.npmrc
                   | \.pypirc | \.pgpass | \.htpasswd | \.git-credentials | kubeconfig
@@ -51,13 +57,27 @@ class Exclusions:
             return True
         if not self.globs:
             return False
-        ends = (glob.removeprefix("**/").lstrip("/") for glob in self.globs)
-        if any(fnmatch.fnmatchcase(f"/{path.lstrip('/')}", f"*/{end}") for end in ends):
+        whole = composed(f"/{path.lstrip('/')}").lower()
+        ends = (composed(glob).lower().removeprefix("**/").lstrip("/") for glob in self.globs)
+        if any(fnmatch.fnmatchcase(whole, f"*/{end}") for end in ends):
             return True
-        return _glob_patterns(self.globs).match_file(path.removeprefix(f"{root}/"))
+        return _glob_patterns(self.globs).cover(path.removeprefix(f"{root}/").lstrip("/"))
+
+    def cover_link(self, path: str, root: Path | None) -> bool:
+        """As `cover`, for the file that `path` leads to."""
+        if not (self.globs or self.languages) or not _is_on_disk(path):
+            return False
+        target, real_root = os.path.realpath(path), root and Path(os.path.realpath(root))
+        return target != path and self.cover(target, real_root, language_of_file(target))
 
 
-_glob_patterns = lru_cache(maxsize=4)(patterns)
+@lru_cache(maxsize=4)
+def _glob_patterns(globs: tuple[str, ...]) -> Patterns:
+    try:
+        return Patterns(globs, "any to exclude")
+    except GeexError as error:
+        log.warning("Every file counts as disabled until disabled_globs is mended. %s", error)
+        return Patterns(["*"], "exact")
 
 
 def has_secret_name(name: str) -> bool:
@@ -120,25 +140,5 @@ def _rule_stamps(path: str) -> tuple[Stamp, ...]:
 
 @lru_cache(maxsize=256)
 def _is_ignored(name: str, is_folder: bool, *freshness: object) -> bool:
-    """Asking Git takes milliseconds, so an answer stands until `freshness` changes."""
-    path = Path(name)
-    if rules_exclude(rule_files(path.parents, ".geexignore"), path, is_folder=is_folder):
-        return True
-    for count, root in enumerate(repositories_around(path.parent)):
-        if count and root == Path.home():  # a repository of dotfiles ignores everything else
-            break
-        if _repository_ignores(root, path, is_folder):
-            return True
-        path, is_folder = root, True
-    return False
-
-
-def _repository_ignores(root: Path, path: Path, is_folder: bool) -> bool:
-    folders = [folder for folder in path.parents if folder.is_relative_to(root)]
-    # Git knows nothing of what lies beyond a link, so ask about the link itself.
-    path = next((each for each in reversed(folders[:-1]) if each.is_symlink()), path)
-    rules = rule_files(folders, ".gitignore") + rule_files([root], ".git/info/exclude")
-    verdict = git_ignores(root, path.relative_to(root).as_posix())
-    if verdict or (verdict is not None and all(each.suits_git for each in rules)):
-        return verdict
-    return rules_exclude(rules, path, is_folder=is_folder)
+    """An answer stands until `freshness` changes."""
+    return rules_leading_to(Path(name), is_folder=is_folder) is None

@@ -15,7 +15,7 @@ from geexmlx.text.sizes import size_text
 from geexmlx.workspace import indexing
 from geexmlx.workspace.index import VERSION, Index
 from geexmlx.workspace.privacy import Exclusions
-from geexmlx.workspace.rules import Stamp, stamp_of
+from geexmlx.workspace.stamps import Stamp, stamp_of
 
 log = logging.getLogger(__name__)
 

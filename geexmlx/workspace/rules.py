@@ -1,115 +1,112 @@
-"""Reads ignore files, for `.geexignore` and wherever Git cannot be asked."""
+"""The ignore files that hold in a folder: `.geexignore`, and Git's."""
 
 import logging
 import os
 import re
-from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 from geexmlx.errors import GeexError
 from geexmlx.text.textfile import decode_text
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from geexmlx.workspace.git import read_repository, read_small_file
+from geexmlx.workspace.patterns import Case, Patterns
+from geexmlx.workspace.stamps import Stamp, stamp_of
 
 log = logging.getLogger(__name__)
 
-_LARGEST_FILE = 1 << 20
 _COMMENT = re.compile(rb"(?m)^#[^\r\n\0]*(?=[\r\n])")  # to Git it is bytes, in any encoding
+_MAC_ICON = b"Icon\r\r\n"  # a name that ends in CR, which is otherwise taken for a line's end
 
 
-class _Status(NamedTuple):
-    modified: int
-    changed: int
-    size: int
+@dataclass(frozen=True)
+class _RuleFile:
+    folder: str
+    """The one that its patterns start from, with a slash at its end."""
+    patterns: Patterns
 
 
-Stamp = _Status | None
-"""It changes whenever the file does. None for a file that is not there."""
+@dataclass(frozen=True)
+class Rules:
+    """Those of one folder. In each list, the first file that has a matching pattern decides."""
+
+    own: tuple[_RuleFile, ...] = ()
+    git: tuple[_RuleFile, ...] = ()
+    heeds_gitignore: bool = False
+    """Outside a repository, a `.gitignore` usually means nothing."""
+    is_in_repository: bool = False
+    git_ignores_case: bool = False
+
+    def inside(self, folder: Path) -> "Rules":
+        """The rules of a folder within this one."""
+        rules = self
+        if os.path.exists(folder / ".git"):  # a repository has only its own rules
+            repository = read_repository(folder)
+            ignores_case = repository.ignores_case or _disk_ignores_case(folder / ".git")
+            case: Case = "any" if ignores_case else "exact"
+            excludes = tuple(_rule_file(path, folder, case) for path in repository.exclude_files)
+            rules = Rules(self.own, excludes, True, True, ignores_case)
+        if rules.heeds_gitignore and os.path.lexists(path := folder / ".gitignore"):
+            case = "any" if rules.git_ignores_case or _disk_ignores_case(path) else "exact"
+            rules = replace(rules, git=(_rule_file(path, folder, case), *rules.git))
+        if os.path.lexists(path := folder / ".geexignore"):
+            # A team shares this file, and what it hides on a Mac must stay hidden on Linux.
+            case = "any" if _disk_ignores_case(path) else "any to exclude"
+            rules = replace(rules, own=(_rule_file(path, folder, case), *rules.own))
+        return rules
+
+    def exclude(self, path: str, *, is_folder: bool) -> bool:
+        """For an entry of this folder."""
+        return _decide(self.own, path, is_folder) or _decide(self.git, path, is_folder)
 
 
-def stamp_of(path: str | Path) -> Stamp:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return _Status(status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+def rules_leading_to(path: Path, *, is_folder: bool) -> Rules | None:
+    """The rules of the folder that holds `path`. None if they, or any above, exclude it."""
+    steps = [*reversed(path.parents), path]
+    roots = [each for each in steps if os.path.exists(each / ".git")]
+    rules = Rules()
+    for folder, entry in pairwise(steps):
+        rules = rules.inside(folder)
+        # A repository of dotfiles ignores everything else, the projects in the home folder too.
+        if len(roots) > 1 and folder != roots[-1] and _repository_of(folder, roots) == Path.home():
+            rules = replace(rules, git=())
+        if rules.exclude(str(entry), is_folder=is_folder or entry != path):
+            return None
+    return rules
 
 
-def patterns(lines: Iterable[str]) -> "GitIgnoreSpec":
-    """Like Git, it passes over a line that is no pattern."""
-    from pathspec import GitIgnoreSpec
-
-    def is_valid(line: str) -> bool:
-        try:
-            GitIgnoreSpec.from_lines([line])
-        except ValueError:
-            return False
-        return True
-
-    return GitIgnoreSpec.from_lines(filter(is_valid, lines))
+def _repository_of(folder: Path, roots: list[Path]) -> Path | None:
+    return next((root for root in reversed(roots) if folder.is_relative_to(root)), None)
 
 
-class RuleFile:
-    """One that cannot be read excludes everything below it."""
-
-    def __init__(self, path: Path, folder: Path) -> None:
-        self.folder = folder
-        self._path = path
-        self._patterns: GitIgnoreSpec | None = None
-        self._data: bytes | None = None
-        try:
-            if path.is_file() and path.stat().st_size <= _LARGEST_FILE:
-                self._data = path.read_bytes()
-        except OSError:
-            pass
-
-    @property
-    def suits_git(self) -> bool:
-        """Git finds no rules in UTF-16, in lines that end in CR, or in what it cannot open."""
-        data = self._data
-        return data is not None and b"\0" not in data and data.count(b"\r") <= data.count(b"\n")
-
-    def verdict(self, path: Path, *, is_folder: bool) -> bool | None:
-        """True to exclude, False to take back in, and None if no rule matches."""
-        if self._patterns is None:
-            self._patterns = patterns(self._lines())
-        name = path.relative_to(self.folder).as_posix() + ("/" if is_folder else "")
-        for pattern in reversed(self._patterns.patterns):
-            found = pattern.regex.search(name) if pattern.regex else None
-            # pathspec also matches all within a folder, and marks the slash after it with a group.
-            if found and (found.lastindex is None or found.end(found.lastindex) == len(name)):
-                return pattern.include
-        return None
-
-    def _lines(self) -> list[str]:
-        try:
-            if self._data is None:
-                raise GeexError(f"Cannot read {self._path} as a file of up to 1 MiB.")
-            return decode_text(_COMMENT.sub(b"", self._data), str(self._path)).splitlines()
-        except GeexError as error:
-            log.warning("%s Until it can be read, the files below it count as ignored.", error)
-            return ["*"]
-
-
-@lru_cache(maxsize=256)
-def _rule_file(path: Path, folder: Path, stamp: Stamp) -> RuleFile:
-    return RuleFile(path, folder)
-
-
-def rule_files(folders: Iterable[Path], name: str) -> list[RuleFile]:
-    paths = ((folder / name, folder) for folder in folders)
-    present = ((path, folder) for path, folder in paths if os.path.lexists(path))
-    return [_rule_file(path, folder, stamp_of(path)) for path, folder in present]
-
-
-def rules_exclude(rules: Sequence[RuleFile], path: Path, *, is_folder: bool = False) -> bool:
-    """The first of `rules` that matches decides. An excluded folder excludes all within it."""
-    for step in (*reversed(path.parents), path) if rules else ():
-        above = (each for each in rules if each.folder != step and step.is_relative_to(each.folder))
-        verdicts = (each.verdict(step, is_folder=is_folder or step != path) for each in above)
-        if next((verdict for verdict in verdicts if verdict is not None), False):
-            return True
+def _decide(files: tuple[_RuleFile, ...], path: str, is_folder: bool) -> bool:
+    for file in files:
+        verdict = file.patterns.verdict(path.removeprefix(file.folder), is_folder=is_folder)
+        if verdict is not None:
+            return verdict
     return False
+
+
+def _disk_ignores_case(path: Path) -> bool:
+    """As a Mac's does. `path` must exist, and have a name in lower case."""
+    return os.path.lexists(path.with_name(path.name.upper()))
+
+
+def _rule_file(path: Path, folder: Path, case: Case) -> _RuleFile:
+    return _RuleFile(os.path.join(folder, ""), _patterns_in(path, case, stamp_of(path)))
+
+
+@lru_cache(maxsize=1024)
+def _patterns_in(path: Path, case: Case, stamp: Stamp) -> Patterns:
+    """A file that cannot be read excludes everything."""
+    try:
+        if (data := read_small_file(path)) is None:
+            raise GeexError("It is not a file of up to 1 MiB that you may read.")
+        data = _COMMENT.sub(b"", data.replace(_MAC_ICON, b""))
+        # It holds both as its writer meant it and as Git reads it, which is byte for byte.
+        readings = dict.fromkeys((os.fsdecode(data), decode_text(data, "It")))
+        return Patterns([line for text in readings for line in text.splitlines()], case)
+    except GeexError as error:
+        log.warning("The files below %s count as ignored until it is mended. %s", path, error)
+        return Patterns(["*"], "exact")

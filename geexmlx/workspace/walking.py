@@ -3,20 +3,18 @@
 import os
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from geexmlx.errors import GeexError, RequestError
 from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.prompts.language.table import Language
 from geexmlx.text.textfile import read_text, with_lf
-from geexmlx.workspace.git import git_files, repositories_around
-from geexmlx.workspace.privacy import has_secret_name, is_ignored
-from geexmlx.workspace.rules import RuleFile, rule_files, rules_exclude
+from geexmlx.workspace.privacy import has_secret_name
+from geexmlx.workspace.rules import Rules, rules_leading_to
 
 MAX_SOURCE_BYTES = 1 << 20
-_MAX_FOLDERS = 20_000  # outside Git, where a project may turn out to be a whole home folder
+_MAX_LOOSE_FOLDERS = 20_000  # outside Git, where a project may turn out to be a whole home folder
 _SKIPPED_FOLDERS = {"node_modules", "site-packages", "__pycache__", "venv", "vendor"}
 
 
@@ -38,60 +36,40 @@ def source_paths(top: Path, *, even_if_ignored: bool = False) -> Iterator[Path]:
     `even_if_ignored` is for measuring on a folder such as an installed package. Only the rules
     within it count then.
     """
-    stands_alone = is_ignored(top, is_folder=True)
-    if stands_alone and not even_if_ignored:
+    above = rules_leading_to(top, is_folder=True)
+    if above is None and not even_if_ignored:
         return
-    root = top if stands_alone else next(repositories_around(top), top)
-    has_repository = os.path.exists(root / ".git")
-
-    @cache
-    def rules_for(folder: Path, name: str) -> list[RuleFile]:
-        """The nearest first."""
-        is_last = folder == folder.parent or (
-            folder == root and (stands_alone or name == ".gitignore")
-        )
-        return rule_files([folder], name) + ([] if is_last else rules_for(folder.parent, name))
-
-    @cache
-    def is_wanted(folder: Path) -> bool:
-        if folder == top:
-            return True
-        is_own = folder.name[0] != "." and folder.name not in _SKIPPED_FOLDERS
-        return is_own and is_wanted(folder.parent) and not folder.is_symlink()
-
-    def is_excluded(path: Path, *, by_git: bool, is_folder: bool = False) -> bool:
-        rules = rules_for(path.parent, ".gitignore")
-        if by_git and all(each.suits_git for each in rules):
-            rules = []
-        elif has_repository:
-            rules = rules + rule_files([root], ".git/info/exclude")
-        own_rules = rules_for(path.parent, ".geexignore")
-        return any(rules_exclude(each, path, is_folder=is_folder) for each in (rules, own_rules))
-
-    pending = [top]
-    for _ in range(_MAX_FOLDERS):
-        if not pending:
+    pending = [(top, replace(above or Rules(), heeds_gitignore=True))]
+    loose_folders = 0
+    while pending:
+        folder, outer_rules = pending.pop()
+        rules = outer_rules.inside(folder)
+        loose_folders += not rules.is_in_repository
+        if loose_folders > _MAX_LOOSE_FOLDERS:
             return
-        paths, by_git = _listing(pending.pop(), None if stands_alone else top)
-        for path in paths:
-            if not is_wanted(path.parent) or has_secret_name(str(path)) or path.is_symlink():
-                continue
-            if os.path.isdir(path):
-                if is_wanted(path) and not is_excluded(path, by_git=by_git, is_folder=True):
-                    pending.append(path)
-            elif is_code(language_of_file(path.name)) and not is_excluded(path, by_git=by_git):
-                yield path
+        inner = []
+        for entry in _entries(folder):
+            if entry.is_dir(follow_symlinks=False):
+                is_own = entry.name[0] != "." and entry.name not in _SKIPPED_FOLDERS
+                if is_own and not rules.exclude(entry.path, is_folder=True):
+                    inner.append((Path(entry.path), rules))
+            elif _is_source_file(entry) and not rules.exclude(entry.path, is_folder=False):
+                yield Path(entry.path)
+        pending += reversed(inner)
 
 
-def _listing(folder: Path, top: Path | None) -> tuple[list[Path], bool]:
-    """All that Git lists under `folder`, or else its own entries. And whether Git was the one."""
-    root = next(repositories_around(folder), None)
-    if root and folder in (root, top) and (listed := git_files(root, folder)) is not None:
-        return [path for path in listed if path != folder], True
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
-        return sorted(folder.iterdir()), False
+        with os.scandir(folder) as entries:
+            return sorted(entries, key=lambda entry: entry.name)
     except OSError:
-        return [], False
+        return []
+
+
+def _is_source_file(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_file(follow_symlinks=False):
+        return False
+    return is_code(language_of_file(entry.name)) and not has_secret_name(entry.path)
 
 
 def read_source(path: Path) -> str | None:

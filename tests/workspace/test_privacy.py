@@ -2,13 +2,13 @@
 
 import os
 import random
+import unicodedata
 
 import pytest
 from support.projects import commit, git, repository, write_files
 
 from geexmlx.prompts.context.credentials import blank_credentials, without_credential_lines
 from geexmlx.prompts.language.lookup import language_named
-from geexmlx.workspace import git as asking
 from geexmlx.workspace.privacy import Exclusions, gets_no_suggestions, is_private
 from geexmlx.workspace.walking import source_paths
 
@@ -17,10 +17,8 @@ def listed(root):
     return sorted(path.relative_to(root).as_posix() for path in source_paths(root))
 
 
-@pytest.fixture(params=["with git", "without git"])
-def root(request, tmp_path, monkeypatch):
-    if request.param == "without git":
-        monkeypatch.setattr(asking, "ask_git", lambda *arguments, **keywords: None)
+@pytest.fixture
+def root(tmp_path):
     return repository(tmp_path / "project", {"kept.py": "x = 1\n"})
 
 
@@ -99,18 +97,16 @@ def test_a_worktree_has_its_repositorys_excludes_and_a_tracked_file_can_be_ignor
     assert listed(tmp_path / "other") == ["kept.py"]
 
 
-def test_a_repositorys_settings_run_no_program(tmp_path):
-    root = repository(tmp_path / "project", {"a.py": "x = 1\n"})
-    commit(root)
-    git(root, "config", "core.fsmonitor", f"touch {tmp_path}/ran; false")
-    assert listed(root) == ["a.py"] and not (tmp_path / "ran").exists()
-
-
 def test_our_own_reading_of_rules_agrees_with_git(tmp_path):
     chance = random.Random(0)
-    names = [f"{a}{b}{c}.py" for a in ("", "x/", "y/") for b in ("", "x/", "z/") for c in "ab"]
-    pool = ["x/", "/x", "z", "a.py", "/b.py", "*.py", "x/z/", "**/z/a.py", "y/*", "x/*.py"]
-    for turn in range(25):
+    stems = ("a", "b", "ab1", "#c", "d e")
+    names = {f"{a}{b}{c}.py" for a in ("", "x/", "y/") for b in ("", "x/", "z/") for c in stems}
+    pool = [
+        "x/", "/x", "z", "a.py", "/b.py", "*.py", "x/z/", "**/z/a.py", "y/*", "x/*.py", "*", "*/",
+        "x/**", "x/**/b.py", "z/**/", "*b*.py", "*a*1*y", "?.py", "[!a].py", "*[[:digit:]].py",
+        r"\#c.py", "#c.py", "d e.py  ", " a.py", "[a", "/", "a.py/", "*/x/*",
+    ]  # fmt: skip
+    for turn in range(60):
         rules = {
             folder: "\n".join(chance.choice(("", "", "!")) + p for p in chance.sample(pool, 3))
             for folder in ("", "x/", "y/")
@@ -120,8 +116,49 @@ def test_our_own_reading_of_rules_agrees_with_git(tmp_path):
         write_files(gits, {f"{folder}.gitignore": text for folder, text in rules.items()})
         ours = write_files(tmp_path / f"own{turn}", files)
         write_files(ours, {f"{folder}.geexignore": text for folder, text in rules.items()})
-        expected = git(gits, "ls-files", "--others", "--exclude-standard", "*.py").split()
-        assert listed(ours) == sorted(expected), rules
+        expected = git(gits, "ls-files", "--others", "--exclude-standard", "*.py").splitlines()
+        assert listed(gits) == listed(ours) == sorted(expected), rules
+        assert sorted(name for name in names if not is_private(gits / name)) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        ("private/", "Private/a.py"),
+        ("ÉTÉ/", "été/a.py"),
+        ("donn\u00e9es/", "donne\u0301es/a.py"),
+        ("donne\u0301es/", "donn\u00e9es/a.py"),
+        ("[\u00e9x].py", "e\u0301.py"),
+        ("고객/", unicodedata.normalize("NFD", "고객/a.py")),
+    ],
+)
+def test_a_pattern_matches_every_spelling_that_a_mac_takes_for_the_same(root, pattern, name):
+    assert Exclusions((pattern,)).cover(str(root / name), root, None)
+    write_files(root, {name: "x = 1\n", ".geexignore": pattern})
+    assert is_private(root / name) and listed(root) == ["kept.py"]
+
+
+def test_a_gitignore_minds_case_only_where_git_and_the_disk_do(root):
+    write_files(root, {".gitignore": "*.s\n", "boot.S": "nop\n"})
+    if not (root / ".GIT").exists():
+        assert listed(root) == ["boot.S", "kept.py"]
+    git(root, "config", "core.ignoreCase", "true")
+    assert listed(root) == ["kept.py"]
+
+
+def test_a_stray_byte_and_the_macs_icon_file_leave_the_other_rules_as_git_reads_them(root):
+    rules = "données/\nIcon\r\r\n".encode() + b"f\xfcr/\n"
+    write_files(root, {".gitignore": rules, "données/a.py": "x = 1\n", "Icon/a.py": "x = 1\n"})
+    assert listed(root) == git(root, "ls-files", "-o", "--exclude-standard", "*.py").split()
+    assert listed(root) == ["Icon/a.py", "kept.py"]
+
+
+@pytest.mark.timeout(20)
+def test_no_pattern_takes_long(root, caplog):
+    write_files(root, {".gitignore": "*a" * 30 + "*b\n", "a" * 200 + ".py": "x = 1\n"})
+    assert len(listed(root)) == 2
+    write_files(root, {".gitignore": "**/a/" * 30 + "b\n", "a/" * 100 + "c.py": "x = 1\n"})
+    assert listed(root) == [] and "over 3 `**`" in caplog.text
 
 
 def test_what_deserves_suggestions_gets_them(tmp_path):
