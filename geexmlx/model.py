@@ -56,6 +56,8 @@ def load(
     """
     if not isinstance(model, str | os.PathLike) or not os.fspath(model):
         raise RequestError(f"model must be a name, a hub id or a folder, not {model!r}.")
+    if isinstance(model, os.PathLike) and os.path.exists(model):  # it cannot be meant as a name
+        model = os.path.abspath(model)
     arguments = {
         "model": os.fspath(model), "backend": backend, "threads": threads, "memory": memory,
         "gpu_memory": gpu_memory, "context_length": context_length, "prompt_tokens": prompt_tokens,

@@ -9,6 +9,7 @@ from geexmlx.cli.options import Json, model_names
 from geexmlx.cli.terminal import log, print_json, print_table, progress_display
 from geexmlx.errors import ModelError, RequestError
 from geexmlx.library.catalogue import CATALOGUE
+from geexmlx.library.references import PROGRAMS, stored_names
 from geexmlx.settings.home import models_folder
 from geexmlx.settings.values import read_settings
 from geexmlx.text.sizes import size_text
@@ -30,8 +31,8 @@ def models(context: typer.Context, json: Json = False) -> None:
 @app.command("list")
 def list_models(json: Json = False) -> None:
     """The catalogue, and what is stored here."""
-    from geexmlx.library.locations import folder_size, stored_location, stored_names
-    from geexmlx.library.other_programs import PROGRAMS, downloaded_elsewhere
+    from geexmlx.library.locations import folder_size, stored_location
+    from geexmlx.library.other_programs import downloaded_elsewhere
 
     rows = []
     for name in dict.fromkeys((*CATALOGUE, *stored_names())):
@@ -102,7 +103,7 @@ def verify(name: OptionalName = None) -> None:
     if name:
         chosen = [locations.locate(name)]
     else:
-        chosen = [locations.stored_location(stored) for stored in locations.stored_names()]
+        chosen = [locations.stored_location(stored) for stored in stored_names()]
     failures = []
     for location in chosen:
         if not location.folder.exists() and not location.folder.is_symlink():

@@ -1,24 +1,32 @@
 """`geex lsp` and `geex serve`"""
 
 from contextlib import closing
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from geexmlx.cli.options import open_local_service, with_settings
 from geexmlx.errors import GeexError
-from geexmlx.settings.values import Settings
+from geexmlx.settings.values import SavedReference, Settings, is_set
 
 
 @with_settings("server", "api_key", or_error=True)
 def lsp(
     settings: Settings | GeexError,
+    context: typer.Context,
     stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # some editors add it
 ) -> None:
     """Serve suggestions to an editor, by the Language Server Protocol on standard input."""
+    from geexmlx.lsp.first_use import connect_if_chosen
     from geexmlx.lsp.transport import serve_stdio
 
-    raise typer.Exit(serve_stdio(settings))
+    if isinstance(settings, GeexError):
+        raise typer.Exit(serve_stdio(settings))
+    if not (context.params["model"] or is_set("model")):
+        raise typer.Exit(serve_stdio(settings, connect_if_chosen))
+    # An editor runs this command in whichever project it has open.
+    raise typer.Exit(serve_stdio(replace(settings, model=SavedReference(settings.model))))
 
 
 @with_settings("api_key")

@@ -1,7 +1,6 @@
 """`geex setup`"""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -19,8 +18,9 @@ from geexmlx.cli.steps import Step, existing_text, shown, with_added, write
 from geexmlx.cli.terminal import print_table, progress_display
 from geexmlx.errors import GeexError, ModelError, RequestError
 from geexmlx.library.catalogue import CATALOGUE
+from geexmlx.library.references import from_anywhere
 from geexmlx.settings.home import settings_file
-from geexmlx.settings.values import Settings, saved_values
+from geexmlx.settings.values import Settings, is_set, saved_values
 from geexmlx.text.sizes import size_text
 
 _SAMPLE = "def is_even(number):\n    ret"
@@ -112,7 +112,7 @@ def _choose_model(settings: Settings, consent: _Consent, *, is_flag: bool) -> st
 
     path = settings_file()
     is_saved = "model" in map(str.lower, saved_values())
-    is_chosen = is_flag or is_saved or bool(os.environ.get("GEEX_MODEL"))
+    is_chosen = is_flag or is_set("model")
     if is_chosen:
         locate(settings.model)  # a misspelt name should not wait for the measuring
     names = _recommend(settings)
@@ -183,7 +183,7 @@ def _fetch(name: str, consent: _Consent) -> bool:
 
 def _saving(name: str) -> Step:
     path = settings_file()
-    reference = os.path.abspath(name) if os.path.exists(name) else name
+    reference = from_anywhere(name)
     line = f"model = {json.dumps(reference, ensure_ascii=False)}"
     text = with_added(existing_text(path) or "", f"{line}\n")
     try:

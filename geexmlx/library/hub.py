@@ -22,22 +22,13 @@ from huggingface_hub.file_download import http_get
 from geexmlx.api.progress import Progress
 from geexmlx.errors import GeexError, ModelError
 from geexmlx.library.catalogue import former_name
-from geexmlx.store.files import LICENCE_FILES
+from geexmlx.store.files import DESCRIPTION_FILES, WEIGHT_FILES
 from geexmlx.store.staging import explained_write_errors, require_space
 
 _TIMEOUT_SECONDS = 30
 _HASH_ATTEMPTS = 3
 _SERVER_ERROR_PAUSES = (1, 2, 4, 8)  # seconds; `http_get` retries everything but HTTP 5xx
 _CHUNK_BYTES = 1 << 14
-_DESCRIPTIONS = (
-    "config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json",
-    "tokenizer.model", "ice_text.model", "chat_template.jinja", "special_tokens_map.json",
-    *LICENCE_FILES,
-)  # fmt: skip
-_WEIGHTS = (
-    ("model*.safetensors", "model.safetensors.index.json"),
-    ("pytorch_model*.bin", "pytorch_model.bin.index.json"),
-)
 
 
 @dataclass(frozen=True)
@@ -56,8 +47,8 @@ class RemoteFile:
 def needed_files(names: Collection[str]) -> list[str]:
     """The config, the tokenizer, the licence and one set of weights. Never code."""
     plain = [name for name in names if "/" not in name]
-    descriptions = [name for name in _DESCRIPTIONS if name in plain]
-    for pattern, index in _WEIGHTS:
+    descriptions = [name for name in DESCRIPTION_FILES if name in plain]
+    for pattern, index in WEIGHT_FILES:
         if weights := sorted(fnmatch.filter(plain, pattern)):
             if index in plain:
                 descriptions.append(index)

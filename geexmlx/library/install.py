@@ -1,25 +1,21 @@
 """Models by name: downloaded once, converted once, then found with no network."""
 
 import logging
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from geexmlx.api.progress import Progress, silent
 from geexmlx.errors import GeexError, ModelError
 from geexmlx.library.catalogue import CATALOGUE, SMALL_MODELS
-from geexmlx.library.locations import (
-    Location,
-    folder_size,
-    locate,
-    plain_files,
-    size_freed_by_removing,
-)
+from geexmlx.library.locations import Location, folder_size, locate, plain_files
+from geexmlx.library.ownership import delete_own, own_download, own_model, require_only
 from geexmlx.settings.home import data_home, models_folder
 from geexmlx.settings.values import DEFAULT_MODEL
 from geexmlx.store.families import FAMILIES
+from geexmlx.store.files import is_model_file
 from geexmlx.store.folder import ModelFolder, open_folder, read_config
 from geexmlx.store.integrity import config_has_hash, find_faults
 from geexmlx.store.staging import (
@@ -69,9 +65,10 @@ def _repair_if_damaged(location: Location, progress: Progress) -> None:
     except NewerFormatError:
         raise
     except GeexError as error:
+        require_only(own_model(location), location.folder)
         first_sentence = str(error).partition(". ")[0].rstrip(".")
         log.warning("%s. Repairing %s.", first_sentence, location.name)
-    if location.repository and location.downloads.exists():
+    if location.repository and own_download(location):
         _recheck_download(location, location.repository, progress)
     source = find_checkpoint(location, progress)
     with replacing(location.folder) as replacement:
@@ -129,7 +126,7 @@ def _exclusive(location: Location) -> Iterator[None]:
     with ExitStack() as held:
         with explained_write_errors(data_home()):
             (data_home() / "locks").mkdir(parents=True, exist_ok=True)
-            lock = FileLock(data_home() / "locks" / location.folder.name)
+            lock = FileLock(data_home() / "locks" / f"geex-{location.folder.name}.lock")
             try:
                 held.enter_context(lock.acquire(timeout=0))
             except Timeout:
@@ -144,7 +141,8 @@ def _install(location: Location, source: Path, destination: Path, progress: Prog
     if source.is_dir() and "quantization" in read_config(source):
         with staged(destination, folder_size(source)) as partial:
             for file in plain_files(source):
-                shutil.copyfile(file, partial / file.name)
+                if is_model_file(file.name):
+                    shutil.copyfile(file, partial / file.name)
             open_model(partial)
         return
     log.info("Converting %s. This happens once.", location.name)
@@ -155,8 +153,8 @@ def _remove_older_conversions(location: Location) -> None:
     """Those of the same folder, from before its files changed."""
     if location.checkpoint:
         for older in models_folder().glob(f"{location.folder.name[:-8]}????????"):
-            if older != location.folder:
-                remove_folder(older)
+            if older != location.folder and not older.is_symlink():
+                delete_own(own_model(replace(location, folder=older)), older)
 
 
 def find_checkpoint(location: Location, progress: Progress = silent) -> Path:
@@ -201,6 +199,7 @@ def _download(location: Location, repository: str, progress: Progress) -> None:
     from geexmlx.convert.families.recognise import recognise_family
     from geexmlx.library import hub
 
+    require_only(own_download(location), location.downloads)
     notice = "Downloading %s from %s: %s. Licence: %s."
     if entry := CATALOGUE.get(location.name):
         log.warning(notice, location.name, repository, size_text(entry.download), entry.licence)
@@ -215,26 +214,32 @@ def _download(location: Location, repository: str, progress: Progress) -> None:
         if "quantization" not in fields:
             translate_config(fields, recognise_family(location.downloads, fields, location.family))
     except ModelError:
-        if not any(file.stat().st_size > 50e6 for file in plain_files(location.downloads)):
-            shutil.rmtree(location.downloads, ignore_errors=True)
+        is_small = all(file.stat().st_size < 50e6 for file in plain_files(location.downloads))
+        if is_small and not location.downloads.is_symlink():
+            delete_own(own_download(location), location.downloads)
         raise
     hub.download(repository, files, location.downloads, progress)
 
 
 def remove(location: Location, *, only_source: bool = False) -> int | None:
     """Deletes what geexmlx stores for a model. Returns the bytes freed, or None if it had none."""
-    ours = [location.downloads]
-    if not only_source and location.folder.parent == models_folder():
-        ours.append(location.folder)
+    freed = []
     with _exclusive(location):
-        present = [folder for folder in ours if os.path.lexists(folder)]
-        freed = sum(map(size_freed_by_removing, present))
-        for folder in present:
-            if folder.is_symlink():
-                log.info("Removed the link to %s, and left its files.", folder.resolve())
-            remove_folder(folder)
+        if location.repository:
+            freed.append(_remove(own_download(location), location.downloads))
+        if not only_source and location.folder.parent == models_folder():
+            freed.append(_remove(own_model(location), location.folder))
     reclaim_leftovers(models_folder())
-    return freed if present else None
+    sizes = [size for size in freed if size is not None]
+    return sum(sizes) if sizes else None
+
+
+def _remove(own: list[Path], folder: Path) -> int | None:
+    if not folder.is_symlink():
+        return delete_own(own, folder)
+    log.info("Removed the link to %s, and left its files.", folder.resolve())
+    remove_folder(folder)
+    return 0
 
 
 def verify(folder: Path) -> bool:

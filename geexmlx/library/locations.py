@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -9,8 +10,12 @@ from pathlib import Path
 
 from geexmlx.errors import ModelError
 from geexmlx.library.catalogue import CATALOGUE, catalogue_name
+from geexmlx.library.references import path_meant_by, stored_names
 from geexmlx.settings.home import models_folder, sources_folder
+from geexmlx.settings.values import SavedReference
 from geexmlx.store.folder import read_config
+
+log = logging.getLogger(__name__)
 
 _HUB_ID = re.compile(r"(?!.*--)[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 
@@ -34,17 +39,25 @@ class Location:
 
 def locate(reference: str | os.PathLike[str]) -> Location:
     text = os.fspath(reference)
-    path = Path(os.path.expanduser(text))
-    if os.path.exists(path / "config.json") and text:
+    path = path_meant_by(reference) if isinstance(reference, str) else Path(text).expanduser()
+    if path is None:
+        return _locate_name(text)
+    if os.path.exists(path / "config.json"):
         return _locate_folder(path.resolve())
-    if catalogue_name(text) or text in stored_names():
-        return stored_location(text)
     if os.path.isfile(path):
         return _locate_gguf(path)
-    if os.path.exists(path) and text:
+    if os.path.exists(path):
         return _locate_gguf(_only_gguf_in(path))
+    return _locate_name(text)
+
+
+def _locate_name(text: str) -> Location:
+    if catalogue_name(text) or text in stored_names():
+        if not isinstance(text, SavedReference) and os.path.exists(Path(text, "config.json")):
+            log.info("%s is taken as a model's name. For the folder here, write ./%s.", text, text)
+        return stored_location(text)
     if text.endswith(".gguf"):
-        raise ModelError(f"{path} does not exist. Name a GGUF file on this machine.")
+        raise ModelError(f"{text} does not exist. Name a GGUF file on this machine.")
     if found := _locate_elsewhere(text):
         return found
     if _HUB_ID.fullmatch(text):
@@ -115,6 +128,11 @@ def _conversion_of(checkpoint: Path, name: str, sources: list[Path]) -> Location
     return Location(name, models_folder() / stored, checkpoint=checkpoint)
 
 
+def is_conversion(folder: Path) -> bool:
+    """Whether it is named as `_conversion_of` names one."""
+    return re.fullmatch(r".*-[0-9a-f]{8}-[0-9a-f]{8}", folder.name) is not None
+
+
 def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
 
@@ -125,16 +143,3 @@ def plain_files(folder: Path) -> list[Path]:
 
 def folder_size(folder: Path) -> int:
     return sum(path.stat().st_size for path in plain_files(folder))
-
-
-def size_freed_by_removing(folder: Path) -> int:
-    """Removing a link, symbolic or hard, frees none of the bytes behind it."""
-    if folder.is_symlink():
-        return 0
-    files = [path.stat() for path in plain_files(folder) if not path.is_symlink()]
-    return sum(file.st_size for file in files if file.st_nlink == 1)
-
-
-def stored_names() -> list[str]:
-    folders = [path for path in models_folder().glob("[!.]*") if path.is_dir() or path.is_symlink()]
-    return sorted(folder.name.replace("--", "/") for folder in folders)

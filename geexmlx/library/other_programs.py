@@ -9,9 +9,9 @@ from typing import Any
 
 from geexmlx.convert.gguf.names import model_name, models_in
 from geexmlx.errors import GeexError, ModelError
+from geexmlx.library.references import PROGRAMS
 from geexmlx.store.files import read_json
 
-PROGRAMS = {"ollama": "Ollama", "lmstudio": "LM Studio"}
 _SYSTEM_OLLAMA = ("/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models")
 
 

@@ -4,6 +4,7 @@ pygls has a store of its own, but it also ends lines at a form feed or U+2028, w
 """
 
 import itertools
+import os
 import re
 from bisect import bisect_left
 from dataclasses import dataclass, field
@@ -30,6 +31,11 @@ def width(text: str, encoding: str) -> int:
     return len(text.encode(codec, "surrogatepass")) // unit
 
 
+def _unquoted(location: str) -> str:
+    """The path in what follows a URI's scheme. It need not be UTF-8."""
+    return unquote(re.sub(r"^//[^/]*", "", location), errors="surrogateescape")
+
+
 @dataclass
 class EditorDocument:
     uri: str
@@ -50,25 +56,34 @@ class EditorDocument:
     def path(self) -> str:
         """A buffer that is not a file has only a label."""
         scheme, path = self._location
-        return path if scheme == "file" and path else Label(PurePosixPath(path).name or "untitled")
-
-    @property
-    def origin(self) -> str:
-        """The file whose rules it falls under: for a cell, its notebook."""
-        scheme, path = self._location
         if scheme == "file" and path:
             return path
-        whole = path.partition("#")[0]
-        return whole if self.is_cell and whole[:1] == "/" else Label(whole)
+        return Label(PurePosixPath(path).name or "untitled")
+
+    @cached_property
+    def origin(self) -> str:
+        """The file whose rules it falls under, whatever the scheme: for a cell, its notebook."""
+        scheme, path = self._location
+        if scheme != "file":
+            path = _unquoted(re.split("[?#]", self.uri.partition(":")[2])[0])
+        return path if path.startswith("/") else Label(path)
 
     @property
     def is_cell(self) -> bool:
-        return self.uri.startswith("vscode-notebook-cell:")
+        return self._location[0] == "vscode-notebook-cell"
+
+    @cached_property
+    def may_inform(self) -> bool:
+        """Not an old revision, a diff or a file elsewhere, whose rules we cannot be sure of."""
+        if self._location[0] in ("file", "untitled") or self.is_cell:
+            return True
+        is_here = not isinstance(self.origin, Label) and os.path.isfile(self.origin)
+        return is_here and self._location[0] == "vscode-remote"
 
     @cached_property
     def _location(self) -> tuple[str, str]:
         scheme, _, rest = self.uri.partition(":")
-        return scheme, unquote(re.sub(r"^//[^/]*", "", rest))
+        return scheme.lower(), _unquoted(rest)
 
     @cached_property
     def language(self) -> Language | None:

@@ -18,4 +18,7 @@ def why_off(document: EditorDocument, settings: Settings, root: Path | None) -> 
 def is_excluded(document: EditorDocument, settings: Settings, root: Path | None) -> bool:
     if document.language_id.lower() in map(str.lower, settings.disabled_languages):
         return True
-    return Exclusions.of(settings).cover(document.origin, root, document.language)
+    exclusions = Exclusions.of(settings)
+    if exclusions.cover(document.origin, root, document.language):
+        return True
+    return exclusions.cover_link(document.origin, root)

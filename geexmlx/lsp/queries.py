@@ -59,7 +59,9 @@ def _may_inform(
     other: EditorDocument, document: EditorDocument, roots: ProjectRoots, settings: Settings
 ) -> bool:
     """A file's own privacy is checked later, off the event loop."""
-    if other.is_cell and (other.origin == document.origin or is_private(other.origin)):
+    if not other.may_inform or other.origin == document.origin:
+        return False
+    if isinstance(other.path, Label) and is_private(other.origin):
         return False
     has_no_place = isinstance(other.origin, Label) or isinstance(document.origin, Label)
     root = roots.remembered(document)

@@ -1,6 +1,5 @@
 """The protocol's requests and notifications, in terms of documents and suggestions."""
 
-import logging
 import re
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +12,6 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from geexmlx import __version__
-from geexmlx.errors import GeexError
 from geexmlx.lsp import next_edits
 from geexmlx.lsp.documents import EditorDocument, EditorDocuments, width
 from geexmlx.lsp.editor_process import watch_editor
@@ -25,10 +23,9 @@ from geexmlx.lsp.queries import Query, query_for
 from geexmlx.lsp.reporter import Reporter
 from geexmlx.lsp.suggester import Suggester
 from geexmlx.service.connect import connect
-from geexmlx.settings.values import Settings, with_values
+from geexmlx.settings.editor import EditorSettings
+from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import with_lf
-
-log = logging.getLogger(__name__)
 
 STATUS_COMMAND = "geex.status"
 CURSOR_NOTIFICATION = "geex/cursor"
@@ -44,7 +41,7 @@ class Server(LanguageServer):
         super().__init__("geexmlx", __version__, protocol_cls=Protocol)
         self.end_input: Callable[[], None] = lambda: None
         reporter = Reporter(self)
-        self._initial_settings = settings
+        self._editor_settings = EditorSettings(settings)
         self._documents = EditorDocuments()
         self._roots = ProjectRoots()
         self._loader: ModelLoader = ModelLoader(
@@ -83,7 +80,7 @@ class Server(LanguageServer):
         if params.process_id:
             watch_editor(params.process_id, self.end_input)
         self._configure(params.initialization_options)
-        self._initial_settings = self._loader.settings
+        self._editor_settings.start_from(self._loader.settings)
         documents = params.capabilities.text_document
         if not (documents and documents.inline_completion):  # with both, a suggestion shows twice
             options = lsp.CompletionOptions(trigger_characters=[".", "(", " "])
@@ -101,12 +98,7 @@ class Server(LanguageServer):
         own = values.get("geex", bare or None)
         if not isinstance(own, dict):
             return
-        settings = self._initial_settings
-        for key, value in own.items():
-            try:
-                settings = with_values(settings, {key: value}, "editor settings")
-            except GeexError as error:  # the others may be keeping files private
-                log.error("%s", error)
+        settings = self._editor_settings.given(own)
         if settings != self._loader.settings:
             self._suggester.supersede()
             self._suggester.stop()

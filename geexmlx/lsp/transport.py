@@ -71,7 +71,8 @@ def serve_stdio(settings: Settings | GeexError, connect: Connect = connect) -> i
     if isinstance(settings, Settings):
         server = Server(settings, connect=connect)
     else:
-        server = Server(Settings(), obstacle=str(settings))
+        # The file that could not be read may list what must stay out of the index.
+        server = Server(Settings(project_context=False), obstacle=str(settings))
     server.protocol.set_writer(_Output(server))
     os.dup2(2, 1)  # whatever a library prints now goes to stderr
     return asyncio.run(_serve(server))

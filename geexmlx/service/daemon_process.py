@@ -51,6 +51,9 @@ class DaemonFiles:
         return os.path.exists(self.socket) and _is_own_folder(self.socket.parent)
 
     def make_folders(self) -> None:
+        names = os.listdir(self.folder) if self.folder.is_dir() else []
+        if names and not self.start_lock.exists():  # which is the first file that we make
+            raise CannotStart(f"{self.folder} holds files that geexmlx did not write")
         for folder in (self.folder, self.socket.parent):
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if not _is_own_folder(folder):

@@ -5,9 +5,7 @@ the client wants the model. It carries the progress of loading and then a pulse,
 learns at once when the other has gone.
 """
 
-import glob
 import logging
-import os
 import threading
 from collections.abc import Generator
 from concurrent.futures import Future
@@ -19,6 +17,7 @@ from geexmlx.api.progress import Progress, silent
 from geexmlx.api.requests import Suggest
 from geexmlx.api.service import ModelInfo
 from geexmlx.errors import GeexError
+from geexmlx.library.references import from_anywhere
 from geexmlx.service import daemon_process
 from geexmlx.service.connections import Exchange, SocketConnections, Unreachable
 from geexmlx.service.daemon_process import CannotStart, DaemonFiles
@@ -52,7 +51,7 @@ class SharedService(RemoteService):
         self.has_hung = False
         self._loss: Future[str | None] = Future()
         wanted = {name: getattr(settings, name) for name in (*MODEL_SETTINGS, "idle_minutes")}
-        wanted["model"] = _absolute(settings.model)
+        wanted["model"] = from_anywhere(settings.model)
         events = self._hold.send("/daemon/hold", {"settings": wanted, "borrows": borrows})
         try:
             ready = _wait_until_ready(events, progress)
@@ -101,14 +100,6 @@ class SharedService(RemoteService):
                 loss = "The daemon has stopped answering. The next request replaces it."
         self._loss.set_result(loss)
         self._connections.abort()  # a request to a hung daemon would wait for ever
-
-
-def _absolute(model: str) -> str:
-    """The daemon has a working folder of its own."""
-    path = os.path.expanduser(model)
-    is_model = os.path.isfile(path) or os.path.exists(os.path.join(path, "config.json"))
-    is_model = is_model or bool(glob.glob("*.gguf", root_dir=path))
-    return os.path.abspath(path) if is_model else model
 
 
 def _wait_until_ready(events: Events, progress: Progress) -> dict[str, Any]:

@@ -22,6 +22,10 @@ DEFAULT_PROMPT_TOKENS = 2048
 DEFAULT_FLOOR = 0.35
 
 
+class SavedReference(str):
+    """A model that was not named just now, so the working folder says nothing about it."""
+
+
 @dataclass(frozen=True)
 class Settings:
     model: str = DEFAULT_MODEL
@@ -118,23 +122,39 @@ _PARSERS: dict[str, Callable[[object], object]] = {
 }  # fmt: skip
 
 
+def setting_name(key: str) -> str:
+    """A key may be in snake_case, kebab-case or camelCase."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key).lower()
+
+
 def with_values(settings: Settings, values: Mapping[str, object], origin: str) -> Settings:
-    """Names may be in snake_case, kebab-case or camelCase. None and "" change nothing."""
-    changes: dict[str, Any] = {}
+    """None and "" change nothing. A list of exclusions is added to, and never replaced."""
     for key, value in values.items():
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key).lower()
+        name = setting_name(key)
         if name not in _PARSERS:
             close = difflib.get_close_matches(name, _PARSERS, n=1)
             advice = f" Did you mean {close[0]}?" if close else ""
             log.warning("%s: ignoring the unknown setting %s.%s", origin, key, advice)
         elif value is not None and value != "":
             try:
-                changes[name] = _PARSERS[name](value)
+                parsed: Any = _PARSERS[name](value)
             except RequestError as error:
                 raise RequestError(f"{origin}: {error}") from None
             except ValueError as expected:
                 raise RequestError(f"{origin}: {key} must be {expected}, not {value!r}.") from None
-    return replace(settings, **changes)
+            if _PARSERS[name] is _list:
+                parsed = _added_up(getattr(settings, name), parsed, origin)
+            settings = replace(settings, **{name: parsed})
+    return settings
+
+
+def _added_up(earlier: tuple[str, ...], later: tuple[str, ...], origin: str) -> tuple[str, ...]:
+    if not earlier or later == earlier:
+        return later
+    for pattern in later:
+        if pattern.startswith("!"):
+            log.warning("%s: ignoring %s, which could undo an earlier exclusion.", origin, pattern)
+    return (*earlier, *(pattern for pattern in later if not pattern.startswith("!")))
 
 
 def saved_values() -> dict[str, Any]:
@@ -151,11 +171,18 @@ def saved_values() -> dict[str, Any]:
     return values
 
 
+def is_set(name: str) -> bool:
+    """Whether the settings file or a variable gives it, even if only as its default."""
+    saved = [value for key, value in saved_values().items() if setting_name(key) == name]
+    return any(value != "" for value in (*saved, os.environ.get(f"GEEX_{name.upper()}", "")))
+
+
 def read_settings(**flags: object) -> Settings:
     try:
         settings = with_values(Settings(), saved_values(), str(settings_file()))
     except RequestError as error:  # the file's mistake, not the command's
         raise GeexError(str(error)) from None
+    settings = replace(settings, model=SavedReference(settings.model))
     for name in _PARSERS:
         variable = f"GEEX_{name.upper()}"
         settings = with_values(settings, {name: os.environ.get(variable)}, variable)

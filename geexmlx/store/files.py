@@ -1,5 +1,6 @@
 """Opens a model's small files, and says what to do about one that is absent or damaged."""
 
+import fnmatch
 import json
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,24 @@ from geexmlx.errors import ModelError
 from geexmlx.text.textfile import read_unicode
 
 LICENCE_FILES = ("MODEL_LICENSE", "LICENSE")
+DESCRIPTION_FILES = (
+    "config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json",
+    "tokenizer.model", "ice_text.model", "chat_template.jinja", "special_tokens_map.json",
+    *LICENCE_FILES,
+)  # fmt: skip
+WEIGHT_FILES = (
+    ("model*.safetensors", "model.safetensors.index.json"),
+    ("pytorch_model*.bin", "pytorch_model.bin.index.json"),
+)
+"""Each kind, the preferred one first, with the index that lists its shards."""
 
 _LFS_POINTER = b"version https://git-lfs"
+
+
+def is_model_file(name: str) -> bool:
+    """Whether a download or a conversion could have a file of this name."""
+    patterns = (*DESCRIPTION_FILES, *(pattern for kind in WEIGHT_FILES for pattern in kind))
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def require_model_file(path: Path) -> None:

@@ -16,7 +16,7 @@ from support.damage import contents, flip_a_byte
 from support.forked import geex
 
 import geexmlx
-from geexmlx.library import install, locations
+from geexmlx.library import install, locations, references
 
 DROPPED = -1
 
@@ -93,7 +93,7 @@ def test_a_hub_model_is_fetched_once_listed_freed_and_removed(hub):
     assert stored("acme/tiny")["source_kept"] == 0
     assert geex("complete", "-m", "acme/tiny", "--raw", "x", "--max-tokens", 2).returncode == 0
     assert geex("models", "remove", "acme/tiny").returncode == 0
-    assert locations.stored_names() == []
+    assert references.stored_names() == []
 
 
 def test_pull_repairs_what_verify_finds_even_if_the_download_is_damaged_too(hub, home):
@@ -160,7 +160,7 @@ def test_a_download_that_gave_up_resumes_in_a_later_process(hub, pull_without_wa
     hub.trouble = lambda method, name: ("model.safetensors", 0) in hub.downloads and status
     with pytest.raises(geexmlx.ModelError, match=r"Cannot reach.*resumes"):
         pull_without_waiting()
-    assert locations.stored_names() == [] and hub.waited() < 30
+    assert references.stored_names() == [] and hub.waited() < 30
     hub.spoil, hub.trouble = lambda body: body, lambda method, name: None
     assert geex("models", "pull", "acme/tiny").returncode == 0
     name, start = hub.downloads[-1]
@@ -171,7 +171,7 @@ def test_a_download_is_checked_against_the_hubs_hash(hub):
     hub.spoil = lambda body: body[:-1] + bytes([body[-1] ^ 1])
     failed = geex("models", "pull", "acme/tiny")
     assert "model.safetensors does not match the hub's hash" in failed.stderr
-    assert locations.stored_names() == []
+    assert references.stored_names() == []
 
 
 def test_an_unknown_architecture_is_refused_before_its_weights_are_fetched(hub, home):
@@ -199,4 +199,4 @@ def test_a_copy_in_the_transformers_cache_is_used_offline(hub, generated, tmp_pa
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text("a" * 40)
     assert geex("models", "pull", HF_HUB_OFFLINE="1").returncode == 0
-    assert locations.stored_names() == ["codegeex2-6b"]
+    assert references.stored_names() == ["codegeex2-6b"]

@@ -13,7 +13,7 @@ from support.forked import geex
 
 import geexmlx
 from geexmlx.convert import convert
-from geexmlx.library import install, locations
+from geexmlx.library import install, locations, references
 from geexmlx.library.install import open_model
 
 
@@ -87,7 +87,7 @@ def test_a_publishers_folder_is_converted_once_and_again_when_it_changes(generat
     checkpoints.edit_json(source / "config.json", max_position_embeddings=512)
     with geexmlx.load(source, backend="cpu") as model:
         assert model.context_length == 512
-    assert len(locations.stored_names()) == 1
+    assert len(references.stored_names()) == 1
 
 
 def test_remove_never_touches_the_users_own_folder(converted):

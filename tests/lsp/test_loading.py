@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import threading
 from types import SimpleNamespace
 
@@ -63,7 +64,7 @@ def command(trained):
     return [*GEEX, "lsp", "-m", str(trained("smollm2-360m")), "--backend", "cpu"]
 
 
-def test_a_failed_load_is_a_message_and_a_new_setting_mends_it(converted):
+def test_a_failed_load_is_a_message_and_is_tried_again_when_asked(converted, home):
     with forked.client([*GEEX, "lsp", "-m", "no-such-model", "--backend", "cpu"]) as client:
         client.open(URI, LOOP)
         assert client.suggestion(URI, 2, 7) == ""
@@ -71,9 +72,8 @@ def test_a_failed_load_is_a_message_and_a_new_setting_mends_it(converted):
             "No model.*no-such-model",
             str(client.wait_for(lambda: client.sent("window/showMessage"))),
         )
-        client.notify(
-            "workspace/didChangeConfiguration", {"settings": {"model": str(converted("llama"))}}
-        )
+        shutil.copytree(converted("llama"), home / "models" / "no-such-model")
+        client.suggestion(URI, 2, 7)
         client.wait_until_loaded()
         client.process.stdin.close()
         assert client.process.wait(30) == 0

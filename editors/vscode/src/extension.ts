@@ -15,6 +15,9 @@ const ICONS = { "not loaded": "sparkle", loading: "loading~spin", ready: "sparkl
 const NOT_FOUND =
   "The geex program was not found. Install geexmlx and run `geex setup`, or set geex.path.";
 
+const VARIABLES = { model: "GEEX_MODEL", server: "GEEX_SERVER", apiKey: "GEEX_API_KEY" };
+const READ_AT_START = ["path", ...Object.keys(VARIABLES)];
+
 const ASK_FOR_STATE: StaticFeature = {
   fillClientCapabilities(capabilities) {
     capabilities.experimental = { ...capabilities.experimental, geexState: true };
@@ -30,14 +33,29 @@ let item: vscode.StatusBarItem;
 let output: vscode.LogOutputChannel;
 
 const configuration = () => vscode.workspace.getConfiguration("geex");
+const usersOwn = (key: string) => configuration().inspect<string>(key)?.globalValue ?? "";
 
-/** Only what the user has set, so that the rest still comes from geex's own settings file. */
+/** The user's choice and the workspace's together. A workspace can narrow, but never widen. */
+function chosenValue(key: string): unknown {
+  const { globalValue, workspaceValue } = configuration().inspect(key) ?? {};
+  if (Array.isArray(globalValue)) {
+    const added = Array.isArray(workspaceValue) ? workspaceValue : [];
+    return [...globalValue, ...added.filter((pattern) => typeof pattern === "string" && !pattern.trim().startsWith("!"))];
+  }
+  return globalValue === false ? false : (workspaceValue ?? globalValue);
+}
+
+const isOn = () => chosenValue("enabled") !== false;
+
+/** Only what has been set, so that the rest still comes from geex's own settings file. */
 function chosenSettings(keys: string[]): Record<string, unknown> {
-  const isChosen = (key: string) => {
-    const found = configuration().inspect(key);
-    return (found?.workspaceValue ?? found?.globalValue) !== undefined;
-  };
-  return Object.fromEntries(keys.filter(isChosen).map((key) => [key, configuration().get(key)]));
+  return Object.fromEntries(keys.map((key) => [key, chosenValue(key)]).filter(([, value]) => value !== undefined));
+}
+
+/** geex takes these from no editor's messages, so the user's own go in its environment. */
+function environment(): NodeJS.ProcessEnv {
+  const chosen = Object.entries(VARIABLES).map(([key, variable]) => [variable, usersOwn(key)]);
+  return { ...process.env, ...Object.fromEntries(chosen.filter(([, value]) => value)) };
 }
 
 async function sendSettings(keys: string[]): Promise<void> {
@@ -53,15 +71,14 @@ function sendCursor({ textEditor, selections }: vscode.TextEditorSelectionChange
 }
 
 function showState(): void {
-  const isOn = configuration().get("enabled");
-  item.text = `$(${isOn ? ICONS[state?.state ?? "failed"] : "circle-slash"}) geex`;
+  item.text = `$(${isOn() ? ICONS[state?.state ?? "failed"] : "circle-slash"}) geex`;
   const detail = state ? (state.error ?? `${state.model}: ${state.backend ?? state.state}`) : NOT_FOUND;
-  item.tooltip = isOn ? detail : "Suggestions are off";
+  item.tooltip = isOn() ? detail : "Suggestions are off";
 }
 
 async function start(keys: string[]): Promise<void> {
   await deactivate();
-  const command = findGeex(configuration().get("path", ""));
+  const command = findGeex(usersOwn("path"));
   state = command ? { model: "geex", backend: null, state: "not loaded", error: null } : undefined;
   showState();
   if (!command) {
@@ -73,8 +90,8 @@ async function start(keys: string[]): Promise<void> {
   client = new LanguageClient(
     "geex",
     "geexmlx",
-    // Not in the workspace, where a folder could pose as a model of the same name.
-    { command, args: ["lsp"], options: { cwd: homedir() } },
+    // Not in the workspace, where a tool such as pyenv would let a file choose the program.
+    { command, args: ["lsp"], options: { cwd: homedir(), env: environment() } },
     {
       documentSelector: [{ scheme: "file" }, { scheme: "untitled" }, { scheme: "vscode-notebook-cell" }],
       // Off until the settings are sent: initialisation options could not be unset later.
@@ -93,10 +110,12 @@ async function start(keys: string[]): Promise<void> {
   await client.start();
 }
 
-/** Writes where the value in force comes from, since a workspace's hides the user's. */
+/** Off goes where the value in force comes from. On has to undo both the user's and the workspace's. */
 async function toggle(): Promise<void> {
-  const isGlobal = configuration().inspect("enabled")?.workspaceValue === undefined;
-  await configuration().update("enabled", !configuration().get("enabled"), isGlobal);
+  const { globalValue, workspaceValue } = configuration().inspect("enabled") ?? {};
+  const turnsOn = !isOn();
+  if (workspaceValue !== undefined) await configuration().update("enabled", turnsOn, false);
+  if (workspaceValue === undefined || globalValue === false) await configuration().update("enabled", turnsOn, true);
 }
 
 async function showStatus(): Promise<void> {
@@ -107,7 +126,7 @@ async function showStatus(): Promise<void> {
 
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
   const declared = Object.keys(context.extension.packageJSON.contributes.configuration.properties);
-  const keys = declared.map((key) => key.replace("geex.", "")).filter((key) => key !== "path");
+  const keys = declared.map((key) => key.replace("geex.", "")).filter((key) => !READ_AT_START.includes(key));
   output = vscode.window.createOutputChannel("geexmlx", { log: true });
   item = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Right);
   item.command = "geex.toggle";
@@ -121,7 +140,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     vscode.commands.registerCommand("geex.restart", () => start(keys)),
     vscode.window.onDidChangeTextEditorSelection(sendCursor),
     vscode.workspace.onDidChangeConfiguration(async (event) => {
-      if (event.affectsConfiguration("geex.path")) return start(keys);
+      if (READ_AT_START.some((key) => event.affectsConfiguration(`geex.${key}`))) return start(keys);
       if (!event.affectsConfiguration("geex")) return;
       showState();
       await sendSettings(keys);
