@@ -168,6 +168,7 @@ def exact_lines(lines, network, ends_line):
 def cases_of(model, projects):
     """A function that gives each reading with its corpus. They are too large to keep."""
     text_of = lru_cache(1)(lambda path: with_lf(read_text(path)))
+    builder, kinds = model._service._corpora.of(""), model._service._token_kinds
 
     def cases():
         for name, _, files in (project.rpartition(":") for project in projects):
@@ -176,7 +177,7 @@ def cases_of(model, projects):
                 text = text_of(reading.path)
                 before, after = text[: reading.cursor], text[reading.line_end :]
                 request = model._documents.suggest(before, after, None, reading.path, None, folder)
-                yield reading, model._service._corpus.build(request, len(reading.typed))
+                yield reading, builder.build(request, len(reading.typed), kinds)
 
     return cases
 
@@ -214,7 +215,7 @@ def main():
     with geexmlx.load(chosen.model, threads=chosen.threads) as model:
         cases, service = cases_of(model, chosen.projects), model._service
         if chosen.check:
-            check(cases, service._healer, service._corpus.kinds.ends_line)
+            check(cases, service._healer, service._token_kinds.ends_line)
         else:
             fit(cases, service._healer, chosen.output)
 

@@ -63,7 +63,13 @@ def load(
         "gpu_memory": gpu_memory, "context_length": context_length, "prompt_tokens": prompt_tokens,
         "drafting": drafting, "disk_cache": disk_cache or 0,
     }  # fmt: skip
-    return Model(LocalService(with_values(Settings(), arguments, "load"), progress))
+    settings = with_values(Settings(), arguments, "load")
+    if not settings.disk_cache:
+        return Model(LocalService(settings, progress))
+    from geexmlx.service.tidying import tidying_meanwhile
+
+    with tidying_meanwhile(settings):
+        return Model(LocalService(settings, progress))
 
 
 class Model:
@@ -82,8 +88,11 @@ class Model:
     @cached_property
     def _documents(self) -> "DocumentReader":
         from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
+        from geexmlx.service.tidying import Tidier
 
-        reader = DocumentReader(patience=PROGRAM_PATIENCE)
+        reader, tidier = DocumentReader(patience=PROGRAM_PATIENCE), Tidier()
+        tidier.start(lambda root: Settings())
+        self._opened.callback(tidier.wait)
         self._opened.callback(reader.close)
         return reader
 

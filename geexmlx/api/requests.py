@@ -72,6 +72,11 @@ class Knowledge:
                 "characters in all. Send fewer."
             )
 
+    @property
+    def shown(self) -> tuple[Snippet, ...]:
+        """All that the prompt may have."""
+        return (*self.files, *self.definitions, *self.similar, *filter(None, [self.hint]))
+
     def to_json(self) -> dict[str, Any]:
         """`asdict` is slow enough to be felt at a keystroke."""
         content = dict(vars(self), hint=self.hint and vars(self.hint))
@@ -93,7 +98,26 @@ class Knowledge:
 
 
 @dataclass(frozen=True)
-class Suggest:
+class Provenance:
+    """Where a request's text came from. Its prompt stays on disk only while those files allow."""
+
+    files: tuple[str, ...] = ()
+    root: str | None = None
+    """Of their project."""
+    may_be_stored: bool = True
+
+
+NOT_STORED = Provenance(may_be_stored=False)
+
+
+@dataclass(frozen=True)
+class _Asked:
+    provenance: Provenance = field(default=Provenance(), kw_only=True, compare=False)
+    """It has no effect on the answer, and `request_to_json` leaves it out."""
+
+
+@dataclass(frozen=True)
+class Suggest(_Asked):
     """The text that belongs at a cursor. `DocumentReader` makes one from a user's files."""
 
     prefix: str
@@ -126,7 +150,7 @@ class Suggest:
 
 
 @dataclass(frozen=True)
-class Write:
+class Write(_Asked):
     """Code for a request as people type it."""
 
     text: str
@@ -140,7 +164,7 @@ class Write:
 
 
 @dataclass(frozen=True)
-class Chat:
+class Chat(_Asked):
     """The assistant's next turn. Messages and tools are in OpenAI's shape."""
 
     messages: Sequence[Mapping[str, Any]]
@@ -150,7 +174,7 @@ class Chat:
 
 
 @dataclass(frozen=True)
-class Raw:
+class Raw(_Asked):
     """What the bare model writes after a text, or after token ids to which nothing is added."""
 
     prompt: str | tuple[int, ...]
@@ -160,7 +184,7 @@ class Raw:
 
 
 @dataclass(frozen=True)
-class Rate:
+class Rate(_Asked):
     """How likely the bare model finds each text after `prompt`. The `logprobs` have the answer."""
 
     prompt: str
@@ -185,7 +209,7 @@ _KINDS: dict[str, type[Request]] = {
 
 
 def request_to_json(request: Request) -> dict[str, Any]:
-    content = {each.name: getattr(request, each.name) for each in fields(request)}
+    content = {each.name: getattr(request, each.name) for each in fields(request) if each.compare}
     if isinstance(request, Suggest):
         content["knowledge"] = request.knowledge.to_json()
     if isinstance(request, Write):
@@ -204,7 +228,7 @@ def request_from_json(content: Mapping[str, Any]) -> Request:
         for name in ("prompt", "texts"):
             if isinstance(values.get(name), list):
                 values[name] = tuple(values[name])
-        return kind(**values)
+        return kind(**values, provenance=Provenance())
     except RequestError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError):

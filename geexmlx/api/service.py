@@ -84,7 +84,7 @@ class Handle(Stream):
 class Service(Protocol):
     def describe(self) -> ModelInfo: ...
 
-    def prompt(self, request: Request, options: Options) -> str:
+    def prompt(self, request: Request, options: Options, *, client: str = "") -> str:
         """The text that the model would see."""
 
     def submit(
@@ -98,8 +98,9 @@ class Service(Protocol):
     ) -> Handle:
         """A request that cannot be served raises here, before anything is generated.
 
-        `priority` defaults to `usual_priority`. Requests are shared fairly among `client`s. The
-        request that it `replaces` is cancelled first, so that its cache passes to this one.
+        `priority` defaults to `usual_priority`. Requests are shared fairly among `client`s, and no
+        client gains from another's cached prompts. The request that it `replaces` is cancelled
+        first, so that its cache passes to this one.
         """
 
     def tokenize(self, text: str, *, has_markers: bool = False) -> list[int]:

@@ -1,7 +1,5 @@
 """`geex cache`"""
 
-import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import typer
 
 from geexmlx.cli.options import Json
 from geexmlx.cli.terminal import log, print_json, print_table
-from geexmlx.settings.home import cache_home, prompts_folder
+from geexmlx.settings.home import indexes_folder, prompts_folder
 from geexmlx.settings.values import read_settings
 from geexmlx.text.sizes import size_text
 
@@ -21,15 +19,18 @@ def cache(context: typer.Context, json: Json = False) -> None:
     """Show or clear the prompts and project indexes that are kept on disk."""
     if context.invoked_subcommand:
         return
-    cap, report, rows = read_settings().disk_cache, {}, []
-    for name, folder in _folders().items():
-        sizes = [size for _, size in _files(folder)]
-        report[name] = {"folder": str(folder), "files": len(sizes), "bytes": sum(sizes)}
-        size = size_text(sum(sizes))
+    from geexmlx.service.tidying import tidy
+
+    settings, report, rows = read_settings(), {}, []
+    tidy(lambda root: settings)
+    for folder, files in _own_files().items():
+        total = sum(map(_size_of, files))
+        report[folder.name] = {"folder": str(folder), "files": len(files), "bytes": total}
+        size = size_text(total)
         if folder == prompts_folder():
-            report[name]["limit"] = cap
+            report[folder.name]["limit"] = cap = settings.disk_cache
             size += f" of {size_text(cap)}" if cap else " (off)"
-        rows.append({"cache": name, "files": len(sizes), "size": size, "folder": folder})
+        rows.append({"cache": folder.name, "files": len(files), "size": size, "folder": folder})
     if json:
         print_json(report)
     else:
@@ -39,20 +40,26 @@ def cache(context: typer.Context, json: Json = False) -> None:
 @app.command()
 def clear() -> None:
     """Delete them. They are made again as they are needed."""
+    from geexmlx.service.tidying import withdraw_unsaved
+
+    withdraw_unsaved()
     freed = 0
-    for folder in _folders().values():
-        for file, size in _files(folder):  # the folders stay, since an editor may be writing there
+    for files in _own_files().values():  # the folders stay, since an editor may be writing there
+        for file in files:
+            freed += _size_of(file)
             file.unlink(missing_ok=True)
-            freed += size
     log.info("Freed %s.", size_text(freed))
 
 
-def _folders() -> dict[str, Path]:
-    return {"prompts": prompts_folder(), "indexes": cache_home() / "indexes"}
+def _own_files() -> dict[Path, list[Path]]:
+    from geexmlx.engine.page_files import pages_in
+    from geexmlx.workspace.index_files import index_files
+
+    pages = [page.path for page in pages_in(prompts_folder())]
+    return {prompts_folder(): pages, indexes_folder(): index_files()}
 
 
-def _files(folder: Path) -> Iterator[tuple[Path, int]]:
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(FileNotFoundError):
-                yield Path(parent, name), os.lstat(Path(parent, name)).st_size
+def _size_of(file: Path) -> int:
+    with suppress(FileNotFoundError):
+        return file.lstat().st_size
+    return 0

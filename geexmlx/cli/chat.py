@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from geexmlx.api.options import CHAT_TOKENS, OptionKeywords, read_options
-from geexmlx.cli import inputs
 from geexmlx.cli.conversation import Conversation
-from geexmlx.cli.options import Seed, Temperature, TopP, open_service, with_settings
+from geexmlx.cli.inputs import STANDARD_INPUT, Inputs, without_credentials
+from geexmlx.cli.options import Encoding, Seed, Temperature, TopP, open_service, with_settings
 from geexmlx.errors import RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import with_lf
@@ -38,6 +38,7 @@ def chat(
     server: Annotated[
         str | None, typer.Option(metavar="URL", help="Chat with the model of this `geex serve`.")
     ] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Answer a question, or chat in the terminal, where Ctrl-C stops only an answer.
 
@@ -47,6 +48,7 @@ def chat(
     """
     from geexmlx.library.catalogue import CATALOGUE, catalogue_name
     from geexmlx.prompts.chat.formats import base_model_error
+    from geexmlx.service.tidying import tidying_meanwhile
 
     options = OptionKeywords(max_tokens=max_tokens, temperature=temperature, top_p=top_p, seed=seed)
     read_options(options, max_tokens)  # a mistake should not wait for a download
@@ -55,34 +57,43 @@ def chat(
     name = None if server else catalogue_name(settings.model)
     if name and not CATALOGUE[name].can_chat:
         raise base_model_error()  # before a download
-    question, attached = _read_inputs(question, [*(files or ()), *(context or ())], settings)
-    with closing(open_service(settings)) as service:
+    inputs = Inputs(settings, encoding)
+    question, attached = _read_inputs(question, [*(files or ()), *(context or ())], inputs)
+    system = system and without_credentials(system, "--system")
+    if question is None:
+        # In the system message, the files outlast the turns that a full context forgets.
+        system = f"{attached}{system or ''}".strip()
+    with tidying_meanwhile(settings), closing(open_service(settings)) as service:
         if not service.describe().chat:
             raise base_model_error()
-        if question is not None:
-            Conversation(service, system, options).answer_once(f"{attached}{question}")
+        conversation = Conversation(service, system, options, inputs.provenance())
+        if question is None:
+            conversation.run()
         else:
-            # In the system message, the files outlast the turns that a full context forgets.
-            Conversation(service, f"{attached}{system or ''}".strip(), options).run()
+            conversation.answer_once(f"{attached}{question}")
 
 
-def _read_inputs(
-    question: str | None, paths: list[Path], settings: Settings
-) -> tuple[str | None, str]:
+def _read_inputs(question: str | None, paths: list[Path], inputs: Inputs) -> tuple[str | None, str]:
     """The question, and the texts that go before it."""
+    from geexmlx.prompts.language.lookup import language_of_file
     from geexmlx.workspace.context import display_name
 
-    named = [path for path in paths if str(path) != inputs.STANDARD_INPUT]
-    texts = [(display_name(path), text) for path, text in inputs.read_files(named, settings)]
-    if question == inputs.STANDARD_INPUT:
+    named = [path for path in paths if str(path) != STANDARD_INPUT]
+    texts = [
+        (display_name(path), without_credentials(text, path, language_of_file(path.name)))
+        for path, text in inputs.files(named)
+    ]
+    if question == STANDARD_INPUT:
         question = inputs.standard_input()
     elif question is not None:
-        question = inputs.argument_text(question)
-        texts.append(("", inputs.piped_text() if named == paths else inputs.standard_input()))
+        question = inputs.argument(question)
+        piped = inputs.piped() if named == paths else inputs.standard_input()
+        texts.append(("", without_credentials(with_lf(piped), "standard input")))
     elif named != paths:
         raise RequestError("Standard input cannot be both a file and the chat. Add a question.")
     if question is not None and not question.strip():
         raise RequestError('The question is empty. Try: geex chat "what is a closure?"')
+    question = question and without_credentials(question, "the question")
     return question, "".join(_fenced(name, text) for name, text in texts if text.strip())
 
 

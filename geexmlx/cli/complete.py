@@ -18,12 +18,26 @@ from geexmlx.api.options import (
 )
 from geexmlx.api.requests import Raw, Suggest, Write
 from geexmlx.api.results import Stream
-from geexmlx.cli import inputs
-from geexmlx.cli.options import Json, Seed, Temperature, TopK, TopP, open_service, with_settings
+from geexmlx.cli.inputs import (
+    PIPE_SECONDS,
+    STANDARD_INPUT,
+    Inputs,
+    report_around_cursor,
+    without_credentials,
+)
+from geexmlx.cli.options import (
+    Encoding,
+    Json,
+    Seed,
+    Temperature,
+    TopK,
+    TopP,
+    open_service,
+    with_settings,
+)
 from geexmlx.cli.terminal import log, print_json
 from geexmlx.errors import RequestError
 from geexmlx.settings.values import Settings
-from geexmlx.text.textfile import read_text
 
 
 def _language_names(incomplete: str) -> list[str]:
@@ -84,6 +98,7 @@ def complete(
     show_prompt: Annotated[
         bool, typer.Option("--show-prompt", help="Print what the model would see; load no weights.")
     ] = False,
+    encoding: Encoding = None,
     json: Json = False,
 ) -> None:
     """Write code for a request, or complete at a cursor in a file.
@@ -113,45 +128,92 @@ def complete(
         raise RequestError("Give a prompt or --file, not both. --context adds a file to a prompt.")
     if raw and file is None and (context or project):
         raise RequestError("--raw adds nothing to the prompt. Leave out --context and --project.")
-    text, piped = _read_texts(prompt, file, context or [], raw=raw)
+    inputs = Inputs(settings, encoding)
+    text, piped = _read_texts(inputs, prompt, file, context or [], raw=raw)
     prefix, suffix = _split_at(text, line, column)
-    others = [path for path in context or () if str(path) != inputs.STANDARD_INPUT]
+    others = [path for path in context or () if str(path) != STANDARD_INPUT]
+    path = None if file is None or str(file) == STANDARD_INPUT else file.absolute()
+    if path and project is None and not no_project and settings.project_context and not raw:
+        from geexmlx.workspace.privacy import project_root
+
+        project = project_root(path)
 
     request: Raw | Suggest | Write
     if raw:
-        request = Raw(prefix)
+        request = _raw_request(inputs, prefix, path)
     elif file:
-        from geexmlx.cli import material
-        from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
-        from geexmlx.workspace.privacy import Exclusions, project_root
-
-        path = None if str(file) == inputs.STANDARD_INPUT else file.absolute()
-        if path and project is None and not no_project and settings.project_context:
-            project = project_root(path)
-        reader = DocumentReader(Exclusions.of(settings), PROGRAM_PATIENCE)
-        offered = material.for_document(prefix, piped, others, settings)
-        request = reader.suggest(prefix, suffix, language, path, offered, project)
+        request = _suggestion_request(
+            inputs, prefix, suffix, language, path, piped, others, project
+        )
     else:
-        request = _repaired(Write(prefix, language), others)
-        if piped.strip() or others or project:
-            from geexmlx.cli import material
+        request = _writing_request(inputs, prefix, language, piped, others, project)
 
-            found = material.for_request(prefix, piped, others, project, settings)
-            request = replace(request, material=found)
-    if show_prompt:
-        seen = _prompt_for(request, settings, checked)
-        if json:
-            print_json({"prompt": seen})
-        else:
-            _print_text(seen)
-        return
+    from geexmlx.service.tidying import tidying_meanwhile
 
-    with closing(open_service(settings)) as service:
-        stream = service.submit(request, read_options(options, usual_tokens))  # timed from here
-        if json:
-            print_json(stream.result().to_json())
-        else:
-            _print_stream(stream)
+    with tidying_meanwhile(settings):
+        if show_prompt:
+            seen = _prompt_for(request, settings, checked)
+            if json:
+                print_json({"prompt": seen})
+            else:
+                _print_text(seen)
+            return
+        with closing(open_service(settings)) as service:
+            stream = service.submit(request, read_options(options, usual_tokens))  # timed from here
+            if json:
+                print_json(stream.result().to_json())
+            else:
+                _print_stream(stream)
+
+
+def _raw_request(inputs: Inputs, text: str, path: Path | None) -> Raw:
+    from geexmlx.prompts.credentials.hiding import hide_around_cursor
+    from geexmlx.prompts.language.lookup import language_of_file
+
+    language = language_of_file(path.name) if path else None
+    report_around_cursor(text, "", path or "the prompt", language)
+    return Raw(hide_around_cursor(text, "", language)[0], provenance=inputs.provenance())
+
+
+def _suggestion_request(
+    inputs: Inputs,
+    prefix: str,
+    suffix: str,
+    language: str | None,
+    path: Path | None,
+    piped: str,
+    others: list[Path],
+    project: Path | None,
+) -> Suggest:
+    from geexmlx.cli import material
+    from geexmlx.prompts.language.lookup import language_of_document
+    from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
+    from geexmlx.workspace.privacy import Exclusions
+
+    found = language_of_document(prefix, language, path)
+    report_around_cursor(prefix, suffix, path or "standard input", found)
+    offered = material.for_document(prefix, found, piped, others, inputs)
+    reader = DocumentReader(Exclusions.of(inputs.settings), PROGRAM_PATIENCE)
+    return reader.suggest(prefix, suffix, language, path, offered, project)
+
+
+def _writing_request(
+    inputs: Inputs,
+    text: str,
+    language: str | None,
+    piped: str,
+    others: list[Path],
+    project: Path | None,
+) -> Write:
+    request = _repaired(Write(without_credentials(text, "the prompt"), language), others)
+    if piped.strip() or others or project:
+        from geexmlx.cli import material
+        from geexmlx.prompts.write.repairing import repair_prompt
+
+        its_own = repair_prompt(request.text, request.language).language
+        found = material.for_request(request.text, its_own, piped, others, project, inputs)
+        request = replace(request, material=found)
+    return replace(request, provenance=inputs.provenance())
 
 
 def _repaired(request: Write, others: list[Path]) -> Write:
@@ -188,11 +250,11 @@ def _prompt_for(request: Raw | Suggest | Write, settings: Settings, options: Opt
 
 
 def _read_texts(
-    prompt: str | None, file: Path | None, context: list[Path], *, raw: bool
+    inputs: Inputs, prompt: str | None, file: Path | None, context: list[Path], *, raw: bool
 ) -> tuple[str, str]:
     """The request or the document, and whatever else comes on standard input."""
-    is_asked_for = inputs.STANDARD_INPUT in map(str, context)
-    if str(file or prompt) == inputs.STANDARD_INPUT or (file is None and prompt is None):
+    is_asked_for = STANDARD_INPUT in map(str, context)
+    if str(file or prompt) == STANDARD_INPUT or (file is None and prompt is None):
         if is_asked_for:
             raise RequestError(
                 "Standard input can be only one of the prompt, --file and --context."
@@ -200,13 +262,13 @@ def _read_texts(
         if file is None and (sys.stdin is None or (prompt is None and sys.stdin.isatty())):
             raise RequestError('Say what to write, as in: geex complete -l python "bubble sort"')
         return inputs.standard_input(), ""
-    text = read_text(file) if file else inputs.argument_text(prompt or "")
+    text = inputs.file(file) if file else inputs.argument(prompt or "")
     if raw:
         return text, ""
     if is_asked_for:
         return text, inputs.standard_input()
     # Programs call this at a cursor, where a wait would be felt.
-    return text, inputs.piped_text(0 if file else inputs.PIPE_SECONDS)
+    return text, inputs.piped(0 if file else PIPE_SECONDS)
 
 
 def _split_at(text: str, line: int | None, column: int | None) -> tuple[str, str]:

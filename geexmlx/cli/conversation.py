@@ -5,9 +5,10 @@ import sys
 from contextlib import closing, suppress
 
 from geexmlx.api.options import CHAT_TOKENS, OptionKeywords, read_options
-from geexmlx.api.requests import Chat
+from geexmlx.api.requests import Chat, Provenance
 from geexmlx.api.results import Stream
 from geexmlx.api.service import Service
+from geexmlx.cli.inputs import without_credentials
 from geexmlx.cli.terminal import log
 from geexmlx.errors import ContextError
 
@@ -25,8 +26,10 @@ _CUT_SHORT = {
 
 
 class Conversation:
-    def __init__(self, service: Service, system: str | None, options: OptionKeywords) -> None:
-        self._service, self._options = service, options
+    def __init__(
+        self, service: Service, system: str | None, options: OptionKeywords, provenance: Provenance
+    ) -> None:
+        self._service, self._options, self._provenance = service, options, provenance
         self._opening = [{"role": "system", "content": system}] if system else []
         self._turns: list[Message] = []
 
@@ -52,7 +55,8 @@ class Conversation:
                 case "/help":
                     log.info(_HELP)
                 case _:
-                    self._answer({"role": "user", "content": message})
+                    content = without_credentials(message, "your message")
+                    self._answer({"role": "user", "content": content})
 
     def _answer(self, question: Message) -> None:
         try:
@@ -85,7 +89,8 @@ class Conversation:
 
     def _submit(self, turns: list[Message]) -> Stream:
         options = read_options(self._options, CHAT_TOKENS)
-        return self._service.submit(Chat([*self._opening, *turns]), options)
+        request = Chat([*self._opening, *turns], provenance=self._provenance)
+        return self._service.submit(request, options)
 
 
 def _read_message() -> str | None:

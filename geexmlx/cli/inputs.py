@@ -1,17 +1,29 @@
 """What a command is given to read: its argument, its standard input, and files or folders."""
 
 import os
-import random
 import select
 import stat
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from geexmlx.api.requests import Provenance
 from geexmlx.cli.terminal import log
-from geexmlx.errors import RequestError
+from geexmlx.errors import GeexError, RequestError
 from geexmlx.settings.values import Settings
-from geexmlx.text.textfile import decode_text, read_text, with_lf
+from geexmlx.text.textfile import (
+    bytes_of,
+    decode_as,
+    decode_unicode,
+    is_unicode,
+    likeliest_encoding,
+    with_lf,
+)
+
+if TYPE_CHECKING:
+    from geexmlx.prompts.language.table import Language
 
 STANDARD_INPUT = "-"
 PIPE_SECONDS = 2.0
@@ -19,63 +31,140 @@ PIPE_SECONDS = 2.0
 
 _MAX_INPUT_BYTES = 64 << 20
 _MAX_FOLDER_FILES = 20_000
+_LINES_NAMED = 5
 
 
-def argument_text(argument: str) -> str:
-    return decode_text(os.fsencode(argument), "The prompt")
+@dataclass
+class Inputs:
+    settings: Settings
+    encoding: str | None = None
+    """Of whatever is not in Unicode."""
+    paths: list[Path] = field(default_factory=list)
+    """The files that have been read."""
 
-
-def standard_input() -> str:
-    """All of it, however long that takes."""
-    data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1) if sys.stdin else b""
-    if len(data) > _MAX_INPUT_BYTES:
-        raise RequestError(f"Standard input has over {_MAX_INPUT_BYTES >> 20} MiB. Send less.")
-    return decode_text(data, "Standard input")
-
-
-def piped_text(patience: float = PIPE_SECONDS) -> str:
-    """Standard input, if the user seems to have sent something there."""
-    try:
-        is_device = sys.stdin is None or stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
-    except OSError:
-        return ""
-    if is_device:  # a terminal, or /dev/null
-        return ""
-    if select.select([sys.stdin], [], [], patience)[0]:
-        return standard_input()
-    if patience:
-        log.info("Nothing came on standard input, so it is left out. `--context -` waits for it.")
-    return ""
-
-
-def read_files(paths: Sequence[Path], settings: Settings) -> list[tuple[Path, str]]:
-    """Each named file, and the source code in each named folder, with LF line ends."""
-    from geexmlx.workspace.privacy import is_private
-
-    files: dict[Path, str] = {}
-    for path in paths:
-        if path.is_dir():
-            files |= _folder_files(path, settings)
-        elif is_private(path):
-            log.info("Left out %s, which is secret or ignored. Pipe it in to use it.", path)
-        else:
-            files[path.resolve()] = with_lf(read_text(path))
-    return list(files.items())
-
-
-def _folder_files(folder: Path, settings: Settings) -> dict[Path, str]:
-    from geexmlx.workspace.privacy import Exclusions, project_root
-    from geexmlx.workspace.walking import source_files
-
-    files, exclusions = {}, Exclusions.of(settings)
-    root = project_root(folder.resolve() / "any file") or folder.resolve()
-    for file in source_files(folder, random.Random(0)):
-        if not exclusions.cover(str(file.path), root, file.language):
-            files[file.path] = file.text
-        if len(files) > _MAX_FOLDER_FILES:
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
             raise RequestError(
-                f"{folder} has over {_MAX_FOLDER_FILES:,} source files. Name a folder inside it."
+                f"Unknown encoding {self.encoding!r}. Try gb18030, big5, shift_jis or cp1252."
+            ) from None
+
+    def argument(self, argument: str) -> str:
+        return self._decoded(os.fsencode(argument), "The prompt")
+
+    def standard_input(self) -> str:
+        """All of it, however long that takes."""
+        data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1) if sys.stdin else b""
+        if len(data) > _MAX_INPUT_BYTES:
+            raise RequestError(f"Standard input has over {_MAX_INPUT_BYTES >> 20} MiB. Send less.")
+        return self._decoded(data, "Standard input")
+
+    def piped(self, patience: float = PIPE_SECONDS) -> str:
+        """Standard input, if the user seems to have sent something there."""
+        try:
+            is_device = sys.stdin is None or stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+        except OSError:
+            return ""
+        if is_device:  # a terminal, or /dev/null
+            return ""
+        if select.select([sys.stdin], [], [], patience)[0]:
+            return self.standard_input()
+        if patience:
+            log.info(
+                "Nothing came on standard input, so it is left out. `--context -` waits for it."
             )
-    if not files:
-        log.info("%s has no source code that may be read.", folder)
-    return dict(sorted(files.items()))
+        return ""
+
+    def file(self, path: Path) -> str:
+        self.paths.append(path)
+        return self._decoded(bytes_of(path), str(path))
+
+    def files(self, paths: Sequence[Path]) -> list[tuple[Path, str]]:
+        """Each named file, and the source code in each named folder, with LF line ends."""
+        from geexmlx.workspace.privacy import is_private
+
+        files: dict[Path, str] = {}
+        for path in paths:
+            if path.is_dir():
+                files |= self._folder_files(path)
+            elif is_private(path):
+                log.info("Left out %s, which is secret or ignored. Pipe it in to use it.", path)
+            else:
+                files[path.resolve()] = with_lf(self.file(path))
+        return list(files.items())
+
+    def provenance(self) -> Provenance:
+        """Of a request that is made from all that has been read."""
+        if not self.paths:
+            return Provenance()
+        from geexmlx.service.documents import provenance_of
+        from geexmlx.workspace.privacy import Exclusions, project_root
+
+        root = project_root(self.paths[0].resolve())
+        return provenance_of(map(os.path.abspath, self.paths), root, Exclusions.of(self.settings))
+
+    def _folder_files(self, folder: Path) -> dict[Path, str]:
+        from geexmlx.prompts.language.lookup import language_of_file
+        from geexmlx.workspace.privacy import Exclusions, project_root
+        from geexmlx.workspace.walking import MAX_SOURCE_BYTES, source_paths
+
+        files, exclusions = {}, Exclusions.of(self.settings)
+        root = project_root(folder.resolve() / "any file") or folder.resolve()
+        for path in source_paths(folder.resolve()):
+            is_excluded = exclusions.cover(str(path), root, language_of_file(path.name))
+            try:
+                if not is_excluded and path.stat().st_size <= MAX_SOURCE_BYTES:
+                    files[path] = with_lf(self.file(path))
+            except (GeexError, OSError) as error:
+                log.info("%s It is left out.", error)
+            if len(files) > _MAX_FOLDER_FILES:
+                raise RequestError(
+                    f"{folder} has over {_MAX_FOLDER_FILES:,} source files. "
+                    "Name a folder inside it."
+                )
+        if not files:
+            log.info("%s has no source code that may be read.", folder)
+        return dict(sorted(files.items()))
+
+    def _decoded(self, data: bytes, name: str) -> str:
+        if is_unicode(data):
+            return decode_unicode(data, name)
+        if self.encoding:
+            return decode_as(data, self.encoding, name)
+        text = decode_as(data, assumed := likeliest_encoding(data), name)
+        log.info("%s is not UTF-8, so it is read as %s. --encoding names another.", name, assumed)
+        return text
+
+
+def without_credentials(text: str, name: object, language: "Language | None" = None) -> str:
+    """For a text that the user gave. `name` is what to call it in the notice."""
+    from geexmlx.prompts.credentials.hiding import find_credentials, replaced
+
+    spans = find_credentials(text, language)
+    _report(text, spans, name)
+    return replaced(text, spans)
+
+
+def _report(text: str, spans: Sequence[tuple[int, int]], name: object) -> None:
+    if not spans:
+        return
+    lines = dict.fromkeys(str(text.count("\n", 0, start) + 1) for start, _ in spans[:_LINES_NAMED])
+    log.info(
+        "Redacted what looks like a credential in %s, on %s %s%s.",
+        name,
+        "line" if len(lines) == 1 else "lines",
+        ", ".join(lines),
+        " and more" if len(spans) > _LINES_NAMED else "",
+    )
+
+
+def report_around_cursor(
+    prefix: str, suffix: str, name: object, language: "Language | None" = None
+) -> None:
+    """For a document, in which a value that is being typed is left alone."""
+    from geexmlx.prompts.credentials.hiding import find_credentials
+
+    spans = find_credentials(prefix + suffix, language)
+    elsewhere = [(start, end) for start, end in spans if not start < len(prefix) <= end]
+    _report(prefix + suffix, elsewhere, name)

@@ -1,14 +1,17 @@
 """Gathers what `geex complete` shows the model beside a request or a document."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from geexmlx.api.requests import MAX_KNOWLEDGE_CHARACTERS, MAX_SNIPPETS, Snippet
-from geexmlx.cli import inputs
+from geexmlx.cli.inputs import Inputs, without_credentials
 from geexmlx.cli.terminal import log
-from geexmlx.prompts.context.credentials import without_credential_lines
+from geexmlx.errors import GeexError
+from geexmlx.prompts.context.configuration import hides_its_values, keys_of
+from geexmlx.prompts.credentials.hiding import hide_credentials
+from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.prompts.language.table import Language
 from geexmlx.prompts.write.material import excerpts, words_of
-from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.context import MAX_CONTEXT_FILES, display_name, require_project
 from geexmlx.workspace.privacy import Label, StrPath
@@ -16,21 +19,28 @@ from geexmlx.workspace.privacy import Label, StrPath
 _CHARACTERS_A_TOKEN = 3
 _QUERY_CHARACTERS = 2000
 
+Files = Sequence[tuple[Path, str]]
+
 
 def for_request(
-    request: str, piped: str, context: Sequence[Path], project: Path | None, settings: Settings
+    request: str,
+    language: Language,
+    piped: str,
+    context: Sequence[Path],
+    project: Path | None,
+    inputs: Inputs,
 ) -> tuple[Snippet, ...]:
     """What the user pointed at most directly gets room first, and goes nearest the request."""
     room = whole_room = min(
-        settings.prompt_tokens * _CHARACTERS_A_TOKEN, MAX_KNOWLEDGE_CHARACTERS // 2
+        inputs.settings.prompt_tokens * _CHARACTERS_A_TOKEN, MAX_KNOWLEDGE_CHARACTERS // 2
     )
-    files = inputs.read_files([path for path in context if not path.is_dir()], settings)
-    in_folders = inputs.read_files([path for path in context if path.is_dir()], settings)
-    from_pipe = Snippet("", without_credential_lines(with_lf(piped)))
+    files = inputs.files([path for path in context if not path.is_dir()])
+    in_folders = inputs.files([path for path in context if path.is_dir()])
+    from_pipe = Snippet("", without_credentials(with_lf(piped), "standard input"))
     groups = [
         [from_pipe],
-        _snippets(files, None),
-        _snippets([each for each in in_folders if each not in files], None),
+        _snippets(files, language),
+        _snippets([each for each in in_folders if each not in files], language),
     ]
     material: list[Snippet] = []
     for group in groups:
@@ -40,31 +50,66 @@ def for_request(
         material, room = [*kept, *material], room - sum(len(each.text) for each in kept)
     if project:
         root, given = require_project(project), dict(files + in_folders)
-        rest = [
-            (path, text) for path, text in inputs.read_files([root], settings) if path not in given
-        ]
-        others = [each for each in _snippets(rest, root) if each.text != from_pipe.text]
+        rest = (each for each in inputs.files([root]) if each[0] not in given)
+        others = [each for each in _of_project(rest, root, language) if each.text != from_pipe.text]
         query = f"{request}\n{piped[:_QUERY_CHARACTERS]}"
         material[:0] = excerpts(others, query, min(room, whole_room // 2), only_related=True)
     return tuple(material[-MAX_SNIPPETS:])
 
 
 def for_document(
-    prefix: str, piped: str, context: Sequence[Path], settings: Settings
-) -> list[StrPath | tuple[StrPath, str]]:
+    prefix: str, language: Language | None, piped: str, context: Sequence[Path], inputs: Inputs
+) -> list[tuple[StrPath, str]]:
     """A request takes only so many files, so a folder gives those most like the text."""
     wanted = words_of(prefix[:_QUERY_CHARACTERS] + prefix[-_QUERY_CHARACTERS:])
-    in_folders = inputs.read_files([path for path in context if path.is_dir()], settings)
+    in_folders = inputs.files([path for path in context if path.is_dir()])
     in_folders.sort(key=lambda file: -len(wanted & words_of(f"{file[0].stem} {file[1]}")))
-    from_pipe = [(Label("standard input"), piped)] if piped.strip() else []
-    files = [path for path in context if not path.is_dir()]
-    return [*from_pipe, *files, *in_folders[:MAX_CONTEXT_FILES]]
+    named = [file for path in context if not path.is_dir() for file in _if_text(path, inputs)]
+    offered: list[tuple[StrPath, str]] = []
+    if piped.strip():
+        offered.append((Label("standard input"), without_credentials(piped, "standard input")))
+    for path, text in (*named, *in_folders[:MAX_CONTEXT_FILES]):
+        if not _shows_only_keys(path, language):  # which the document's reader then sees to
+            text = without_credentials(text, path, language_of_file(path.name))
+        offered.append((path, text))
+    return offered
 
 
-def _snippets(files: Sequence[tuple[Path, str]], root: Path | None) -> list[Snippet]:
+def _if_text(path: Path, inputs: Inputs) -> Files:
+    """A wrong name is the user's mistake. A file that is not text is only of no use."""
+    try:
+        return inputs.files([path])
+    except GeexError as error:
+        if not path.is_file():
+            raise
+        log.info("%s It is left out of the context.", error)
+        return []
+
+
+def _snippets(files: Files, language: Language) -> list[Snippet]:
+    """Of files that the user named, who is told of anything that is withheld."""
+    snippets = []
+    for path, text in files:
+        its_own = language_of_file(path.name)
+        if its_own and _shows_only_keys(path, language):
+            text = keys_of(text, its_own)
+        snippets.append(Snippet(display_name(path), without_credentials(text, path, its_own)))
+    return snippets
+
+
+def _of_project(files: Iterable[tuple[Path, str]], root: Path, language: Language) -> list[Snippet]:
     return [
-        Snippet(display_name(path, root), without_credential_lines(text)) for path, text in files
+        Snippet(display_name(path, root), hide_credentials(text, language_of_file(path.name)))
+        for path, text in files
+        if not hides_its_values(language_of_file(path.name), language)
     ]
+
+
+def _shows_only_keys(path: Path, language: Language | None) -> bool:
+    """Says so, if it does."""
+    if hides := hides_its_values(language_of_file(path.name), language):
+        log.info("Left out the values in %s, which is configuration. Pipe it in to use them.", path)
+    return hides
 
 
 def _size(snippets: Sequence[Snippet]) -> int:

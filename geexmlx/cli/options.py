@@ -56,6 +56,11 @@ TopP = Annotated[float | None, typer.Option(help="Sample from this share of the 
 TopK = Annotated[int | None, typer.Option(help="Sample from this many tokens.")]
 Seed = Annotated[int | None, typer.Option(help="Makes sampling repeatable.")]
 
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of input that is not Unicode, such as gbk."),
+]
+
 Command = Callable[..., None]
 
 

@@ -1,14 +1,17 @@
 """`geex lsp` and `geex serve`"""
 
+import re
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from geexmlx.cli.options import open_local_service, with_settings
-from geexmlx.errors import GeexError
+from geexmlx.errors import GeexError, RequestError
 from geexmlx.settings.values import SavedReference, Settings, is_set
+from geexmlx.text.textfile import read_unicode
 
 
 @with_settings("server", "api_key", or_error=True)
@@ -29,7 +32,7 @@ def lsp(
     raise typer.Exit(serve_stdio(replace(settings, model=SavedReference(settings.model))))
 
 
-@with_settings("api_key")
+@with_settings()
 def serve(
     settings: Settings,
     host: Annotated[
@@ -39,11 +42,31 @@ def serve(
     allow_host: Annotated[
         list[str] | None, typer.Option(help="Another name by which clients reach this server.")
     ] = None,
+    api_key: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY", help="A key for clients. Repeatable. GEEX_API_KEY keeps one out of `ps`."
+        ),
+    ] = None,
+    api_key_file: Annotated[
+        Path | None, typer.Option(help="A file with a key on each line: one for each person.")
+    ] = None,
 ) -> None:
     """Serve the APIs of OpenAI, llama.cpp and Ollama, and a page to try the model."""
     from geexmlx.server.app import build_app, listen, run
     from geexmlx.server.guard import Access
 
-    access = Access.for_address(host, settings.api_key, allow_host or [])
+    keys = [*filter(None, api_key or ()), *(_keys_in(api_key_file) if api_key_file else ())]
+    access = Access.for_address(host, keys or [settings.api_key or ""], allow_host or [])
+    if access.is_for_others and not is_set("disk_cache"):
+        settings = replace(settings, disk_cache=0)
     with listen(host, port) as listener, closing(open_local_service(settings)) as service:
         run(build_app(service, access), listener, f"{service.name} ({service.plan})")
+
+
+def _keys_in(path: Path) -> list[str]:
+    """A `#` at the start of a line, or after a space, begins a comment."""
+    lines = (re.sub(r"(?:^|\s)#.*", "", line).strip() for line in read_unicode(path).splitlines())
+    if not (keys := list(filter(None, lines))):
+        raise RequestError(f"{path} has no key. Put one on each line.")
+    return keys

@@ -1,14 +1,16 @@
 """Prompts that outlive the process: whole pages of the KV cache, saved and restored.
 
-A page's key is a hash of the backend's `cache_key` and of every token up to the page's end. At
-closing, the page in which a prompt ends is saved too, under the key of the tokens that it has.
+A page's key is a hash of the backend's `cache_key`, of its owner, and of every token up to the
+page's end. At closing, the page in which a prompt ends is saved too, under the key of the tokens
+that it has.
 """
 
 import hashlib
 import time
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from geexmlx.backends.protocol import Backend, Cache
@@ -24,7 +26,10 @@ class StoredPrompt:
     """The keys of a prompt's whole pages, and how far saving them has come."""
 
     tokens: list[int]
+    root: str
+    """The key that the first page's follows from."""
     keys: list[str]
+    label: Callable[[int], bytes | None] = lambda length: None
     saved: int = 0
     began: int = field(default_factory=time.time_ns)
 
@@ -38,23 +43,25 @@ class DiskCache:
     def __init__(self, backend: Backend, folder: Path, cap: int) -> None:
         self._backend = backend
         self._page_tokens = backend.limits.page_tokens
-        self._root = hashlib.sha256(backend.cache_key.encode()).hexdigest()
         self._files = PageFiles(folder, cap)
         self._page_bytes = 0  # known after the first export
 
-    def look_up(self, tokens: list[int]) -> StoredPrompt:
+    def look_up(
+        self, tokens: list[int], owner: str, label: Callable[[int], bytes | None]
+    ) -> StoredPrompt:
         """Those of its pages that are stored count as used now."""
-        prompt = self._with_keys(tokens)
+        prompt = self._with_keys(tokens, owner)
+        prompt.label = label
         if prompt.keys:
             self._files.touch([(key, prompt.used_at(page)) for page, key in enumerate(prompt.keys)])
         return prompt
 
-    def stored_length(self, tokens: list[int], known: int) -> int:
+    def stored_length(self, tokens: list[int], owner: str, known: int) -> int:
         """How far stored pages go on from the first `known` tokens. Any thread may ask."""
         if len(tokens) - known < _END_STEP:
             return known
-        ends = (end for _, end in self._pages_after(self._with_keys(tokens), known, len(tokens)))
-        return max(ends, default=known)
+        pages = self._pages_after(self._with_keys(tokens, owner), known, len(tokens))
+        return max((end for _, end in pages), default=known)
 
     def can_extend(self, prompt: StoredPrompt, cache: Cache, limit: int) -> bool:
         """Whether the disk has more of the page in which `cache` ends, within `limit` tokens."""
@@ -100,7 +107,8 @@ class DiskCache:
         data = self._backend.export(cache, page)
         self._page_bytes = len(data)
         if self._files.can_hold(page + 1, len(data)):
-            self._files.write(key, data, prompt.used_at(page))
+            label = partial(prompt.label, (page + 1) * self._page_tokens)
+            self._files.write(key, data, prompt.used_at(page), label)
         return True
 
     def _pages_after(
@@ -119,14 +127,15 @@ class DiskCache:
                 yield key, end
                 return
 
-    def _with_keys(self, tokens: list[int]) -> StoredPrompt:
-        prompt = StoredPrompt(tokens, [])
+    def _with_keys(self, tokens: list[int], owner: str) -> StoredPrompt:
+        root = hashlib.sha256(ascii((self._backend.cache_key, owner)).encode()).hexdigest()
+        prompt = StoredPrompt(tokens, root, [])
         for end in range(self._page_tokens, len(tokens) + 1, self._page_tokens):
             prompt.keys.append(self._key_at(prompt, end))
         return prompt
 
     def _key_at(self, prompt: StoredPrompt, end: int) -> str:
         page = (end - 1) // self._page_tokens
-        digest = hashlib.sha256((prompt.keys[page - 1] if page else self._root).encode())
+        digest = hashlib.sha256((prompt.keys[page - 1] if page else prompt.root).encode())
         digest.update(array("i", prompt.tokens[page * self._page_tokens : end]))
         return digest.hexdigest()

@@ -1,12 +1,24 @@
 """Work for the model, as the scheduler sees it: something that gives rows and takes results."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Generic, TypeVar, cast
 
 from geexmlx.backends.protocol import Cache, Choice, Logits, Result, Row, Score, Want
 from geexmlx.store.tensors import Floats
 
 Output = TypeVar("Output")
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """Who may use what a job computes, and whether that may outlive the process."""
+
+    owner: str = ""
+    """Only jobs of one owner share a cache. Otherwise its speed would tell one another's text."""
+    label: Callable[[int], bytes | None] | None = None
+    """Gives the label of the page that ends after so many tokens. Without one, none is stored."""
 
 
 class Job(ABC, Generic[Output]):
@@ -18,6 +30,7 @@ class Job(ABC, Generic[Output]):
         self.cached_tokens = 0
         """How many of `tokens` other jobs had computed."""
         self.is_done = False
+        self.keeping = Keeping()
 
     @property
     @abstractmethod

@@ -26,6 +26,7 @@ class _Entry:
     """The cache holds the first `cache.length` of them."""
     prompt_length: int
     """The tokens after these were generated, and are seldom asked for again."""
+    owner: str
     stored: StoredPrompt | None = None
     has_restored: bool = False
 
@@ -46,21 +47,22 @@ class PrefixCache:
     def cache_of(self, job: Job[Any]) -> Cache:
         return self._entry_of(job).cache
 
-    def cached_length(self, prompt: list[int]) -> int:
+    def cached_length(self, prompt: list[int], owner: str) -> int:
         """How much of `prompt` need not be computed. Any thread may ask, for an estimate."""
-        entries = [*list(self._running.values()), *self._idle]
+        entries = _owned_by(owner, [*list(self._running.values()), *self._idle])
         lengths = (shared_length(each.tokens, prompt, each.cache.length) for each in entries)
         length = max(lengths, default=0)
         if not self._backend.limits.is_causal:
             return length if length >= len(prompt) else 0
-        return self._disk.stored_length(prompt, length) if self._disk else length
+        return self._disk.stored_length(prompt, owner, length) if self._disk else length
 
     def will_gain_from(self, job: Job[Any], leader: Job[Any]) -> bool:
         """Whether `leader` is about to compute tokens that `job` would then not have to."""
         enough = max(self.cache_of(job).length + _WORTH_A_FORK, self.cache_of(leader).length + 1)
         if enough > job.settled or not self._backend.limits.is_causal:
             return False
-        return job.tokens[:enough] == leader.tokens[:enough]
+        is_own = job.keeping.owner == leader.keeping.owner
+        return is_own and job.tokens[:enough] == leader.tokens[:enough]
 
     def prepare(self, job: Job[Any], yielding: list[Job[Any]], *, must_run: bool) -> bool:
         """Gives `job` a cache with room for its tokens, or says that there is no memory for it.
@@ -131,9 +133,11 @@ class PrefixCache:
 
     def _entry_of(self, job: Job[Any]) -> _Entry:
         if job not in self._running:
-            stored = self._disk.look_up(job.tokens[: job.prompt_length]) if self._disk else None
+            owner, label, stored = job.keeping.owner, job.keeping.label, None
+            if self._disk and label:
+                stored = self._disk.look_up(job.tokens[: job.prompt_length], owner, label)
             cache = self._backend.new_cache()
-            self._running[job] = _Entry(cache, job.tokens, job.prompt_length, stored)
+            self._running[job] = _Entry(cache, job.tokens, job.prompt_length, owner, stored)
         return self._running[job]
 
     def _prepare_to_restore(self, job: Job[Any], entry: _Entry) -> bool:
@@ -206,7 +210,7 @@ class PrefixCache:
     def _release_siblings(self, source: _Entry) -> None:
         """Candidates leave several caches of one prompt. Once it is edited, none is wanted."""
         length = source.prompt_length
-        for entry in self._idle.copy():
+        for entry in _owned_by(source.owner, self._idle):
             if entry.prompt_length == length and entry.tokens[:length] == source.tokens[:length]:
                 self._idle.remove(entry)
                 entry.cache.release()
@@ -214,13 +218,17 @@ class PrefixCache:
     def _closest(self, job: Job[Any], entries: Iterable[_Entry]) -> tuple[int, _Entry | None]:
         """Of equally good ones, the last."""
         best: tuple[int, _Entry | None] = (0, None)
-        for entry in entries:
+        for entry in _owned_by(job.keeping.owner, entries):
             shared = shared_length(entry.tokens, job.tokens, min(entry.cache.length, job.settled))
             # A prompt that is read in both directions serves only the very same prompt.
             is_whole = entry.prompt_length == job.prompt_length <= shared
             if shared >= best[0] and (self._backend.limits.is_causal or is_whole):
                 best = (shared, entry)
         return best
+
+
+def _owned_by(owner: str, entries: Iterable[_Entry]) -> list[_Entry]:
+    return [entry for entry in entries if entry.owner == owner]
 
 
 def shared_length(a: list[int], b: list[int], limit: int) -> int:

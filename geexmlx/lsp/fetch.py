@@ -130,7 +130,8 @@ class Fetch:
             query.project,
             query.history,
         )
-        request = replace(request, prompt_tokens=self.size, may_be_late=True)
+        provenance = replace(request.provenance, files=request.provenance.files + query.origins)
+        request = replace(request, prompt_tokens=self.size, may_be_late=True, provenance=provenance)
         try:
             with_deadline = replace(request, read_seconds=self._read_seconds)
             return service.submit(with_deadline, options, priority=priority, replaces=replaces)

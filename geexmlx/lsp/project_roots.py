@@ -12,12 +12,16 @@ class ProjectRoots:
     def __init__(self) -> None:
         self._folders: list[Path] = []
         self._known: dict[str, Path | None] = {}  # by URI
+        self._seen: set[Path] = set()
 
     def use_folders(self, folders: list[Path]) -> None:
         """The editor's workspace folders."""
         if folders != self._folders:
             self._folders = folders
             self.forget()
+
+    def all_seen(self) -> set[Path]:
+        return {*self._folders, *self._seen}
 
     def forget(self) -> None:
         self._known.clear()
@@ -42,4 +46,6 @@ class ProjectRoots:
         path = Path(document.origin)
         holding = [each for each in self._folders if path.is_relative_to(each)]
         innermost = max(filter(may_be_project, holding), key=lambda f: len(f.parts), default=None)
-        return innermost or project_root(path)
+        if root := innermost or project_root(path):
+            self._seen.add(root)
+        return root

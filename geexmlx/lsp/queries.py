@@ -7,6 +7,8 @@ from itertools import islice
 from geexmlx.lsp.documents import EditorDocument, EditorDocuments
 from geexmlx.lsp.exclusions import is_excluded
 from geexmlx.lsp.project_roots import ProjectRoots
+from geexmlx.prompts.context.configuration import hides_its_values
+from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.privacy import Label, is_private
@@ -27,6 +29,8 @@ class Query:
     revision: int = 0
     """Of the project's index."""
     history: tuple[str, ...] = field(default=(), compare=False)
+    origins: tuple[str, ...] = field(default=(), compare=False)
+    """The files behind those of its texts that have only a label, such as a cell's notebook."""
 
 
 def query_for(
@@ -42,16 +46,18 @@ def query_for(
     cells = "".join(f"{cell.text.rstrip()}\n\n" for cell in documents.cells_before(document))
     others = documents.others(document) if settings.project_context else []
     informing = (other for other in others if _may_inform(other, document, roots, settings))
-    context = tuple((other.path, other.text) for other in islice(informing, _CONTEXT_FILES))
+    chosen = list(islice(informing, _CONTEXT_FILES))
+    labelled = (each for each in (document, *chosen) if isinstance(each.path, Label))
     has_project = settings.project_context and root is not None and os.path.isdir(root)
     return Query(
         document.path,
         document.language.name if document.language else None,
         with_lf(cells + prefix),
         with_lf(suffix),
-        context,
+        tuple((other.path, other.text) for other in chosen),
         str(root) if has_project else None,
         history=() if cells else document.log.history,
+        origins=tuple(each.origin for each in labelled if not isinstance(each.origin, Label)),
     )
 
 
@@ -62,6 +68,11 @@ def _may_inform(
     if not other.may_inform or other.origin == document.origin:
         return False
     if isinstance(other.path, Label) and is_private(other.origin):
+        return False
+    # Where only the editor knows it for configuration, its keys are not picked out.
+    if hides_its_values(other.language, document.language) and not hides_its_values(
+        language_of_file(other.path), document.language
+    ):
         return False
     has_no_place = isinstance(other.origin, Label) or isinstance(document.origin, Label)
     root = roots.remembered(document)

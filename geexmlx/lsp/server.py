@@ -23,6 +23,7 @@ from geexmlx.lsp.queries import Query, query_for
 from geexmlx.lsp.reporter import Reporter
 from geexmlx.lsp.suggester import Suggester
 from geexmlx.service.connect import connect
+from geexmlx.service.tidying import Tidier, note_exclusions
 from geexmlx.settings.editor import EditorSettings
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import with_lf
@@ -32,6 +33,7 @@ CURSOR_NOTIFICATION = "geex/cursor"
 
 _OPENING_SECONDS = 0.1  # in which a request may say where the cursor is
 _RESTING_SECONDS = 0.3
+_LEAVING_SECONDS = 1  # for tidying, before an editor loses patience
 
 
 class Server(LanguageServer):
@@ -42,6 +44,8 @@ class Server(LanguageServer):
         self.end_input: Callable[[], None] = lambda: None
         reporter = Reporter(self)
         self._editor_settings = EditorSettings(settings)
+        self._has_own_settings = obstacle is None
+        self._tidier = Tidier()
         self._documents = EditorDocuments()
         self._roots = ProjectRoots()
         self._loader: ModelLoader = ModelLoader(
@@ -75,19 +79,27 @@ class Server(LanguageServer):
         self._suggester.stop()
         self._suggester.forget()
         self._loader.unload(is_leaving=True)
+        self._tidy()
+        self._tidier.wait(_LEAVING_SECONDS)
 
     def _initialize(self, params: lsp.InitializeParams) -> None:
         if params.process_id:
             watch_editor(params.process_id, self.end_input)
         self._configure(params.initialization_options)
         self._editor_settings.start_from(self._loader.settings)
+        note_exclusions(self._loader.settings)
+        self._tidy()
         documents = params.capabilities.text_document
         if not (documents and documents.inline_completion):  # with both, a suggestion shows twice
             options = lsp.CompletionOptions(trigger_characters=[".", "(", " "])
             self._handle(lsp.TEXT_DOCUMENT_COMPLETION, self._fallback, options)
 
     def _change_configuration(self, params: lsp.DidChangeConfigurationParams) -> None:
+        before = self._loader.settings
         self._configure(params.settings)
+        if self._loader.settings != before:
+            note_exclusions(self._loader.settings)
+            self._tidy()
         self._load_if_enabled()
 
     def _configure(self, values: object) -> None:
@@ -105,6 +117,19 @@ class Server(LanguageServer):
             self._loader.configure(settings)
             self._suggester.forget()
 
+    def _tidy(self) -> None:
+        """This editor's settings hold for its own projects, and the user's for all others."""
+        if not self._has_own_settings:
+            return
+        here, elsewhere = self._loader.settings, self._editor_settings.own
+        self._roots.use_folders(self._folders())
+        roots = self._roots.all_seen()
+
+        def settings_for(root: Path | None) -> Settings:
+            return here if root is None or root in map(Path.resolve, roots) else elsewhere
+
+        self._tidier.start(settings_for)
+
     def _load_if_enabled(self) -> None:
         if self._loader.settings.enabled:
             self._loader.start()
@@ -121,6 +146,7 @@ class Server(LanguageServer):
             query = self._query(document, item.text[:cursor], item.text[cursor:])
             self._suggester.refresh_index(query.project)
             self._suggester.warm(lambda: query, after=_OPENING_SECONDS)
+        self._tidy()
 
     def _save(self, params: lsp.DidSaveTextDocumentParams) -> None:
         self._roots.forget()
@@ -128,6 +154,7 @@ class Server(LanguageServer):
         # Even a file that gets no suggestions may change the index, as `.gitignore` does.
         if document and self._loader.settings.enabled:
             self._suggester.refresh_index(self._query(document, "", "").project)
+        self._tidy()
 
     def _move(self, params: Any) -> None:
         """LSP has no such notification, so it comes untyped, as a text document and a position."""
@@ -205,6 +232,8 @@ class Server(LanguageServer):
     async def _suggest(
         self, uri: str, span: lsp.Range, chosen: str, invoked: bool
     ) -> list[str] | None:
+        if self._tidier.is_due:  # files also change outside the editor
+            self._tidy()
         if (document := self._documents.use(uri)) is None:
             return self._suggester.decline("the document is not open")
         if reason := self._why_off(document):

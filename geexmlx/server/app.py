@@ -104,7 +104,7 @@ def build_private_app(service: Service) -> Starlette:
     others = (_health, llama_cpp.tokenize, llama_cpp.detokenize)
     routes = [route for each in (*handlers, *others) for route in ROUTES if route.endpoint is each]
     app = Starlette(routes=routes, exception_handlers={GeexError: _explain})
-    app.state.shared = State(service)
+    app.state.shared = State(service, is_private=True)
     return app
 
 

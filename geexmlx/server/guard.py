@@ -1,5 +1,6 @@
 """Who may use the server. A web page that the user happens to visit must not."""
 
+import hashlib
 import hmac
 import ipaddress
 import socket
@@ -14,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from geexmlx.errors import RequestError
 from geexmlx.server import page_files
 from geexmlx.server.replies import HttpError, error_response
+from geexmlx.server.state import KEY_IN_SCOPE
 
 PUBLIC_PATHS = ("/health", *page_files.FILES)
 
@@ -32,22 +34,30 @@ def _is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Access:
-    api_key: str | None = None
+    keys: tuple[str, ...] = ()
+    """Any of them lets a client in. With none, none is needed."""
     names: frozenset[str] = frozenset()
     is_exposed: bool = False
 
     @classmethod
-    def for_address(cls, host: str, api_key: str | None, other_names: Iterable[str]) -> Self:
+    def for_address(cls, host: str, keys: Iterable[str], other_names: Iterable[str]) -> Self:
         is_exposed = not _is_loopback(host)
-        if is_exposed and not api_key:
+        keys = tuple(dict.fromkeys(filter(None, keys)))
+        if is_exposed and not keys:
             raise RequestError(
                 f"Other machines could reach {host or 'that address'}, so it needs --api-key "
                 "(or GEEX_API_KEY). Or leave --host at 127.0.0.1."
             )
         own = (host, socket.gethostname()) if is_exposed else ()
-        return cls(api_key, frozenset(map(str.lower, (*own, *other_names))), is_exposed)
+        return cls(keys, frozenset(map(str.lower, (*own, *other_names))), is_exposed)
 
-    def check(self, path: str, headers: Headers) -> None:
+    @property
+    def is_for_others(self) -> bool:
+        """A further name is for a proxy, and a further key for another person."""
+        return self.is_exposed or bool(self.names) or len(self.keys) > 1
+
+    def check(self, path: str, headers: Headers) -> str | None:
+        """Returns a digest of the client's key, if it needs one."""
         host, origin = headers.get("host", ""), headers.get("origin")
         try:
             name = "" if "@" in host else urlsplit(f"//{host}").hostname or ""
@@ -59,11 +69,14 @@ class Access:
         own_origins = [f"{scheme}://{host.lower()}" for scheme in ("http", "https")]
         if origin is not None and origin.lower() not in own_origins:
             raise HttpError(403, "foreign_origin", "Other sites' pages may not use this server.")
-        if self.api_key and path not in PUBLIC_PATHS:
-            scheme, _, key = headers.get("authorization", "").partition(" ")
-            is_right = hmac.compare_digest(key.strip().encode("latin-1"), self.api_key.encode())
-            if scheme.lower() != "bearer" or not is_right:
-                raise HttpError(401, "invalid_api_key", "Send the server's key as a Bearer token.")
+        if not self.keys or path in PUBLIC_PATHS:
+            return None
+        scheme, _, sent = headers.get("authorization", "").partition(" ")
+        given = sent.strip().encode("latin-1")
+        matches = [hmac.compare_digest(given, key.encode()) for key in self.keys]
+        if scheme.lower() != "bearer" or not any(matches):
+            raise HttpError(401, "invalid_api_key", "Send the server's key as a Bearer token.")
+        return hashlib.sha256(given).hexdigest()
 
 
 class Guard:
@@ -73,7 +86,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         respond = self._app
         try:
-            self._access.check(scope["path"], Headers(scope=scope))
+            scope[KEY_IN_SCOPE] = self._access.check(scope["path"], Headers(scope=scope))
         except HttpError as refusal:
             respond = error_response(refusal, scope["path"])
         await respond(scope, receive, send)

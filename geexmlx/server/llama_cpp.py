@@ -70,7 +70,9 @@ async def infill(request: Request) -> Response:
     def write(response: ModelResponse) -> Chunks:
         others = [(extra.filename or "snippet", extra.text) for extra in body.input_extra]
         prefix = body.input_prefix + body.prompt
-        asked = cursor_request(state, prefix, body.input_suffix, body.language, others=others)
+        asked = cursor_request(
+            state, response.client, prefix, body.input_suffix, body.language, others=others
+        )
         whole_lines = with_lf(body.input_prefix).partition("\n")[2]
         yield from _answer(response, body, asked, whole_lines, state.service.describe())
 
@@ -82,7 +84,7 @@ async def completion(request: Request) -> Response:
 
     def write(response: ModelResponse) -> Chunks:
         prompt = body.prompt if isinstance(body.prompt, str) else tuple(body.prompt)
-        asked = prompt_request(state, prompt, body.language, untouched=body.raw)
+        asked = prompt_request(state, response.client, prompt, body.language, untouched=body.raw)
         prefix = asked.prefix if isinstance(asked, Suggest) else ""
         whole_lines = prefix.partition("\n")[2].rpartition("\n")[0]
         yield from _answer(response, body, asked, whole_lines, state.service.describe())
@@ -241,7 +243,9 @@ async def apply_template(request: Request) -> Response:
     body, service = await read_body(request, _TemplateBody), state_of(request).service
 
     def write(response: ModelResponse) -> Chunks:
-        prompt = service.prompt(Chat(body.messages, body.tools), read_options({}, None))
+        prompt = service.prompt(
+            Chat(body.messages, body.tools), read_options({}, None), client=response.client
+        )
         yield to_json({"prompt": prompt})
 
     return ModelResponse(request, write, "application/json")

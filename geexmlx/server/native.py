@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from geexmlx import __version__
+from geexmlx.api import requests
 from geexmlx.api.options import (
     PROGRAM_TOKENS,
     SUGGESTION_TOKENS,
@@ -18,7 +19,7 @@ from geexmlx.api.options import (
     Options,
     read_options,
 )
-from geexmlx.api.requests import Raw, Write, request_from_json
+from geexmlx.api.requests import Provenance, Raw, Write, request_from_json
 from geexmlx.api.results import Stream
 from geexmlx.api.service import Priority
 from geexmlx.errors import TooSlow
@@ -28,7 +29,7 @@ from geexmlx.prompts.write.spotting import request_before
 from geexmlx.server.parameters import Parameters
 from geexmlx.server.replies import json_response, read_body, to_json
 from geexmlx.server.responding import Chunks, LastChunk, ModelResponse
-from geexmlx.server.state import client_of, state_of
+from geexmlx.server.state import State, client_of, state_of
 from geexmlx.workspace.privacy import Label
 
 _PriorityName = Literal["keystroke", "chat", "background"]
@@ -49,11 +50,26 @@ class _Body(Parameters):
         )
 
 
+class _Provenance(BaseModel):
+    files: list[str] = Field(default_factory=list)
+    root: str | None = None
+    may_be_stored: bool = True
+
+
 class _RequestBody(_Body):
     request: dict[str, Any]
     id: str | None = None
     priority: _PriorityName | None = None
     replaces: str | None = None
+    provenance: _Provenance = _Provenance()
+
+    def asked(self, state: State) -> requests.Request:
+        """A stranger's paths are never looked up on this machine."""
+        given = self.provenance
+        provenance = Provenance(may_be_stored=given.may_be_stored)
+        if state.is_private:
+            provenance = Provenance(tuple(given.files), given.root, given.may_be_stored)
+        return replace(request_from_json(self.request), provenance=provenance)
 
     def all_options(self) -> Options:
         given = {name: value for name, value in self if name in OptionKeywords.__annotations__}
@@ -106,7 +122,7 @@ async def submit(request: Request) -> Response:
         priority = Priority[body.priority.upper()] if body.priority else None
         replaced = state.steerable.get((sender, body.replaces)) if body.replaces else None
         try:
-            handle = response.submit(request_from_json(body.request), options, priority, replaced)
+            handle = response.submit(body.asked(state), options, priority, replaced)
         except TooSlow as refusal:
             yield LastChunk(to_json({"too_slow": refusal.prompt_tokens}) + "\n")
             return
@@ -136,10 +152,10 @@ async def control(request: Request) -> Response:
 
 
 async def show_prompt(request: Request) -> Response:
-    body, service = await read_body(request, _RequestBody), state_of(request).service
+    body, state = await read_body(request, _RequestBody), state_of(request)
 
     def write(response: ModelResponse) -> Chunks:
-        prompt = service.prompt(request_from_json(body.request), body.all_options())
+        prompt = state.service.prompt(body.asked(state), body.all_options(), client=response.client)
         yield to_json({"prompt": prompt})
 
     return ModelResponse(request, write, "application/json", body.user)
@@ -160,7 +176,8 @@ async def complete(request: Request) -> Response:
                 return
         path = None if body.name is None else Label(body.name)
         context = {Label(name): text for name, text in body.context.items()}
-        asked = documents.suggest(body.prefix, body.suffix, body.language, path, context)
+        reader = documents.of(response.client)
+        asked = reader.suggest(body.prefix, body.suffix, body.language, path, context)
         yield from _lines(response.submit(asked, options))
 
     return ModelResponse(request, write, "application/x-ndjson", body.user)

@@ -55,7 +55,7 @@ async def next_edit(request: Request) -> Response:
 
     def write(response: ModelResponse) -> Chunks:
         query = _query(body)
-        edit = EditFinder(service).find(query, response.stopped)
+        edit = EditFinder(service, response.client).find(query, response.stopped)
         yield LastChunk(to_json({"edit": _described(edit, query, body.text) if edit else None}))
 
     return ModelResponse(request, write, "application/json", body.user)

@@ -92,19 +92,19 @@ async def generate(request: Request) -> Response:
         if not body.prompt and not body.suffix:
             yield _loaded(model, content)
             return
-        asked = _generate_request(state, body)
+        asked = _generate_request(state, response.client, body)
         yield from _chunks(body, response.submit(asked, body.options_for(asked)), model, content)
 
     return ModelResponse(request, write, body.framing)
 
 
-def _generate_request(state: State, body: _GenerateBody) -> Chat | Raw | Suggest:
+def _generate_request(state: State, client: str, body: _GenerateBody) -> Chat | Raw | Suggest:
     """As in Ollama, a chat model takes a plain prompt as a question, unless it is `raw`."""
     prompt = body.prompt or ""
     if body.suffix:
-        return cursor_request(state, prompt, body.suffix, body.language)
+        return cursor_request(state, client, prompt, body.suffix, body.language)
     if body.raw or body.template or not state.service.describe().chat or split_marked(prompt):
-        return prompt_request(state, prompt, body.language)
+        return prompt_request(state, client, prompt, body.language)
     opening = [{"role": "system", "content": body.system}] if body.system else []
     return Chat([*opening, {"role": "user", "content": prompt}])
 

@@ -161,9 +161,13 @@ async def completions(request: Request) -> Response:
 
     def submit(response: ModelResponse, index: int) -> Handle:
         if body.suffix is None or body.raw:
-            asked = prompt_request(state, prompts[index], body.language, untouched=bool(body.raw))
+            asked = prompt_request(
+                state, response.client, prompts[index], body.language, untouched=bool(body.raw)
+            )
         else:
-            asked = cursor_request(state, text_of(index), body.suffix, body.language)
+            asked = cursor_request(
+                state, response.client, text_of(index), body.suffix, body.language
+            )
         return response.submit(asked, options[index])
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:
@@ -189,7 +193,9 @@ async def fim_completions(request: Request) -> Response:
         return {"delta" if body.stream else "message": message, "text": text}
 
     def write(response: ModelResponse) -> Chunks:
-        asked = cursor_request(state, body.prompt, body.suffix or "", body.language)
+        asked = cursor_request(
+            state, response.client, body.prompt, body.suffix or "", body.language
+        )
         reply = _Reply(body, state.service.describe().name, "chat.completion")
         yield from reply.chunks([response.submit(asked, options)], content)
 

@@ -45,7 +45,7 @@ class ModelResponse(Response):
         `breaks_off` leaves a failure's reply unfinished, for a client that notices nothing else.
         """
         self._breaks_off = breaks_off
-        self._state, self._client = state_of(request), client_of(request, user)
+        self._state, self.client = state_of(request), client_of(request, user)
         self._write, self._framing = write, framing
         self._handles: list[Handle] = []
         self._has_started = False
@@ -61,7 +61,7 @@ class ModelResponse(Response):
     ) -> Handle:
         """For `write`. The request lasts no longer than this response."""
         handle = self._state.service.submit(
-            request, options, priority=priority, client=self._client, replaces=replaces
+            request, options, priority=priority, client=self.client, replaces=replaces
         )
         handle = self._state.metrics.watched(handle)
         self._handles.append(handle)
@@ -106,7 +106,7 @@ class ModelResponse(Response):
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with self._state.admission.admit(self._client), closing(self._write(self)) as chunks:
+            with self._state.admission.admit(self.client), closing(self._write(self)) as chunks:
                 while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
                     await self._send(send, chunk)
                     if isinstance(chunk, LastChunk):

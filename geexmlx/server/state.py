@@ -1,5 +1,7 @@
-"""What the routes of one server share."""
+"""What the routes of one server share, and what each client has to itself."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 
 from starlette.requests import Request
@@ -9,13 +11,19 @@ from geexmlx.prompts.cursor.excerpts import ExcerptSpotter
 from geexmlx.server.admission import Admission
 from geexmlx.server.metrics import Metrics
 from geexmlx.service.documents import DocumentReader
+from geexmlx.service.per_client import PerClient
+
+KEY_IN_SCOPE = "geexmlx.key"
+"""Where the guard leaves a digest of the key that a request came with."""
 
 
 @dataclass(frozen=True)
 class State:
     service: Service
-    documents: DocumentReader = field(default_factory=DocumentReader)
-    excerpts: ExcerptSpotter = field(default_factory=ExcerptSpotter)
+    is_private: bool = False
+    """Only the user's own processes can reach it, so they may name the user's files."""
+    documents: PerClient[DocumentReader] = field(default_factory=lambda: PerClient(DocumentReader))
+    excerpts: PerClient[ExcerptSpotter] = field(default_factory=lambda: PerClient(ExcerptSpotter))
     admission: Admission = field(default_factory=Admission)
     metrics: Metrics = field(default_factory=Metrics)
     steerable: dict[tuple[str, str], Handle] = field(default_factory=dict)
@@ -28,9 +36,12 @@ def state_of(request: Request) -> State:
 
 
 def client_of(request: Request, user: str | None = None) -> str:
-    names = filter(None, (request.headers.get("x-geex-client"), user))
-    name = " ".join(names) or request.headers.get("user-agent")
-    return f"{request.client.host if request.client else ''} {name}"
+    """A client is its key, its address and the name that it gives."""
+    own_name = request.headers.get("x-geex-client")
+    agent = None if own_name or user else request.headers.get("user-agent")
+    address = request.client.host if request.client else None
+    parts = json.dumps([request.scope.get(KEY_IN_SCOPE), address, own_name, user, agent])
+    return hashlib.sha256(parts.encode()).hexdigest()  # a name may be as long as a body
 
 
 def is_from_curl(request: Request) -> bool:

@@ -16,19 +16,31 @@ Prompt = str | tuple[int, ...]
 
 
 def prompt_request(
-    state: State, prompt: Prompt, language: str | None = None, *, untouched: bool = False
+    state: State,
+    client: str,
+    prompt: Prompt,
+    language: str | None = None,
+    *,
+    untouched: bool = False,
 ) -> Raw | Suggest:
     """A bare prompt. One that is laid out for another model's infill becomes a suggestion."""
     marked = split_marked(prompt) if isinstance(prompt, str) and not untouched else None
     if marked is None or all(_is_control(state.service, marker) for marker in marked.markers):
         return Raw(prompt, has_markers=True)
     return cursor_request(
-        state, marked.prefix, marked.suffix, language or marked.language, marked.name, marked.others
+        state,
+        client,
+        marked.prefix,
+        marked.suffix,
+        language or marked.language,
+        marked.name,
+        marked.others,
     )
 
 
 def cursor_request(
     state: State,
+    client: str,
     prefix: str,
     suffix: str,
     language: str | None = None,
@@ -39,8 +51,8 @@ def cursor_request(
         language = _likely_language(prefix, suffix, [other for other, _ in others])
     context = [(Label(other), text) for other, text in others]
     path = Label(name) if name else None
-    request = state.documents.suggest(prefix, suffix, language, path, context)
-    is_excerpt = state.excerpts.is_excerpt(prefix)
+    request = state.documents.of(client).suggest(prefix, suffix, language, path, context)
+    is_excerpt = state.excerpts.of(client).is_excerpt(prefix)
     return replace(request, prefix_start="excerpt" if is_excerpt else "unknown")
 
 

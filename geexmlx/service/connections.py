@@ -31,7 +31,9 @@ class Unreachable(GeexError):
 
 
 class Connections:
-    def __init__(self, url: str, api_key: str | None, seconds: float = _ANSWER_SECONDS) -> None:
+    def __init__(
+        self, url: str, api_key: str | None, name: str, seconds: float = _ANSWER_SECONDS
+    ) -> None:
         try:
             self._url = urlsplit(url if "://" in url else f"http://{url}")
             is_valid = (
@@ -46,7 +48,7 @@ class Connections:
         if api_key and not (api_key.isascii() and api_key.isprintable()):
             raise RequestError("The API key must be printable ASCII.")
         self.address = self._url.netloc
-        self.name = uuid.uuid4().hex
+        self.name = name
         """By which the other end knows this client."""
         self.in_doubt = threading.Event()
         """Set by a failure to reach the other end, and by closing."""
@@ -152,7 +154,7 @@ class SocketConnections(Connections):
     """To the daemon. `prefix` goes before each route."""
 
     def __init__(self, path: Path, prefix: str = "", seconds: float = _ANSWER_SECONDS) -> None:
-        super().__init__(f"http://localhost{prefix}", None, seconds)
+        super().__init__(f"http://localhost{prefix}", None, uuid.uuid4().hex, seconds)
         self.address = str(path)
 
     def unreachable(self, cause: Exception | None) -> Unreachable:

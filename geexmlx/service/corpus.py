@@ -1,6 +1,6 @@
 """Tokenises the code that a request carries, for its n-grams."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,17 +16,13 @@ _MOST_CHARACTERS = 80_000
 
 
 class CorpusBuilder:
-    def __init__(self, tokenizer: Tokenizer, vocab_size: int) -> None:
-        self._tokenizer, self._vocab_size = tokenizer, vocab_size
+    def __init__(self, tokenizer: Tokenizer) -> None:
         # Nearly all of the pieces come again at the next keystroke.
         self._encode = lru_cache(maxsize=1024)(
             lambda text: np.array(tokenizer.encode(text), np.int32)
         )
 
-    def forget(self) -> None:
-        self._encode.cache_clear()
-
-    def build(self, request: Suggest, retyped: int) -> Corpus:
+    def build(self, request: Suggest, retyped: int, kinds: TokenKinds) -> Corpus:
         """The model will write the last `retyped` bytes before the cursor again."""
         start = max(0, (len(request.prefix) + request.gap - _REACH) // _STEP * _STEP - request.gap)
         spelling = request.prefix[start:].encode(errors="replace")
@@ -47,12 +43,8 @@ class CorpusBuilder:
         blank = earlier[len(earlier.rstrip()) :]
         last = self._encode(blank + newline + line[-1000:])
         above_tokens = np.concatenate([self._tokens(earlier.rstrip()), last])
-        return Corpus(self.kinds, above_tokens, self._tokens(below), elsewhere)
+        return Corpus(kinds, above_tokens, self._tokens(below), elsewhere)
 
     def _tokens(self, text: str) -> Ints:
         """A piece's last line end goes to the next, with whose indentation it may share a token."""
         return np.concatenate([self._encode(f"\n{piece[:-1]}") for piece in split_pieces(text)])
-
-    @cached_property
-    def kinds(self) -> TokenKinds:
-        return TokenKinds.of(self._tokenizer.spellings(self._vocab_size))

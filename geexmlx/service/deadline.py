@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from geexmlx.api.service import Priority
-from geexmlx.engine.job import Scoring
+from geexmlx.engine.job import Keeping, Scoring
 from geexmlx.engine.scheduler import MEASURED_TOKENS, Scheduler
 
 _SMALLEST_PROMPT = 128  # tokens. This many are read however long they take
@@ -11,6 +11,7 @@ _SMALLEST_PROMPT = 128  # tokens. This many are read however long they take
 
 def size_in_time(
     scheduler: Scheduler,
+    owner: str,
     prompt: list[int],
     size: int,
     seconds: float,
@@ -21,11 +22,11 @@ def size_in_time(
     The sizes are few and fixed so that the next keystroke finds the same prompt in the cache.
     """
     while size // 2 >= _SMALLEST_PROMPT:
-        unread = len(prompt) - scheduler.caches.cached_length(prompt)
+        unread = len(prompt) - scheduler.caches.cached_length(prompt, owner)
         if unread <= _SMALLEST_PROMPT:
             break
         if scheduler.seconds_a_token is None:
-            _measure(scheduler, prompt, seconds)
+            _measure(scheduler, owner, prompt, seconds)
         if unread * (scheduler.seconds_a_token or 0) <= seconds:
             break
         size //= 2
@@ -33,10 +34,11 @@ def size_in_time(
     return size
 
 
-def _measure(scheduler: Scheduler, prompt: list[int], seconds: float) -> None:
+def _measure(scheduler: Scheduler, owner: str, prompt: list[int], seconds: float) -> None:
     """Reads the prompt's start. One token goes first, since that step also pages the weights in."""
     for length in (1, 1 + MEASURED_TOKENS):
         job = Scoring(prompt[:length], [prompt[length]])
+        job.keeping = Keeping(owner)
         ticket = scheduler.ticket(job, Priority.KEYSTROKE)
         try:
             if ticket.read(seconds) is None:

@@ -1,24 +1,26 @@
 """From a user's document and files to a request. This runs where the files are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import starmap
+from pathlib import Path
 
-from geexmlx.api.requests import Rename, Suggest, require_text
+from geexmlx.api.requests import NOT_STORED, Provenance, Rename, Suggest, require_text
 from geexmlx.api.results import Edit
 from geexmlx.errors import RequestError
 from geexmlx.prompts.cursor.pipeline import line_end
 from geexmlx.prompts.edit.places import unfinished_renames
 from geexmlx.prompts.edit.steps import steps_between
-from geexmlx.prompts.language.lookup import language_of_document
+from geexmlx.prompts.language.lookup import language_of_document, language_of_file
 from geexmlx.service.next_edit import EditQuery
 from geexmlx.text.line_ends import from_lf_offset, to_lf_offset
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.context import (
     Context,
+    ContextReader,
     display_name,
     names_within,
-    read_context,
+    place_of,
     require_project,
 )
 from geexmlx.workspace.privacy import Exclusions, StrPath
@@ -34,7 +36,9 @@ class DocumentReader:
     """Each front end has its own, since it remembers the text of recent files."""
 
     def __init__(self, exclusions: Exclusions | None = None, patience: float = 0) -> None:
-        self._surveyor = Surveyor(exclusions or Exclusions(), patience)
+        self._exclusions = exclusions or Exclusions()
+        self._surveyor = Surveyor(self._exclusions, patience)
+        self._context = ContextReader()
 
     def suggest(
         self,
@@ -54,20 +58,37 @@ class DocumentReader:
         root = None if project is None else require_project(project)
         name = "" if path is None else display_name(path, root)
         saved_as = () if path is None else tuple(names_within(root, path))
-        others = read_context(context, path, root)
+        others, places = self._context.read(context, path, found, root)
         document = Document(name, found, prefix, suffix, others, root, saved_as)
         knowledge = self._surveyor.survey(document)
         if history:
             text = prefix + suffix
             renames = unfinished_renames(steps_between(history, text), text, len(prefix))
             knowledge = replace(knowledge, renames=tuple(starmap(Rename, renames.items())))
-        return Suggest(prefix, suffix, found.name if found else None, name, newline, knowledge)
+        files = [place_of(path, root)] if path is not None else []
+        for file in dict.fromkeys(snippet.file for snippet in knowledge.shown):
+            if file in others:
+                files += places[file]
+            elif root and file != name:
+                files.append(str(root / file))
+        provenance = provenance_of(filter(None, files), root, self._exclusions)
+        language = found.name if found else None
+        return Suggest(prefix, suffix, language, name, newline, knowledge, provenance=provenance)
 
     def project(self, folder: StrPath) -> Project:
         return self._surveyor.project(require_project(folder))
 
     def close(self) -> None:
         self._surveyor.forget()
+        self._context = ContextReader()
+
+
+def provenance_of(files: Iterable[str], root: Path | None, exclusions: Exclusions) -> Provenance:
+    """The ignore files are consulted later, when a page is about to be written."""
+    paths = tuple(dict.fromkeys(files))
+    if any(exclusions.cover(path, root, language_of_file(path)) for path in paths):
+        return NOT_STORED
+    return Provenance(paths, str(root) if root else None)
 
 
 def edit_query(

@@ -6,7 +6,7 @@ from typing import Any
 from geexmlx.api.options import Options
 from geexmlx.api.results import FinishReason
 from geexmlx.api.service import Priority
-from geexmlx.engine.job import Job, Output
+from geexmlx.engine.job import Job, Keeping, Output
 from geexmlx.engine.scheduler import Scheduler
 from geexmlx.engine.ticket import Ticket
 
@@ -18,10 +18,15 @@ class JobGroup:
     """The `Control` of a local request."""
 
     def __init__(
-        self, scheduler: Scheduler, options: Options, priority: Priority, client: str
+        self,
+        scheduler: Scheduler,
+        options: Options,
+        priority: Priority,
+        client: str,
+        keeping: Keeping,
     ) -> None:
         self._scheduler, self._options = scheduler, options
-        self._priority, self._client = priority, client
+        self._priority, self._client, self._keeping = priority, client, keeping
         self._tickets: list[Ticket[Any]] = []
         self._is_cancelled = False
         self._timeout = options.timeout
@@ -30,6 +35,7 @@ class JobGroup:
 
     def ticket(self, job: Job[Output]) -> Ticket[Output]:
         """Later jobs keep the first one's place in line."""
+        job.keeping = self._keeping
         arrival = self._tickets[0].arrival if self._tickets else None
         ticket = self._scheduler.ticket(job, self._priority, self._client, arrival)
         self._tickets.append(ticket)

@@ -11,7 +11,7 @@ import numpy as np
 
 from geexmlx.api.options import Options
 from geexmlx.api.progress import Progress, silent
-from geexmlx.api.requests import Rate, Request, Suggest
+from geexmlx.api.requests import Rate, Raw, Request, Suggest
 from geexmlx.api.service import Handle, ModelInfo, Priority, usual_priority
 from geexmlx.backends.choose import Resources, choose_device, open_backend, open_replica
 from geexmlx.backends.devices import Device
@@ -21,9 +21,10 @@ from geexmlx.engine.disk_cache import DiskCache
 from geexmlx.engine.drafting import Drafter
 from geexmlx.engine.generation import Generation, GenerationSpec
 from geexmlx.engine.healing import Healer
-from geexmlx.engine.job import AllLogits, Job, Output
+from geexmlx.engine.job import AllLogits, Job, Keeping, Output
 from geexmlx.engine.model_thread import ModelThread
 from geexmlx.engine.ngrams import NGrams
+from geexmlx.engine.places import TokenKinds
 from geexmlx.engine.replicas import Replica, Replicas
 from geexmlx.engine.scheduler import Scheduler
 from geexmlx.engine.steering import Guide, Penalties
@@ -35,8 +36,10 @@ from geexmlx.service.candidates import RUNNERS_UP
 from geexmlx.service.corpus import CorpusBuilder
 from geexmlx.service.deadline import size_in_time
 from geexmlx.service.job_group import JobGroup
+from geexmlx.service.per_client import PerClient
 from geexmlx.service.prompt_builder import PromptBuilder, Task
 from geexmlx.service.rating import rate, scoring_jobs
+from geexmlx.service.storing import Labeller
 from geexmlx.settings.home import prompts_folder
 from geexmlx.settings.values import Settings
 from geexmlx.store.folder import ModelFolder
@@ -61,7 +64,11 @@ class LocalService:
         settings: Settings,
         progress: Progress = silent,
         open_backend: OpenBackend = open_backend,
+        *,
+        is_one_users: bool = False,
     ) -> None:
+        """Clients share cached prompts only if it `is_one_users`, as the daemon is."""
+        self._is_one_users, self._has_disk = is_one_users, bool(settings.disk_cache)
         resources = Resources.from_settings(settings)
         location = locate(settings.model)
         self.name, self.threads = location.name, resources.thread_count
@@ -106,13 +113,15 @@ class LocalService:
                 backend = thread.call(partial(open_on_thread, index, on_thread))
                 replicas.append(start(backend, thread, on_thread))
             self.scheduler, self.replicas = replicas[0].scheduler, Replicas(replicas)
-            self._builder = PromptBuilder(
-                self.folder, self.plan.context, settings.prompt_tokens, self.tokenizer
+            new_builder = partial(
+                PromptBuilder, self.folder, self.plan.context, self._prompt_tokens, self.tokenizer
             )
-            held.callback(self._builder.forget)
+            self._builders = PerClient(new_builder)
+            self._corpora = PerClient(partial(CorpusBuilder, self.tokenizer))
+            held.callback(self._builders.clear)
+            held.callback(self._corpora.clear)
+            self._builder = new_builder()  # for what remembers no text
             self._healer = Healer(self.tokenizer, self.folder.config.vocab_size)
-            self._corpus = CorpusBuilder(self.tokenizer, self.folder.config.vocab_size)
-            held.callback(self._corpus.forget)
             self._drafter = Drafter() if settings.drafting else None
         except BaseException:
             self.close()
@@ -128,9 +137,9 @@ class LocalService:
             chat=self._builder.chat_format.exists,
         )
 
-    def prompt(self, request: Request, options: Options) -> str:
+    def prompt(self, request: Request, options: Options, *, client: str = "") -> str:
         self.scheduler.require_running()
-        return self._builder.task(request, options).prompt
+        return self._builders.of(self._owner(client)).task(request, options).prompt
 
     def submit(
         self,
@@ -145,22 +154,23 @@ class LocalService:
         if replaces:
             replaces.cancel()
         priority = usual_priority(request, options) if priority is None else priority
-        scheduler = self.replicas.scheduler_for(client)
-        group = JobGroup(scheduler, options, priority, client)
+        scheduler, owner = self.replicas.scheduler_for(client), self._owner(client)
+        builder = self._builders.of(owner)
         if isinstance(request, Rate):
-            jobs = scoring_jobs(request, self._builder)
-            return Handle(rate(request, options, jobs, group), group)
-        task = self._builder.task(request, options)
+            group = JobGroup(scheduler, options, priority, client, Keeping(owner))
+            return Handle(rate(request, options, scoring_jobs(request, builder), group), group)
+        task = builder.task(request, options)
         if isinstance(request, Suggest) and request.read_seconds is not None:
-            self._require_time(scheduler, request, request.read_seconds, task, options)
+            self._require_time(scheduler, owner, request, task, options)
+        group = JobGroup(
+            scheduler, options, priority, client, self._keeping(owner, request, task.ids)
+        )
         if task.json_schema is not None:
             options = replace(options, json_schema=task.json_schema)
         if options.json_schema is not None and (task.heals or task.escapes_loops):
             raise RequestError("json_schema is for chat and raw prompts. Leave it out.")
-        spec, candidates = self._spec_for(task, options), self._candidates(options)
-        answering = Answering(
-            task, options, self._builder, group, spec, self._generation, candidates
-        )
+        spec, candidates = self._spec_for(task, options, owner), self._candidates(options)
+        answering = Answering(task, options, builder, group, spec, self._generation, candidates)
         return Handle(answering.pieces(), group)
 
     def tokenize(self, text: str, *, has_markers: bool = False) -> list[int]:
@@ -181,7 +191,9 @@ class LocalService:
         """The bare model's tokens, up to and without its end token."""
         self.scheduler.require_running()
         spec = self._spec(self._builder.checked_ids(token_ids), options)
-        return self._generate(Generation(spec, self._healer, self._drafter if may_draft else None))
+        job = Generation(spec, self._healer, self._drafter if may_draft else None)
+        job.keeping = self._keeping("", Raw(tuple(spec.prompt)), spec.prompt)
+        return self._generate(job)
 
     def logits(self, token_ids: Iterable[int]) -> Floats:
         ids = self._builder.checked_ids(token_ids, spare=0)
@@ -192,14 +204,25 @@ class LocalService:
                 done += len(chunk)
         return logits
 
-    def _require_time(
-        self, scheduler: Scheduler, request: Suggest, seconds: float, task: Task, options: Options
-    ) -> None:
-        def prompt_of_size(size: int) -> list[int]:
-            return self._builder.task(replace(request, prompt_tokens=size), options).ids
+    def _owner(self, client: str) -> str:
+        return "" if self._is_one_users else client
 
-        asked = self._builder.size_for(request)
-        if (size := size_in_time(scheduler, task.ids, asked, seconds, prompt_of_size)) < asked:
+    def _keeping(self, owner: str, request: Request, prompt: list[int]) -> Keeping:
+        if not (self._has_disk and request.provenance.may_be_stored):
+            return Keeping(owner)
+        return Keeping(owner, Labeller(request, prompt, self.tokenizer).label)
+
+    def _require_time(
+        self, scheduler: Scheduler, owner: str, request: Suggest, task: Task, options: Options
+    ) -> None:
+        builder, seconds = self._builders.of(owner), request.read_seconds or 0
+
+        def prompt_of_size(size: int) -> list[int]:
+            return builder.task(replace(request, prompt_tokens=size), options).ids
+
+        asked = builder.size_for(request)
+        size = size_in_time(scheduler, owner, task.ids, asked, seconds, prompt_of_size)
+        if size < asked:
             raise TooSlow(size)
 
     def _generate(self, job: Generation) -> Iterator[int]:
@@ -218,20 +241,25 @@ class LocalService:
         finally:
             ticket.cancel()
 
-    def _spec_for(self, task: Task, options: Options) -> GenerationSpec:
+    def _spec_for(self, task: Task, options: Options, owner: str) -> GenerationSpec:
         retyped = self._healer.tokens_to_redo(task.ids) if task.heals else 0
         spec = replace(self._spec(task.ids, options), retyped=retyped)
         if (request := task.suggestion) is None or spec.max_tokens == 0:
             return spec
         guides = spec.guides
         if request.knowledge.related is not None:
-            guides += (NGrams(self._corpus.build(request, spec.typed_bytes(self.tokenizer))),)
+            typed = spec.typed_bytes(self.tokenizer)
+            guides += (NGrams(self._corpora.of(owner).build(request, typed, self._token_kinds)),)
         return replace(spec, guides=guides, alternatives=max(spec.alternatives, RUNNERS_UP))
 
     def _candidates(self, options: Options) -> int:
         """Left to itself, it tries several only where a step is quick and the choice is greedy."""
         is_worth_it = self._is_quick and not options.temperature
         return options.candidates or (_CANDIDATES if is_worth_it else 1)
+
+    @cached_property
+    def _token_kinds(self) -> TokenKinds:
+        return TokenKinds.of(self.tokenizer.spellings(self.folder.config.vocab_size))
 
     @cached_property
     def _is_quick(self) -> bool:

@@ -44,4 +44,4 @@ def load_beside_others(
         make_room(Claim(plan.peak_bytes, budget, plan.gpu_bytes, gpu_budget))
         return open_backend(folder, device, resources)  # it plans again, with what was freed
 
-    return LocalService(settings, progress, open_with_room)
+    return LocalService(settings, progress, open_with_room, is_one_users=True)

@@ -7,15 +7,15 @@ likely but no rule fits, the model writes the change itself.
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from geexmlx.api.options import Cancellation, OptionKeywords, read_options
-from geexmlx.api.requests import Rate, Raw, Request
+from geexmlx.api.requests import NOT_STORED, Rate, Raw, Request
 from geexmlx.api.results import Completion, Edit
 from geexmlx.api.service import Handle, Priority, Service
 from geexmlx.errors import ContextError
-from geexmlx.prompts.context.credentials import blank_credentials
+from geexmlx.prompts.credentials.hiding import blank_credentials
 from geexmlx.prompts.edit import formats
 from geexmlx.prompts.edit.places import likely_place
 from geexmlx.prompts.edit.proposal import Proposal
@@ -47,8 +47,8 @@ class EditQuery:
 
 
 class EditFinder:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, client: str = "") -> None:
+        self._service, self._client = service, client
 
     def find(self, query: EditQuery, cancel: Cancellation | None = None) -> Edit | None:
         whole = query.text
@@ -76,7 +76,7 @@ class EditFinder:
         if best and best.chance >= FLOOR:
             chance = best.chance
         else:
-            best, chance = self._written(steps, text, cursor, query.name, cancel)
+            best, chance = self._written(steps, text, cursor, query, cancel)
             if best is None or goes_against(best, steps, text) or not is_allowed(best):
                 return None
         first, last, written = tight(best, text)
@@ -91,10 +91,12 @@ class EditFinder:
         cancel: Cancellation | None,
     ) -> list[Proposal]:
         """With the model's opinion among their features."""
-        handles = []
+        handles, safe_text = [], blank_credentials(text, language)
         for proposal in proposals:
-            prompt, *texts = map(
-                _without_credentials, formats.judging_prompt(proposal, step, text, language)
+            after = blank_credentials(proposal.applied_to(text), language)
+            safe = replace(proposal, text=after[proposal.start :][: len(proposal.text)])
+            prompt, *texts = formats.judging_prompt(
+                safe, _blanked(step, language), safe_text, language
             )
             handles.append(self._submit(Rate(prompt, tuple(texts)), {"cancel": cancel}))
         judged = []
@@ -105,12 +107,19 @@ class EditFinder:
         return judged
 
     def _written(
-        self, steps: list[Step], text: str, cursor: int, name: str, cancel: Cancellation | None
+        self,
+        steps: list[Step],
+        text: str,
+        cursor: int,
+        query: EditQuery,
+        cancel: Cancellation | None,
     ) -> tuple[Proposal | None, float]:
-        if (rewrite := self._rewrite(steps, text, cursor, name or "untitled")) is None:
+        name, language = query.name or "untitled", query.language
+        if (rewrite := self._rewrite(steps, text, cursor, name)) is None:
             return None, 0
-        if _without_credentials(rewrite.prompt) != rewrite.prompt:
-            return None, 0
+        safe_steps = [_blanked(step, language) for step in steps]
+        if rewrite != self._rewrite(safe_steps, blank_credentials(text, language), cursor, name):
+            return None, 0  # the model would be shown a credential, or write a blank over it
         options = OptionKeywords(
             stop=rewrite.stop,
             cancel=cancel,
@@ -151,7 +160,12 @@ class EditFinder:
         """None where the model's context is too small for it."""
         try:
             checked = read_options(options, None)
-            handle = self._service.submit(request, checked, priority=Priority.BACKGROUND)
+            handle = self._service.submit(
+                replace(request, provenance=NOT_STORED),  # it shows what was just edited out
+                checked,
+                priority=Priority.BACKGROUND,
+                client=self._client,
+            )
         except ContextError:
             return None
         handle.start()
@@ -172,8 +186,16 @@ def _contenders(
     return found
 
 
-def _without_credentials(text: str) -> str:
-    return blank_credentials(text, "")[0]
+def _blanked(step: Step, language: Language | None) -> Step:
+    """The lines around it may be what gives a credential away."""
+    old, new = (
+        blank_credentials(step.above + lines + step.below, language)
+        for lines in (step.old, step.new)
+    )
+    start, after = len(step.above), len(new) - len(step.below)
+    return Step(
+        new[:start], old[start:][: len(step.old)], new[start:after], new[after:], step.start
+    )
 
 
 def _probability(done: Completion) -> float:

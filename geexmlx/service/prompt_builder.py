@@ -16,6 +16,7 @@ from geexmlx.errors import ContextError, RequestError
 from geexmlx.prompts.chat.formats import ChatFormat, base_model_error
 from geexmlx.prompts.chat.styles import CHAT_STYLES, ChatStyle
 from geexmlx.prompts.chat.turn import next_turn
+from geexmlx.prompts.credentials.hiding import STAND_IN
 from geexmlx.prompts.cursor.formats import document_prompt
 from geexmlx.prompts.cursor.infill import INFILL_TOKENS, infill_format
 from geexmlx.prompts.cursor.marked import INFILL_MARKERS
@@ -120,19 +121,16 @@ class PromptBuilder:
         except ContextError:
             return None
 
-    def forget(self) -> None:
-        self._count.cache_clear()
-        self._encoder.forget()
-
     def _suggestion(self, request: Suggest, options: Options) -> Task:
         request = trimmed(request, self._prompt_tokens)
         cursor, is_infill = cursor_of(request), self.has_infill
         budget = prompt_budget(self.size_for(request), self.context_length, options.max_tokens)
         parts = document_prompt(request, cursor, self._controls, budget, self._count)
         prompt, newline = "".join(parts), request.newline
+        stops = (*options.stop, STAND_IN) if STAND_IN in prompt else options.stop  # it is no code
 
         def new_output() -> Output:
-            return suggestion_output(cursor, prompt, newline, options.stop, saw_suffix=is_infill)
+            return suggestion_output(cursor, prompt, newline, stops, saw_suffix=is_infill)
 
         # Infill models are trained on text that is cut at any character, so they need no healing.
         ids = self.encode(parts)

@@ -9,12 +9,14 @@ from dataclasses import fields, replace
 from typing import Any
 
 from geexmlx.api.options import Cancellation, Options
-from geexmlx.api.requests import Request, Suggest, request_to_json
+from geexmlx.api.requests import NOT_STORED, Request, Suggest, request_to_json
 from geexmlx.api.results import Completion, Timings, Usage
 from geexmlx.api.service import Handle, ModelInfo, Priority
 from geexmlx.errors import GeexError, TooSlow
+from geexmlx.service.client_name import name_for
 from geexmlx.service.connections import Connections, Exchange, Unreachable
-from geexmlx.service.trimming import trimmed
+from geexmlx.service.redaction import is_typing_credential, without_credentials
+from geexmlx.service.trimming import shortened
 
 _CHECK_SECONDS = 2
 _CANCEL_SECONDS = 1  # for the server to end a cancelled request, before we hang up on it
@@ -22,11 +24,20 @@ _CANCEL_POLL_SECONDS = 0.01
 _CANCELLED = Completion(
     "", "cancelled", "", Usage(0, 0, 0), 0, "the request was cancelled", (), Timings(0, 0)
 )
+_NOT_SENT = replace(
+    _CANCELLED,
+    finish_reason="stop",
+    empty_reason="the cursor is in a credential, which is not sent to a server",
+)
+
+
+class _TypingCredential(GeexError):
+    """What is being typed is never altered, and a credential never leaves."""
 
 
 class RemoteService:
     def __init__(self, url: str, api_key: str | None) -> None:
-        self._open(Connections(url, api_key))
+        self._open(Connections(url, api_key, name_for(url)))
 
     def _open(self, connections: Connections) -> None:
         self._connections = connections
@@ -35,8 +46,9 @@ class RemoteService:
     def describe(self) -> ModelInfo:
         return replace(self._info, backend=f"{self._info.backend} at {self._connections.address}")
 
-    def prompt(self, request: Request, options: Options) -> str:
-        return str(self._connections.call("/geex/prompt", self._body(request, options))["prompt"])
+    def prompt(self, request: Request, options: Options, *, client: str = "") -> str:
+        body = self._body(request, options) | {"user": client or None}
+        return str(self._connections.call("/geex/prompt", body)["prompt"])
 
     def submit(
         self,
@@ -48,7 +60,10 @@ class RemoteService:
         replaces: Handle | None = None,
     ) -> Handle:
         control = _RemoteControl(self._connections)
-        body = self._body(request, options) | {"id": control.id, "user": client or None}
+        try:
+            body = self._body(request, options) | {"id": control.id, "user": client or None}
+        except _TypingCredential:
+            return Handle(control.unsent(), control)
         if priority is not None:
             body["priority"] = priority.name.lower()
         if replaces:
@@ -105,12 +120,20 @@ class RemoteService:
             ) from None
 
     def _body(self, request: Request, options: Options) -> dict[str, Any]:
-        if isinstance(request, Suggest):
-            request = self._as_sent(request)
-        return {"request": request_to_json(request), **options.to_json()}
+        request = self._as_sent(request)
+        provenance = vars(request.provenance)
+        return {"request": request_to_json(request), "provenance": provenance, **options.to_json()}
 
-    def _as_sent(self, request: Suggest) -> Suggest:
-        return trimmed(request, self._info.prompt_tokens)
+    def _as_sent(self, request: Request) -> Request:
+        """Every request that leaves for a server passes through here."""
+        if isinstance(request, Suggest):
+            request = shortened(request, self._info.prompt_tokens)
+        request = without_credentials(request)
+        if request.provenance.files:  # a server would not learn that one is excluded or deleted
+            request = replace(request, provenance=NOT_STORED)
+        if is_typing_credential(request):
+            raise _TypingCredential(f"There is no prompt, since {_NOT_SENT.empty_reason}.")
+        return request
 
 
 class _RemoteControl:
@@ -136,6 +159,11 @@ class _RemoteControl:
         if completion or self.exchange.has_hung_up:
             return completion or _CANCELLED
         raise self._connections.unreachable(None)
+
+    def unsent(self) -> Generator[str, None, Completion]:
+        self._is_over = True
+        yield from ()
+        return _NOT_SENT
 
     def start(self) -> None:
         """The server starts a request as soon as it has it."""

@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from geexmlx.api.progress import Progress, silent
-from geexmlx.api.requests import Suggest
+from geexmlx.api.requests import Request, Suggest
 from geexmlx.api.service import ModelInfo
 from geexmlx.errors import GeexError
 from geexmlx.library.references import from_anywhere
@@ -81,8 +81,10 @@ class SharedService(RemoteService):
         self._daemon.close()
         super().close()
 
-    def _as_sent(self, request: Suggest) -> Suggest:
-        """The daemon is the user's own, so blanking credentials can be left to it."""
+    def _as_sent(self, request: Request) -> Request:
+        """The daemon is the user's own, so credentials can be left to it."""
+        if not isinstance(request, Suggest):
+            return request
         request = replace(request, prompt_tokens=request.prompt_tokens or self._prompt_tokens)
         return shortened(request, self._info.prompt_tokens)
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from geexmlx.api.requests import Suggest
-from geexmlx.prompts.context.credentials import blank_credentials
 from geexmlx.prompts.cursor.surroundings import FITTING_REACH, Cursor
 from geexmlx.prompts.cursor.window import shorten_prefix
 from geexmlx.prompts.language.lookup import require_language
+from geexmlx.service.redaction import hidden_in_document
 
 
 def cursor_of(request: Suggest) -> Cursor:
@@ -24,10 +24,5 @@ def shortened(request: Suggest, prompt_tokens: int) -> Suggest:
 
 
 def trimmed(request: Suggest, prompt_tokens: int) -> Suggest:
-    """`shortened`, and without credentials.
-
-    A server's client does this before it sends a request, and a second time changes nothing.
-    """
-    request = shortened(request, prompt_tokens)
-    prefix, suffix = blank_credentials(request.prefix, request.suffix)
-    return replace(request, prefix=prefix, suffix=suffix)
+    """`shortened`, and without the document's credentials. A second time changes nothing."""
+    return hidden_in_document(shortened(request, prompt_tokens))

@@ -32,5 +32,14 @@ def prompts_folder() -> Path:
     return cache_home() / "prompts"
 
 
+def indexes_folder() -> Path:
+    return cache_home() / "indexes"
+
+
+def withdrawal_file() -> Path:
+    """Touching it tells every process not to write the prompts that it has in memory."""
+    return data_home() / "locks" / "geex-withdrawal"
+
+
 def settings_file() -> Path:
     return (_chosen_home() or platformdirs.user_config_path("geexmlx")) / "settings.toml"

@@ -25,6 +25,3 @@ class PieceEncoder:
             ids += self._encode_piece(text[start : cut.end()])
             start = cut.end()
         return ids + self._tokenizer.encode(text[start:])
-
-    def forget(self) -> None:
-        self._encode_piece.cache_clear()

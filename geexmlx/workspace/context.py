@@ -3,10 +3,14 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path, PurePath
 
 from geexmlx.errors import GeexError, RequestError
+from geexmlx.prompts.context.configuration import hides_its_values, keys_of
+from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.prompts.language.table import Language
 from geexmlx.text.textfile import read_text, with_lf
 from geexmlx.workspace.privacy import Label, StrPath, is_private, project_root
 
@@ -45,28 +49,56 @@ def display_name(name: StrPath, root: Path | None = None) -> str:
     return re.sub(r"[\x00-\x1f\ud800-\udfff]", " ", path.as_posix())[-200:]
 
 
-def read_context(
-    context: Context | None, current: StrPath | None, root: Path | None
-) -> dict[str, str]:
-    """The names and texts of the files that may be shown to the model."""
+def place_of(name: StrPath, root: Path | None) -> str | None:
+    """The absolute path of the file that `name` stands for. None for a mere label."""
+    if isinstance(name, Label) or "\0" in os.fspath(name):
+        return None
+    if root and not os.path.isabs(name) and (within := names_within(root, name)):
+        return str(root / within[0])
+    return os.path.abspath(name)
+
+
+class ContextReader:
+    def __init__(self) -> None:
+        self._keys_of = lru_cache(maxsize=MAX_CONTEXT_FILES)(keys_of)  # they come at every key
+
+    def read(
+        self,
+        context: Context | None,
+        current: StrPath | None,
+        language: Language | None,
+        root: Path | None,
+    ) -> tuple[dict[str, str], dict[str, list[str | None]]]:
+        """By name, the texts that may inform the `current` file, and where each is from."""
+        files: dict[str, str] = {}
+        origins: dict[str, list[str | None]] = {}
+        for name, text in _items_of(context):
+            places = [name, *(root / each for each in names_within(root, name)[:1] if root)]
+            if any(map(is_private, places)) or (current is not None and _is_same(name, current)):
+                continue
+            label = display_name(name, root)
+            text = _read(Path(name)) if text is None else text
+            if text is None or (label not in files and len(files) == MAX_CONTEXT_FILES):
+                continue
+            its_own = language_of_file(label)
+            if its_own and hides_its_values(its_own, language):
+                text = self._keys_of(with_lf(text[:MAX_FILE_CHARACTERS]), its_own)
+            whole = f"{files[label]}\n\n{text}" if label in files else text
+            files[label] = with_lf(whole[:MAX_FILE_CHARACTERS])
+            origins.setdefault(label, []).append(place_of(name, root))
+        return files, origins
+
+
+def _items_of(context: Context | None) -> Iterator[tuple[StrPath, str | None]]:
     if isinstance(context, str | os.PathLike):
         context = [context]
     if not isinstance(context, Iterable | None):
         raise RequestError(_CONTEXT_SHAPE)
-    files: dict[str, str] = {}
     for item in context.items() if isinstance(context, Mapping) else context or ():
         name, text = item if isinstance(item, tuple | list) and len(item) == 2 else (item, None)
         if not isinstance(name, str | os.PathLike) or not isinstance(text, str | None):
             raise RequestError(_CONTEXT_SHAPE)
-        places = [name, *(root / each for each in names_within(root, name)[:1] if root)]
-        if any(map(is_private, places)) or (current is not None and _is_same(name, current)):
-            continue
-        label = display_name(name, root)
-        text = _read(Path(name)) if text is None else text
-        if text is not None and (label in files or len(files) < MAX_CONTEXT_FILES):
-            whole = f"{files[label]}\n\n{text}" if label in files else text
-            files[label] = with_lf(whole[:MAX_FILE_CHARACTERS])
-    return files
+        yield name, text
 
 
 def _is_same(one: StrPath, other: StrPath) -> bool:

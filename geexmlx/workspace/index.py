@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from geexmlx.prompts.context.credentials import without_credential_lines
 from geexmlx.prompts.context.definitions import Definition, find_definitions
 from geexmlx.prompts.context.pieces import split_pieces
+from geexmlx.prompts.credentials.hiding import hide_credentials
 from geexmlx.prompts.language.table import Language
 
-VERSION = 1
+VERSION = 2
 """It is part of the file's name, so an index of another layout is never opened."""
 
 COMMON = 200
@@ -27,6 +27,7 @@ _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     PRAGMA secure_delete = ON;
+    CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value BLOB);
     CREATE TABLE IF NOT EXISTS files (
         id INTEGER PRIMARY KEY, name TEXT UNIQUE, family TEXT, module TEXT, stamp TEXT, rules TEXT);
     CREATE INDEX IF NOT EXISTS files_by_module ON files (module);
@@ -78,7 +79,7 @@ class Index:
 
     def put(self, origin: Origin, language: Language | None, text: str, *, outlines: bool) -> None:
         self.remove(origin.name)
-        text = without_credential_lines(text).encode(errors="replace").decode().replace("\0", "")
+        text = hide_credentials(text, language).encode(errors="replace").decode().replace("\0", "")
         path = PurePosixPath(origin.name)
         is_package = path.stem in _PACKAGE_FILES or path.suffix == ".go"
         module = path.parent.name if is_package else path.stem
@@ -114,10 +115,15 @@ class Index:
         self._database.commit()
 
     def scrub(self) -> None:
-        """The words of a removed file otherwise linger in the search tables and in the log."""
+        """Commits, and wipes removed words from the search tables and the log."""
         self._database.execute("INSERT INTO search (search) VALUES ('optimize')")
         self.commit()
         self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def set_note(self, name: str, value: bytes) -> None:
+        """Commits a fact about the index as a whole."""
+        self._database.execute("REPLACE INTO notes VALUES (?, ?)", [name, value])
+        self.commit()
 
     # Reading.
 
@@ -126,6 +132,10 @@ class Index:
         """It changes whenever the contents do."""
         others = self._database.execute("PRAGMA data_version").fetchone()[0]
         return others, self._database.total_changes
+
+    def note(self, name: str) -> bytes | None:
+        row = self._database.execute("SELECT value FROM notes WHERE name = ?", [name]).fetchone()
+        return bytes(row[0]) if row else None
 
     def origins(self) -> dict[str, Origin]:
         rows = self._database.execute("SELECT name, stamp, rules FROM files")

@@ -88,14 +88,19 @@ def find_changes(index: Index, root: Path, exclusions: Exclusions) -> Changes:
     return changes
 
 
+def remove_outdated(index: Index, changes: Changes) -> None:
+    """The text of files that have gone or changed leaves the index file's very bytes."""
+    names = [*changes.gone, *(origin.name for origin in changes.to_read)]
+    if index.ids_of(names):
+        for name in names:
+            index.remove(name)
+        index.scrub()
+
+
 def apply_changes(index: Index, root: Path, changes: Changes, go_on: Callable[[], bool]) -> None:
-    for name in changes.gone:
-        index.remove(name)
+    remove_outdated(index, changes)
     for origin in changes.under_new_rules:
         index.note_rules(origin)
-    index.commit()
-    if any(os.path.exists(root / name) for name in changes.gone):  # it has become private
-        index.scrub()
     for count, origin in enumerate(changes.to_read, 1):
         if not go_on():
             break
@@ -132,7 +137,11 @@ def _main(database: str, root: str) -> None:
     )
     parent = threading.Thread(target=os.read, args=[0, 1], daemon=True)
     parent.start()
-    apply_changes(Index(Path(database)), Path(root), changes, parent.is_alive)
+
+    def go_on() -> bool:
+        return parent.is_alive() and os.path.exists(database)
+
+    apply_changes(Index(Path(database)), Path(root), changes, go_on)
 
 
 if __name__ == "__main__":

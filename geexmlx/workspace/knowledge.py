@@ -9,10 +9,10 @@ from itertools import pairwise
 
 from geexmlx.api.requests import Hint, Snippet
 from geexmlx.prompts.context import mentions
-from geexmlx.prompts.context.credentials import without_credential_lines
 from geexmlx.prompts.context.definitions import signature_in
 from geexmlx.prompts.context.pieces import NAME, last_lines
 from geexmlx.prompts.context.similar import QUERY_LINES, best_excerpt, recency
+from geexmlx.prompts.credentials.hiding import hide_credentials
 from geexmlx.workspace.search import Search
 
 _IMPORTED_NAMES = 40
@@ -79,7 +79,7 @@ def hint_at(search: Search, name: str, prefix: str, suffix: str) -> Hint | None:
     lines_up = prefix.count("\n", offset)
     document = f"{prefix[max(0, offset - _SIGNATURE_REACH) : offset]}\n{suffix[:_SIGNATURE_REACH]}"
     if signature := signature_in(document, called):
-        return Hint(name, without_credential_lines(signature), lines_up)
+        return Hint(name, hide_credentials(signature), lines_up)
     definitions = search.definitions(called)
     if not prefix.endswith((".", "::", "->"), 0, offset):
         definitions = [each for each in definitions if not each[1].is_member]

@@ -1,6 +1,5 @@
 """A project's index on disk, kept current by a thread of its own."""
 
-import hashlib
 import logging
 import os
 import sqlite3
@@ -10,10 +9,10 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from geexmlx.settings.home import cache_home
 from geexmlx.text.sizes import size_text
 from geexmlx.workspace import indexing
-from geexmlx.workspace.index import VERSION, Index
+from geexmlx.workspace.index import Index
+from geexmlx.workspace.index_files import delete_index, index_path
 from geexmlx.workspace.privacy import Exclusions
 from geexmlx.workspace.stamps import Stamp, stamp_of
 
@@ -22,7 +21,8 @@ log = logging.getLogger(__name__)
 _FEW_FILES = 40  # more than these are read by a process
 _RESCAN_SECONDS = 2
 _RESCAN_SHARE = 50  # a large project spends at most one part in this many on looking for changes
-_UNUSED_SECONDS = 30 * 24 * 3600
+_LOCK_POLL_SECONDS = 0.2
+_USE_NOTED_SECONDS = 3600
 
 
 class Project:
@@ -32,8 +32,7 @@ class Project:
         self.revision = 0
         """It grows with each update that changes something."""
         self._exclusions = exclusions
-        key = hashlib.sha256(os.fsencode(f"{root}\0{exclusions}")).hexdigest()[:16]
-        self._path = cache_home() / "indexes" / f"{key}-{VERSION}.sqlite"
+        self._path = index_path(root)
         self._reader: Index | None = None
         self._read_inode = 0
         self._state = threading.Condition()
@@ -43,6 +42,8 @@ class Project:
         self._next_scan = 0.0
         self._watched: dict[str, Stamp] = {}
         self._notices: set[str] = set()
+        self._had: tuple[bytes | None, set[int]] = None, set()
+        """An index's serial, and a hash of each file that has been in it as the file is now."""
 
     def refresh(self) -> None:
         """Looks for changes in the background."""
@@ -68,16 +69,16 @@ class Project:
         try:
             inode = self._path.stat().st_ino  # it changes if the index is cleared and made again
             if inode != self._read_inode:
-                self._close_reader()
+                self.close_reader()
                 self._reader, self._read_inode = Index(self._path), inode
         except (OSError, sqlite3.Error):
-            self._close_reader()
+            self.close_reader()
         return self._reader
 
     def discard(self) -> None:
         """For an index that has turned out to be damaged."""
-        self._close_reader()
-        self._delete()
+        self.close_reader()
+        delete_index(self._path)
         self.refresh()
 
     def close(self) -> None:
@@ -86,20 +87,16 @@ class Project:
         if process := self._process:
             process.terminate()
         self.wait(1)
-        self._close_reader()
+        self.close_reader()
 
-    def _has_changed(self) -> bool:
-        return any(stamp_of(path) != stamp for path, stamp in self._watched.items())
-
-    def _close_reader(self) -> None:
+    def close_reader(self) -> None:
+        """Until the next `index`. A deleted file stays on the disk for as long as it is open."""
         if self._reader:
             self._reader.close()
         self._reader, self._read_inode = None, 0
 
-    def _delete(self) -> None:
-        for ending in ("", "-wal", "-shm"):
-            with suppress(OSError):
-                os.unlink(f"{self._path}{ending}")
+    def _has_changed(self) -> bool:
+        return any(stamp_of(path) != stamp for path, stamp in self._watched.items())
 
     def _keep_updating(self) -> None:
         try:
@@ -111,7 +108,7 @@ class Project:
                         f"Cannot keep an index of {self.root} in {self._path.parent}: {error}."
                     )
                 except sqlite3.DatabaseError:
-                    self._delete()
+                    delete_index(self._path)
                     self._is_wanted = not self._path.exists() and self._notify(
                         f"The index of {self.root} was damaged, so it is being made again."
                     )
@@ -133,26 +130,44 @@ class Project:
         from filelock import FileLock, Timeout
 
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if self._scan_seconds is None:
-            self._remove_unused()
-        # If another editor has the lock, it is doing this very work.
-        lock = FileLock(self._path.with_suffix(".lock"), timeout=0)
-        with suppress(Timeout), lock, closing(Index(self._path)) as index:
-            self._path.chmod(0o600)
-            os.utime(self._path)
-            began = time.monotonic()
-            changes = indexing.find_changes(index, self.root, self._exclusions)
-            self._scan_seconds, self._watched = time.monotonic() - began, changes.likeliest_next
-            if changes.is_over_limit:
-                self._notify(
-                    f"{self.root} has over {indexing.MAX_FILES:,} source files or "
-                    f"{size_text(indexing.MAX_BYTES)} of code, and the rest is not indexed. "
-                    "List what matters least in .geexignore, or open a smaller folder."
-                )
-            if len(changes.to_read) <= _FEW_FILES or not self._apply_in_process(changes):
-                indexing.apply_changes(index, self.root, changes, lambda: not self._is_closed)
-            if changes.to_read or changes.gone or changes.under_new_rules:
-                self.revision += 1
+        lock = FileLock(self._path.with_suffix(".lock"), timeout=_LOCK_POLL_SECONDS)
+        while not self._is_closed:
+            with suppress(Timeout), lock, closing(Index(self._path)) as index:
+                self._path.chmod(0o600)
+                self._note_use(index)
+                self._bring_up_to_date(index)
+                return
+
+    def _note_use(self, index: Index) -> None:
+        if index.note("root") is None:
+            index.set_note("serial", os.urandom(8))
+            index.set_note("root", os.fsencode(self.root))
+        if time.time() - float(index.note("used") or 0) > _USE_NOTED_SECONDS:
+            index.set_note("used", b"%d" % time.time())
+
+    def _bring_up_to_date(self, index: Index) -> None:
+        began = time.monotonic()
+        changes = indexing.find_changes(index, self.root, self._exclusions)
+        self._scan_seconds, self._watched = time.monotonic() - began, changes.likeliest_next
+        if changes.is_over_limit:
+            self._notify(
+                f"{self.root} has over {indexing.MAX_FILES:,} source files or "
+                f"{size_text(indexing.MAX_BYTES)} of code, and the rest is not indexed. "
+                "List what matters least in .geexignore, or open a smaller folder."
+            )
+        # What was taken out though it has not changed is excluded by another editor. It stays out.
+        serial = index.note("serial")
+        had = self._had[1] if self._had[0] == serial else set()
+        withheld = had.intersection(map(hash, changes.to_read))
+        changes.to_read = [origin for origin in changes.to_read if hash(origin) not in withheld]
+        if len(changes.to_read) <= _FEW_FILES or not self._apply_in_process(changes):
+            indexing.apply_changes(index, self.root, changes, self._is_still_wanted)
+        self._had = serial, withheld.union(map(hash, index.origins().values()))
+        if changes.to_read or changes.gone or changes.under_new_rules:
+            self.revision += 1
+
+    def _is_still_wanted(self) -> bool:
+        return not self._is_closed and self._path.exists()
 
     def _apply_in_process(self, changes: indexing.Changes) -> bool:
         """False if this Python cannot run one."""
@@ -163,13 +178,6 @@ class Project:
                 return self._process.wait() <= 0
         except OSError:
             return False
-
-    def _remove_unused(self) -> None:
-        for database in self._path.parent.glob("*.sqlite"):
-            with suppress(OSError):
-                if time.time() - database.stat().st_mtime > _UNUSED_SECONDS:
-                    for path in self._path.parent.glob(f"{database.stem}.*"):
-                        path.unlink()
 
     def _notify(self, notice: str) -> bool:
         """Once only. Whether this was the time."""

@@ -2,14 +2,15 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from geexmlx.api.requests import Knowledge, Snippet
-from geexmlx.prompts.context.credentials import without_credential_lines
 from geexmlx.prompts.context.pieces import last_lines
 from geexmlx.prompts.context.similar import QUERY_LINES, anchor_of
+from geexmlx.prompts.credentials.hiding import hide_credentials
 from geexmlx.prompts.cursor.window import import_statements
 from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.prompts.language.table import Language
@@ -21,6 +22,7 @@ from geexmlx.workspace.project import Project
 from geexmlx.workspace.search import Search, Source, SourceView
 
 _MOST_PROJECTS = 8
+_IDLE_SECONDS = 1  # with no request, after which the indexes on disk are closed
 _WHOLE_CHARACTERS = 16_000  # no usual prompt has room for other files that are longer together
 _OWN_REACH = 1 << 16
 _OWN_STEP = 1 << 10
@@ -74,6 +76,8 @@ class Surveyor:
         self._open, self._own = _InMemory(outlines=True), _InMemory(outlines=False)
         self._saved: Source | None = None
         self._recent: dict[str, tuple[Hashable, list[Origin], tuple[Snippet, ...]]] = {}
+        self._used_at = 0.0
+        self._is_watching_for_idle = False
 
     def project(self, root: Path) -> Project:
         with self._projects_lock:
@@ -89,6 +93,10 @@ class Surveyor:
             if document.root is None:
                 return self._gather(document, None)
             project = self.project(document.root)
+            self._used_at = time.monotonic()
+            if not self._is_watching_for_idle:
+                self._is_watching_for_idle = True
+                threading.Thread(target=self._close_indexes_when_idle, daemon=True).start()
             try:
                 saved = self._saved_files(project, document)
                 found = self._gather(document, saved)
@@ -110,6 +118,16 @@ class Surveyor:
             self._saved = None
             self._recent.clear()
 
+    def _close_indexes_when_idle(self) -> None:
+        while True:
+            time.sleep(_IDLE_SECONDS)
+            with self._lock, self._projects_lock:
+                if time.monotonic() - self._used_at >= _IDLE_SECONDS:
+                    for project in self._projects.values():
+                        project.close_reader()
+                    self._is_watching_for_idle = False
+                    return
+
     def _close_projects(self, keep: int) -> None:
         while len(self._projects) > keep:
             with self._projects_lock:
@@ -122,7 +140,8 @@ class Surveyor:
         if self._saved is None or self._saved.index is not index:
             self._saved = Source(index)
         self._saved.catch_up()
-        return _SavedFiles(self._saved, project.root, (*document.saved_as, *document.others))
+        open_names = (*document.saved_as, *document.others)
+        return _SavedFiles(self._saved, project.root, open_names, self._exclusions)
 
     def _gather(self, document: Document, saved: "_SavedFiles | None") -> Knowledge:
         name, prefix, suffix = document.name, document.prefix, document.suffix
@@ -164,7 +183,10 @@ class Surveyor:
 class _SavedFiles:
     """A project's index for one request. A file that has changed since it was read is left out."""
 
-    def __init__(self, source: Source, root: Path, open_names: tuple[str, ...]) -> None:
+    def __init__(
+        self, source: Source, root: Path, open_names: tuple[str, ...], exclusions: Exclusions
+    ) -> None:
+        self._root, self._exclusions = root, exclusions
         self.view = SourceView(source, self.name_of, frozenset(source.index.ids_of(open_names)))
         self.is_out_of_date = False
         self._stamper = Stamper(root)
@@ -173,7 +195,10 @@ class _SavedFiles:
     def name_of(self, origin: Origin) -> str | None:
         if origin.name not in self._checked:
             self._checked[origin.name] = self._stamper.origin(origin.name)[0]
-        if self._checked[origin.name] != origin:
+        # Another editor, with fewer exclusions, may have put the file in.
+        path = f"{self._root}/{origin.name}"
+        is_excluded = self._exclusions.cover(path, self._root, language_of_file(origin.name))
+        if is_excluded or self._checked[origin.name] != origin:
             self.is_out_of_date = True
             return None
         return origin.name
@@ -203,5 +228,8 @@ def _own_texts(document: Document) -> Texts:
 def _whole_files(others: Mapping[str, str]) -> tuple[Snippet, ...]:
     if sum(map(len, others.values())) > _WHOLE_CHARACTERS:
         return ()
-    texts = ((name, without_credential_lines(text)) for name, text in sorted(others.items()))
-    return tuple(Snippet(name, text.strip("\n")) for name, text in texts if text.strip())
+    return tuple(
+        Snippet(name, hide_credentials(text, language_of_file(name)).strip("\n"))
+        for name, text in sorted(others.items())
+        if text.strip()
+    )

@@ -32,6 +32,8 @@ class Language:
     """Brackets and quotes need not pair up, though it is neither prose nor markup."""
     needs_tabs: bool = False
     """A tab at the start of a line means something that spaces do not."""
+    is_configuration: bool = False
+    """Its values say where and as whom a program runs, so they never inform code."""
 
     grammar: str = ""
     """Its dialects. Each is a tree-sitter package without its prefix, and perhaps `:function`."""

@@ -62,7 +62,8 @@ LANGUAGES = (
     row("Delphi", f"//  {{ }}  {_ML}", ".dpr .dpk", "objectpascal", tag="{language: %s}",
         strings=lit.PLAIN_QUOTES),
     row("Dockerfile", "#", ".dockerfile dockerfile containerfile", "docker", lead_in="FROM",
-        strings=lit.SHELL_STRINGS, has_free_text=True, has_case_patterns=True),
+        strings=lit.SHELL_STRINGS, has_free_text=True, has_case_patterns=True,
+        is_configuration=True),
     row("Elixir", "#", ".ex .exs", lead_in="defmodule", strings=lit.ELIXIR_STRINGS),
     row("Elm", _HASKELL, ".elm", strings=lit.ML_STRINGS),
     row("Emacs Lisp", ";", ".el .emacs", "elisp", strings=lit.EMACS_STRINGS),
@@ -164,7 +165,7 @@ LANGUAGES = (
     row("XSLT", _XML, ".xslt .xsl", tag=_XML_TAG, strings=lit.MARKUP_STRINGS, kind="markup"),
     row("YAML", "#", ".yaml .yml", "dockercompose helm ansible github-actions-workflow",
         kind="data", strings=lit.YAML_STRINGS, has_free_text=True, grammar="yaml",
-        grammar_gaps=r"\{[{%]|^\t"),
+        grammar_gaps=r"\{[{%]|^\t", is_configuration=True),
     row("Zig", "//", ".zig", has_directives=False, strings=lit.ZIG_STRINGS),
     *UNTRAINED,
 )  # fmt: skip

@@ -13,6 +13,8 @@ from support.servers import serving_scripted
 from geexmlx.api.options import read_options
 from geexmlx.api.requests import Snippet, Write
 from geexmlx.cli import material
+from geexmlx.cli.inputs import Inputs
+from geexmlx.prompts.language.lookup import language_named
 from geexmlx.settings.values import Settings
 
 HOOKS = "HOOKS = []\n\n\ndef register_hook(callback):\n    HOOKS.append(callback)\n"
@@ -65,7 +67,8 @@ def test_a_file_can_come_on_standard_input_with_a_folder_as_its_context(folder):
 
 def test_a_folder_is_shown_whole_and_a_project_only_where_it_is_related(folder):
     def names(context, project):
-        found = material.for_request("remove all hooks", "", context, project, Settings())
+        python, inputs = language_named("python"), Inputs(Settings())
+        found = material.for_request("remove all hooks", python, "", context, project, inputs)
         return [snippet.file for snippet in found]
 
     assert names([folder / "src"], None) == ["src/hooks.py", "src/shapes.py"]

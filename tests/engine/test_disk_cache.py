@@ -186,8 +186,8 @@ def test_the_commands_keep_prompts_privately_and_clear_them(converted, tmp_path)
     for path in (cache_home(), prompts_folder(), *pages()):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
 
-    (cache_home() / "indexes").mkdir(exist_ok=True)
-    (cache_home() / "indexes" / "project").write_text("index")
+    geex(*command, "--show-prompt", "--project", tmp_path)
+    assert list(cache_home().glob("indexes/*.sqlite"))
     report = json.loads(geex("cache", "--json").stdout)
     assert report["prompts"]["bytes"] == sum(page.stat().st_size for page in pages())
     assert geex("cache", "clear").returncode == 0

@@ -132,7 +132,7 @@ def test_similar_code_is_shown_near_the_cursor_and_stays_while_a_line_is_typed(m
 
 def test_the_documents_own_credentials_never_reach_the_model(model):
     seen = prompt(model, 'API_KEY = "LEAK-0123456789"\nx = ')
-    assert seen.endswith('API_KEY = ""\nx = ')
+    assert seen.endswith('API_KEY = "REDACTED_VALUE"\nx = ')
 
 
 def test_the_relevant_piece_is_chosen_and_commented(model):

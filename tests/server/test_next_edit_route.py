@@ -38,7 +38,7 @@ def test_a_dismissed_edit_gives_way_to_the_next(serve):
 
 
 def test_bad_requests_are_named_and_the_guards_hold(serve):
-    url, key = serve(says("", ""), access=Access("key")), {"Authorization": "Bearer key"}
+    url, key = serve(says("", ""), access=Access(("key",))), {"Authorization": "Bearer key"}
     assert fetch(url, ROUTE, after_a_rename())[0] == 401
     assert fetch(url, ROUTE, after_a_rename(), Origin="http://localhost:1", **key)[0] == 403
     for field, value in [

@@ -201,7 +201,7 @@ def test_the_page_follows_a_server_that_ends_and_returns(page, scripted):
 
 
 def test_a_wrong_key_is_explained_and_a_reload_loses_nothing(page, serve):
-    page.goto(serve(answers("Hi"), "glm4", Access("sécret")))
+    page.goto(serve(answers("Hi"), "glm4", Access(("sécret",))))
     expect(page.locator("#problem")).to_contain_text("needs its API key")
     page.fill("#key", "密")
     page.keyboard.press("Enter")

@@ -172,7 +172,7 @@ def test_metrics_count_and_hold_no_text(serve):
 
 
 def test_every_route_is_behind_the_guards_and_refuses_nonsense(serve):
-    url, key = serve(says("a", "b"), access=Access("key")), {"Authorization": "Bearer key"}
+    url, key = serve(says("a", "b"), access=Access(("key",))), {"Authorization": "Bearer key"}
     for route in ROUTES:
         body = [] if "POST" in route.methods else None
         assert fetch(url, route.path, body, Origin="http://example.test", **key)[0] == 403

@@ -220,7 +220,7 @@ def test_foreign_hosts_and_origins_are_refused(url):
 def test_other_addresses_need_a_key_and_the_key_is_checked(scripted):
     refused = geex("serve", "--host", "0.0.0.0")
     assert refused.returncode == 2 and "--api-key" in refused.stderr
-    with serving_scripted(scripted(says("a", "b")), Access("secret")) as url:
+    with serving_scripted(scripted(says("a", "b")), Access(("secret",))) as url:
         with pytest.raises(openai.AuthenticationError):
             official(url, "wrong").models.list()
         assert official(url, "secret").models.list().data and fetch(url, "/health")[0] == 200

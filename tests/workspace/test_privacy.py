@@ -7,7 +7,6 @@ import unicodedata
 import pytest
 from support.projects import commit, git, repository, write_files
 
-from geexmlx.prompts.context.credentials import blank_credentials, without_credential_lines
 from geexmlx.prompts.language.lookup import language_named
 from geexmlx.workspace.privacy import Exclusions, gets_no_suggestions, is_private
 from geexmlx.workspace.walking import source_paths
@@ -189,34 +188,3 @@ def test_disabled_globs(glob, covered, spared):
 
 def test_disabled_languages_go_by_any_of_their_names():
     assert Exclusions(languages=("py",)).cover("a.py", None, language_named("Python"))
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        'password = "hunter2hunter2"',
-        'apiKey := "hunter2hunter2"',
-        "const secret: string = `hunter2hunter2`",
-        "url = 'postgres://me:hunter2hunter2@host/db'",
-        'headers = {"Authorization": "Bearer ghp_hunter2hunter2hunter2"}',
-        "TOKEN=hunter2hunter2hunter2",
-    ],
-)
-def test_a_credential_is_taken_out_wherever_the_cursor_is(line):
-    text = f"a = 1\n{line}\nb = 2\n"
-    assert without_credential_lines(text) == "a = 1\nb = 2\n"
-    for cursor in range(len(text)):
-        halves = blank_credentials(text[:cursor], text[cursor:])
-        assert "hunter2" not in "".join(halves) and "".join(halves).count("\n") == 3
-        assert blank_credentials(*halves) == halves
-
-
-def test_a_private_key_goes_and_the_name_of_a_variable_stays():
-    key = (
-        'KEY = """-----BEGIN RSA PRIVATE KEY-----\n'
-        + "MIIE" * 16
-        + '\n-----END RSA PRIVATE KEY-----"""'
-    )
-    assert without_credential_lines(key) == "" and "MIIE" not in blank_credentials(key, "")[0]
-    harmless = 'TOKEN_VARIABLE = "GITHUB_TOKEN"\neos_token = "<|endoftext|>"\n'
-    assert without_credential_lines(harmless) == harmless

@@ -11,6 +11,10 @@ const WRONG_KEY = "That key is not this server's. Use the one given as --api-key
 export class Disconnected extends Error {}
 
 let key = recall("key", "", "sessionStorage");
+// Whoever gives this name shares this tab's cached prompts, so it must not be guessable.
+const randomName = () => [...crypto.getRandomValues(new Uint32Array(4))].join("-");
+const name = recall("client", "", "sessionStorage") || randomName();
+remember("client", name, "sessionStorage");
 let described = ""; // the model as JSON, while the server answers
 const listeners = [];
 
@@ -53,7 +57,7 @@ export async function* request(path, body, signal) {
   const response = await overNetwork(
     fetch(path, {
       method: body ? "POST" : "GET",
-      headers: { "Content-Type": "application/json", Authorization: `Bearer ${keyBytes}` },
+      headers: { "Content-Type": "application/json", Authorization: `Bearer ${keyBytes}`, "X-Geex-Client": name },
       body: body && JSON.stringify(body),
       signal,
     }),

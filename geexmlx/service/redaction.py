@@ -1,0 +1,73 @@
+"""A request without the credentials in it, as it may be sent to a server."""
+
+from dataclasses import replace
+from typing import Any
+
+from geexmlx.api.requests import Chat, Knowledge, Rate, Raw, Request, Snippet, Suggest, Write
+from geexmlx.prompts.credentials.hiding import (
+    find_credentials,
+    hide_around_cursor,
+    hide_credentials,
+)
+from geexmlx.prompts.language.lookup import language_named, language_of_file
+
+
+def without_credentials(request: Request) -> Request:
+    """All but one that is being typed. A second time changes nothing."""
+    match request:
+        case Suggest():
+            return replace(hidden_in_document(request), knowledge=_in_knowledge(request.knowledge))
+        case Write():
+            material = tuple(map(_in_snippet, request.material))
+            return replace(request, text=hide_credentials(request.text), material=material)
+        case Chat():
+            return replace(request, messages=_in_json(request.messages))
+        case Raw(prompt=str(prompt)):
+            return replace(request, prompt=hide_around_cursor(prompt, "", None)[0])
+        case Rate():
+            texts = tuple(map(hide_credentials, request.texts))
+            return replace(request, prompt=hide_credentials(request.prompt), texts=texts)
+    return request
+
+
+def hidden_in_document(request: Suggest) -> Suggest:
+    language = language_named(request.language or "")
+    prefix, suffix = hide_around_cursor(request.prefix, request.suffix, language)
+    return replace(request, prefix=prefix, suffix=suffix)
+
+
+def is_typing_credential(request: Request) -> bool:
+    """Such a request can be neither altered nor sent."""
+    match request:
+        case Suggest():
+            text, cursor = request.prefix + request.suffix, len(request.prefix)
+            spans = find_credentials(text, language_named(request.language or ""))
+        case Raw(prompt=str(prompt)):
+            spans, cursor = find_credentials(prompt), len(prompt)
+        case _:
+            return False
+    return any(start < cursor <= end for start, end in spans)
+
+
+def _in_knowledge(knowledge: Knowledge) -> Knowledge:
+    """`related` is most of it, and comes only from indexes, which hold no credential."""
+    hint = knowledge.hint
+    return replace(
+        knowledge,
+        files=tuple(map(_in_snippet, knowledge.files)),
+        hint=hint and replace(hint, text=hide_credentials(hint.text)),
+    )
+
+
+def _in_snippet(snippet: Snippet) -> Snippet:
+    return replace(snippet, text=hide_credentials(snippet.text, language_of_file(snippet.file)))
+
+
+def _in_json(content: Any) -> Any:
+    if isinstance(content, str):
+        return hide_credentials(content)
+    if isinstance(content, list | tuple):
+        return [_in_json(each) for each in content]
+    if isinstance(content, dict):
+        return {key: _in_json(value) for key, value in content.items()}
+    return content

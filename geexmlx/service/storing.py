@@ -1,0 +1,63 @@
+"""Whether a request's prompt may be written to disk, and the label that its pages get."""
+
+from contextlib import suppress
+from functools import cached_property
+
+from geexmlx.api.requests import Request, Suggest
+from geexmlx.prompts.credentials.hiding import STAND_IN, find_credentials
+from geexmlx.prompts.language.lookup import language_named
+from geexmlx.service.redaction import is_typing_credential
+from geexmlx.service.trimming import shortened
+from geexmlx.settings.home import withdrawal_file
+from geexmlx.tokenizer import Tokenizer
+from geexmlx.workspace.privacy import Exclusions, has_secret_name
+from geexmlx.workspace.traces import Trace, TraceJudge, change_time, hashes_of, phrases_in
+
+_LINE_TOKENS = 64  # past a page's end, so that a word which the end cuts in two is known whole
+
+
+class Labeller:
+    """Making one is quick. The work is done by the thread that writes a page, if one ever is."""
+
+    def __init__(self, request: Request, prompt: list[int], tokenizer: Tokenizer) -> None:
+        self._request, self._prompt, self._tokenizer = request, prompt, tokenizer
+        self._files = {path: change_time(path) for path in request.provenance.files}
+        self._withdrawal = change_time(str(withdrawal_file()))
+
+    def label(self, length: int) -> bytes | None:
+        """For the page that ends after `length` tokens. None if it must not be on disk."""
+        if change_time(str(withdrawal_file())) != self._withdrawal or self._is_secret:
+            return None
+        trace = Trace(self._request.provenance.root, self._files, self._phrases(length))
+        # The user's settings were applied when the request was made. Ignore files may be newer.
+        return trace.to_bytes() if TraceJudge().allows(trace, Exclusions()) else None
+
+    @cached_property
+    def _is_secret(self) -> bool:
+        """A chat or a raw prompt reaches the model as it was given, credentials and all."""
+        request, language = self._request, None
+        if isinstance(request, Suggest):
+            language = language_named(request.language or "")
+            near_cursor = shortened(request, len(self._prompt))
+            if has_secret_name(request.name) or is_typing_credential(near_cursor):
+                return True
+        return bool(find_credentials(self._tokenizer.decode(self._prompt), language))
+
+    def _phrases(self, length: int) -> frozenset[int]:
+        if not self._files:
+            return frozenset()
+        held = len(self._tokenizer.decode(self._prompt[:length]))
+        text = self._tokenizer.decode(self._prompt[: length + _LINE_TOKENS])
+        with suppress(ValueError):
+            text = text[: text.index("\n", max(0, held - 1))]
+        phrases = phrases_in(text.replace(STAND_IN, "\n").split("\n"))
+        if self._given is not None:  # the prompt's own wording is in no file, and never will be
+            phrases &= self._given
+        return hashes_of(phrases)
+
+    @cached_property
+    def _given(self) -> set[str] | None:
+        if not isinstance(request := self._request, Suggest):
+            return None
+        shown = (snippet.text for snippet in request.knowledge.shown)
+        return phrases_in((request.prefix, request.suffix, *shown))

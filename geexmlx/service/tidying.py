@@ -1,0 +1,104 @@
+"""Takes off the disk what has been excluded, edited out or deleted, and what is too old."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from geexmlx.engine.page_files import PageFile, pages_in
+from geexmlx.settings.home import prompts_folder, withdrawal_file
+from geexmlx.settings.values import Settings
+from geexmlx.workspace.index_files import tidy_indexes
+from geexmlx.workspace.privacy import Exclusions
+from geexmlx.workspace.traces import Trace, TraceJudge
+
+SettingsFor = Callable[[Path | None], Settings]
+"""Those that hold in a project, or outside any."""
+
+_LEAST_PAUSE_SECONDS = 2
+_SHARE = 50  # while someone types, at most one part in this many of the time goes on tidying
+
+
+def tidy(settings_for: SettingsFor) -> None:
+    judge = TraceJudge()
+    with suppress(OSError):
+        for page in pages_in(prompts_folder()):
+            if page.has_expired or not (page.is_partial or _is_allowed(page, judge, settings_for)):
+                page.delete()
+    tidy_indexes(settings_for)
+
+
+def _is_allowed(page: PageFile, judge: TraceJudge, settings_for: SettingsFor) -> bool:
+    if (trace := Trace.from_bytes(page.label or b"")) is None:
+        return False
+    return judge.allows(
+        trace, Exclusions.of(settings_for(Path(trace.root) if trace.root else None))
+    )
+
+
+def withdraw_unsaved() -> None:
+    """No running process will write a page of any prompt that it has been given so far."""
+    withdrawal_file().parent.mkdir(parents=True, exist_ok=True)
+    withdrawal_file().touch()
+
+
+def note_exclusions(settings: Settings) -> None:
+    """The daemon may hold a prompt from before these were set, and does not know of them."""
+    if Exclusions.of(settings) != Exclusions() and prompts_folder().exists():
+        with suppress(OSError):
+            withdraw_unsaved()
+
+
+@contextmanager
+def tidying_meanwhile(settings: Settings) -> Iterator[None]:
+    note_exclusions(settings)
+    tidier = Tidier()
+    tidier.start(lambda root: settings)
+    yield
+    tidier.wait()
+
+
+class Tidier:
+    """Tidies on a thread of its own, one time after another."""
+
+    def __init__(self) -> None:
+        self._state = threading.Condition()
+        self._wanted: SettingsFor | None = None
+        self._is_running = False
+        self._due = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        """For a caller that only suspects that something may have changed."""
+        return not self._is_running and time.monotonic() > self._due
+
+    def start(self, settings_for: SettingsFor) -> None:
+        with self._state:
+            self._wanted = settings_for
+            if not self._is_running:
+                self._is_running = True
+                threading.Thread(target=self._run, name="geexmlx-tidy", daemon=True).start()
+
+    def wait(self, seconds: float | None = None) -> None:
+        with self._state:
+            self._state.wait_for(lambda: not self._is_running, seconds)
+
+    def _run(self) -> None:
+        try:
+            while settings_for := self._take_wanted():
+                began = time.monotonic()
+                tidy(settings_for)
+                now = time.monotonic()
+                self._due = now + max(_LEAST_PAUSE_SECONDS, _SHARE * (now - began))
+        except BaseException:
+            self._wanted = None
+            self._take_wanted()
+            raise
+
+    def _take_wanted(self) -> SettingsFor | None:
+        with self._state:
+            wanted, self._wanted = self._wanted, None
+            self._is_running = wanted is not None
+            self._state.notify_all()
+            return wanted

@@ -1,0 +1,81 @@
+"""The projects' indexes as files in the cache folder, and what has to leave them."""
+
+import hashlib
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from geexmlx.settings.home import indexes_folder
+from geexmlx.settings.values import Settings
+from geexmlx.workspace import indexing
+from geexmlx.workspace.index import VERSION, Index
+from geexmlx.workspace.privacy import Exclusions
+
+_OURS = re.compile(r"[0-9a-f]{16}-\d+\.(?:sqlite(?:-wal|-shm|-journal)?|lock)")
+_UNUSED_SECONDS = 30 * 24 * 3600
+_LARGE_BYTES = 2 << 20
+_LARGE_CHECK_SECONDS = 3600  # comparing a large project with its index takes a moment
+
+
+def index_path(root: Path) -> Path:
+    """A project has one index, so that what any editor excludes is in no other."""
+    key = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    return indexes_folder() / f"{key}-{VERSION}.sqlite"
+
+
+def index_files() -> list[Path]:
+    """Only those that geexmlx wrote. The folder may have others."""
+    return [path for path in indexes_folder().glob("*") if _OURS.fullmatch(path.name)]
+
+
+def delete_index(path: Path) -> None:
+    for ending in ("", "-wal", "-shm"):
+        with suppress(OSError):
+            os.unlink(f"{path}{ending}")
+
+
+def tidy_indexes(settings_for: Callable[[Path | None], Settings]) -> None:
+    """Takes out whatever has been excluded, edited out or deleted. It reads no file in."""
+    for path in {file.with_suffix(".sqlite") for file in index_files()}:
+        with suppress(OSError, sqlite3.OperationalError):  # it is busy, or has just gone
+            if not _tidy(path, settings_for):
+                delete_index(path)
+                path.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def _tidy(path: Path, settings_for: Callable[[Path | None], Settings]) -> bool:
+    """Whether it is to be kept."""
+    from filelock import FileLock
+
+    if not path.stem.endswith(f"-{VERSION}"):
+        return False
+    # Whoever has the lock is bringing it up to date. `Timeout` is an `OSError`.
+    with FileLock(path.with_suffix(".lock"), timeout=0):
+        if not path.exists():
+            return False
+        try:
+            with closing(Index(path)) as index:
+                return _tidy_open(index, path.stat().st_size, settings_for)
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError:
+            return False
+
+
+def _tidy_open(index: Index, size: int, settings_for: Callable[[Path | None], Settings]) -> bool:
+    root, now = Path(os.fsdecode(index.note("root") or b"")), time.time()
+    if not (root.is_absolute() and root.is_dir() and settings_for(root).project_context):
+        return False
+    if now - float(index.note("used") or 0) > _UNUSED_SECONDS:
+        return False
+    exclusions = Exclusions.of(settings_for(root))
+    checked = f"checked with {exclusions!a}"
+    if size < _LARGE_BYTES or now - float(index.note(checked) or 0) > _LARGE_CHECK_SECONDS:
+        indexing.remove_outdated(index, indexing.find_changes(index, root, exclusions))
+        if size >= _LARGE_BYTES:
+            index.set_note(checked, b"%d" % now)
+    return True

@@ -1,0 +1,102 @@
+"""What a stored prompt holds of the user's files, and whether they still allow it.
+
+A trace lists the files, and has a hash of each word and each pair of words that came from them.
+"""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.workspace.privacy import Exclusions, is_private
+from geexmlx.workspace.stamps import stamp_of
+from geexmlx.workspace.walking import read_source
+
+_WORD = re.compile(r"\w+")
+
+
+def phrases_in(texts: Iterable[str]) -> set[str]:
+    """Pairs tell when a line has gone whose words are all still in use elsewhere."""
+    phrases: set[str] = set()
+    for text in texts:
+        words = _WORD.findall(text)
+        phrases.update(words, map(" ".join, pairwise(words)))
+    return phrases
+
+
+def hashes_of(phrases: Iterable[str]) -> frozenset[int]:
+    return frozenset(zlib.crc32(phrase.encode()) for phrase in phrases)
+
+
+def change_time(path: str) -> int:
+    """0 for a file that is not there."""
+    stamp = stamp_of(path)
+    return stamp.changed if stamp else 0
+
+
+@dataclass(frozen=True)
+class Trace:
+    root: str | None
+    files: dict[str, int]
+    """The `change_time` of each, when the prompt was made."""
+    phrases: frozenset[int]
+
+    def to_bytes(self) -> bytes:
+        return json.dumps([self.root, self.files, list(self.phrases)]).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self | None:
+        try:
+            root, files, phrases = json.loads(data)
+            return cls(root and str(root), dict(files), frozenset(phrases))
+        except (ValueError, TypeError):
+            return None
+
+
+class TraceJudge:
+    """It looks at each file once, so use it briefly."""
+
+    def __init__(self) -> None:
+        self._private: dict[tuple[str, str | None, Exclusions], bool] = {}
+        self._times: dict[str, int] = {}
+        self._phrases: dict[str, frozenset[int]] = {}
+
+    def allows(self, trace: Trace, exclusions: Exclusions) -> bool:
+        """Not once a file is excluded or deleted, or some of the text has been edited out."""
+        has_changed = False
+        for path, then in trace.files.items():
+            now = self._time_of(path)
+            if (then and not now) or self._is_private(path, trace.root, exclusions):
+                return False
+            has_changed = has_changed or now != then
+        if not has_changed:
+            return True
+        missing = trace.phrases
+        for path in trace.files:
+            missing = missing and missing - self._phrases_of(path)
+        return not missing
+
+    def _time_of(self, path: str) -> int:
+        if path not in self._times:
+            self._times[path] = change_time(path)
+        return self._times[path]
+
+    def _is_private(self, path: str, root: str | None, exclusions: Exclusions) -> bool:
+        if (key := (path, root, exclusions)) not in self._private:
+            real = os.path.realpath(path)
+            is_excluded = exclusions.cover(
+                real, Path(root) if root else None, language_of_file(path)
+            )
+            self._private[key] = is_excluded or is_private(path)
+        return self._private[key]
+
+    def _phrases_of(self, path: str) -> frozenset[int]:
+        if path not in self._phrases:
+            self._phrases[path] = hashes_of(phrases_in([read_source(Path(path)) or ""]))
+        return self._phrases[path]

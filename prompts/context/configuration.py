@@ -1,0 +1,51 @@
+"""The keys of a configuration file, which code may need, without the values, which it does not."""
+
+import re
+from collections.abc import Iterator
+
+import tree_sitter
+
+from geexmlx.prompts.language.syntax import Parser, TooSlowError, has_grammar
+from geexmlx.prompts.language.table import Language
+
+_PARSING_SECONDS = 0.1
+_MOST_KEYS = 300
+_KEY = re.compile(r"[\w$][\w./-]{0,59}")
+_KEY_IN_A_LINE = re.compile(r"(?m)(?<!\\\n)^(?:\[([\w.-]+)\]|([\w.-]+)[ \t]*[=:])")
+_TOML_KEYS = ("bare_key", "dotted_key", "quoted_key")
+
+
+def hides_its_values(file: Language | None, document: Language | None) -> bool:
+    """Whether a file in one language shows only its keys to a document in the other."""
+    return bool(file and file.is_configuration) and not (document and document.is_configuration)
+
+
+def keys_of(text: str, language: Language) -> str:
+    """One to a line, indented as they are nested. Empty where we cannot tell keys from values."""
+    keys: Iterator[tuple[str, ...]] = iter(())
+    if has_grammar(language):
+        try:
+            keys = _keys_in(Parser(language, _PARSING_SECONDS).parse(text).root_node)
+        except TooSlowError:
+            return ""
+    elif not language.strings:  # with no strings, a value cannot run on over what looks like keys
+        keys = ((found[1] or found[2],) for found in _KEY_IN_A_LINE.finditer(text))
+    paths = [path for path in dict.fromkeys(keys) if _KEY.fullmatch(path[-1])]
+    return "".join(f"{'  ' * (len(path) - 1)}{path[-1]}:\n" for path in paths[:_MOST_KEYS])
+
+
+def _keys_in(root: tree_sitter.Node) -> Iterator[tuple[str, ...]]:
+    """Each with the keys that it is under."""
+    pending: list[tuple[tree_sitter.Node, tuple[str, ...]]] = [(root, ())]
+    while pending:
+        node, path = pending.pop()
+        if node.is_error:
+            continue
+        children = node.named_children
+        key = node.child_by_field_name("key")
+        if children and children[0].type in _TOML_KEYS and node.type not in _TOML_KEYS:
+            key = children[0]
+        if key is not None:
+            path = (*path, (key.text or b"").decode(errors="replace").strip("\"'"))
+            yield path
+        pending += [(child, path) for child in reversed(children) if child != key]

@@ -1,0 +1,106 @@
+"""Judges a value by itself: whether it is random, a placeholder, or could be a password."""
+
+import re
+from itertools import pairwise
+
+_SHORTEST_RANDOM = 16
+_ODD_SHARE = 0.42  # of neighbouring characters. Names stay well below it, and random text above
+_VOWELS = "aeiouy"
+_RARE_LETTERS = "jqxz"
+_CLUSTERS = {
+    "ai", "au", "ay", "ea", "ee", "ei", "ey", "ia", "ie", "io", "oa", "oi", "oo", "ou", "ua", "ue",
+    "ui", "ex", "qu", "iz", "ze", "je", "jo", "ax", "ix", "xt", "xp", "bl", "br", "bs", "cc", "ch",
+    "ck", "cl", "cr", "ct", "db", "dd", "dr", "ds", "ff", "fl", "fr", "ft", "gh", "gl", "gn", "gr",
+    "gs", "ht", "ks", "ld", "lf", "ll", "ls", "lt", "mb", "ml", "mm", "mp", "ms", "nc", "nd", "nf",
+    "ng", "nk", "nl", "nn", "ns", "nt", "nv", "ph", "pl", "pp", "pr", "ps", "pt", "rc", "rd", "rg",
+    "rk", "rl", "rm", "rn", "rr", "rs", "rt", "rv", "sc", "sh", "sk", "sl", "sp", "ss", "st", "sw",
+    "th", "tp", "tr", "ts", "tt", "tw", "wh", "wn", "wr",
+}  # fmt: skip
+_SEPARATORS = "_-./: "
+
+_KEY_CHARACTERS = re.compile(r"[\w+/=.:~%-]+", re.ASCII)
+_HEXADECIMAL = re.compile(r"(?:0x)?[0-9a-f-]+", re.IGNORECASE)
+_INTERPOLATION = re.compile(
+    r"[$#%]\{|\{.*\}|\{\{|^\$\(|%\(\w+\)[sr]|<[\w %=?.-]+>|^\$[A-Za-z_]\w*$"
+)
+_STANDS_FOR_ONE = re.compile(
+    r"example|sample|dummy|placeholder|changeme|change[_-]|your|redacted|xxx|\*\*\*|\.\.\.|…"
+    r"|^%[a-z]|^(.)\1*$",
+    re.IGNORECASE,
+)
+_CONSTANT = re.compile(r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+")
+_ADDRESS = re.compile(r"://|^[.~]*/[\w.-]*(?:/|$)|@[\w-]+\.[a-z]{2,}$|^[\d.]+:\d+$")
+_ALGORITHM = re.compile(r"(?:[hrep]s|sha|md|aes|utf|base|hmac|latin|iso)[a-z]*[-_]?\d+", re.I)
+_WORDS = re.compile(r"[A-Za-z_.:/|,=\[\]-]+|(?:[A-Za-z][A-Za-z0-9]*[_.:/-]+){2,}[A-Za-z]+")
+_PATTERN_OR_ESCAPE = re.compile(r"\\|\[.*\]")
+_ABOUT_SECRETS = re.compile(r"pass|pwd|secret|token|key|auth|cred", re.IGNORECASE)
+_SETTINGS_WORDS = {
+    "true", "false", "none", "null", "undefined", "string", "text", "bytes", "hidden", "required",
+    "optional", "default", "empty", "unknown", "invalid", "error", "value", "input", "field",
+    "prompt", "always", "never", "auto", "test", "user", "name",
+}  # fmt: skip
+
+
+def is_placeholder(value: str) -> bool:
+    """It shows where a secret goes, or names the place that has it."""
+    return bool(
+        _INTERPOLATION.search(value)
+        or _CONSTANT.fullmatch(value)
+        or (_STANDS_FOR_ONE.search(value) and not _is_scrambled(value))
+    )
+
+
+def is_random(value: str) -> bool:
+    """As a machine makes a key. A name of the same length is made of words."""
+    if len(value) < _SHORTEST_RANDOM or not _KEY_CHARACTERS.fullmatch(value) or "://" in value:
+        return False
+    return _is_scrambled(value) and not _CONSTANT.fullmatch(value)
+
+
+def could_be_key(value: str) -> bool:
+    """Random, or letters among digits or symbols. Plain words are more often a name or a label."""
+    if is_random(value):
+        return True
+    if not _is_one_string(value) or len(value) < 6 or _ALGORITHM.match(value):
+        return False
+    return not _WORDS.fullmatch(value) and any(map(str.isalpha, value))
+
+
+def could_be_password(value: str) -> bool:
+    """A person may choose a plain word, or a number."""
+    if could_be_key(value):
+        return True
+    if not _is_one_string(value) or _ABOUT_SECRETS.search(value):
+        return False
+    is_plain = re.fullmatch(r"[A-Za-z0-9]+|[a-z]+(?:-[a-z]+){2,}", value)
+    return bool(is_plain) and value.lower() not in _SETTINGS_WORDS and not _ALGORITHM.match(value)
+
+
+def _is_one_string(value: str) -> bool:
+    """Not a sentence, a label in another script, a pattern, an address or a placeholder."""
+    if len(value) < 4 or not value.isascii() or any(map(str.isspace, value)):
+        return False
+    return not (_PATTERN_OR_ESCAPE.search(value) or _ADDRESS.search(value) or is_placeholder(value))
+
+
+def _is_scrambled(value: str) -> bool:
+    start = value[:200]
+    if len(set(start)) < 7 or not any(map(str.isalpha, start)):
+        return False
+    if _HEXADECIMAL.fullmatch(start):
+        return True
+    # A number within a name, as in `Ed25519`, counts as one character.
+    neighbours = pairwise(re.sub(r"\d+", "0", start))
+    pairs = [(a, b) for a, b in neighbours if a not in _SEPARATORS and b not in _SEPARATORS]
+    odd = sum(not _could_be_in_a_word(*pair) for pair in pairs)
+    return len(pairs) >= 8 and odd > _ODD_SHARE * len(pairs)
+
+
+def _could_be_in_a_word(first: str, second: str) -> bool:
+    pair = (first + second).lower()
+    if not pair.isalpha() or (first.islower() and second.isupper()):
+        return False
+    if pair in _CLUSTERS:
+        return True
+    is_rare = pair[0] in _RARE_LETTERS or pair[1] in _RARE_LETTERS
+    return (pair[0] in _VOWELS) != (pair[1] in _VOWELS) and not is_rare
