@@ -106,6 +106,7 @@ class Index:
             run(f"DELETE FROM pieces {within}", _rows_of(file))
             run(f"DELETE FROM definitions {within}", _rows_of(file))
             run("DELETE FROM files WHERE id = ?", [file])
+            run("REPLACE INTO notes VALUES ('leftovers', x'01')")
 
     def note_rules(self, origin: Origin) -> None:
         update = "UPDATE files SET rules = ? WHERE name = ?"
@@ -115,10 +116,18 @@ class Index:
         self._database.commit()
 
     def scrub(self) -> None:
-        """Commits, and wipes removed words from the search tables and the log."""
-        self._database.execute("INSERT INTO search (search) VALUES ('optimize')")
+        """Commits, and writes the file anew.
+
+        Even with `secure_delete`, removed words stay in the search tables, in the log, and in the
+        unused parts of pages.
+        """
+        run = self._database.execute
+        run("INSERT INTO search (search) VALUES ('optimize')")
         self.commit()
-        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        run("VACUUM")
+        is_blocked = run("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        if not is_blocked:
+            self.set_note("leftovers", b"")
 
     def set_note(self, name: str, value: bytes) -> None:
         """Commits a fact about the index as a whole."""
@@ -132,6 +141,11 @@ class Index:
         """It changes whenever the contents do."""
         others = self._database.execute("PRAGMA data_version").fetchone()[0]
         return others, self._database.total_changes
+
+    @property
+    def has_leftovers(self) -> bool:
+        """Whether anything has been removed since the last `scrub`."""
+        return bool(self.note("leftovers"))
 
     def note(self, name: str) -> bytes | None:
         row = self._database.execute("SELECT value FROM notes WHERE name = ?", [name]).fetchone()

@@ -19,6 +19,8 @@ _OURS = re.compile(r"[0-9a-f]{16}-\d+\.(?:sqlite(?:-wal|-shm|-journal)?|lock)")
 _UNUSED_SECONDS = 30 * 24 * 3600
 _LARGE_BYTES = 2 << 20
 _LARGE_CHECK_SECONDS = 3600  # comparing a large project with its index takes a moment
+_SCRUBBED_BYTES_A_SECOND = 250_000
+_LONGEST_SCRUB_PAUSE = 300
 
 
 def index_path(root: Path) -> Path:
@@ -36,6 +38,23 @@ def delete_index(path: Path) -> None:
     for ending in ("", "-wal", "-shm"):
         with suppress(OSError):
             os.unlink(f"{path}{ending}")
+
+
+def scrub_when_due(index: Index, path: Path, *, is_urgent: bool) -> float | None:
+    """Returns how many seconds to wait, if there is something to scrub but it is too soon.
+
+    Scrubbing writes the whole file, which for a large one is too much to do at every save.
+    """
+    if not index.has_leftovers:
+        return None
+    size, now = path.stat().st_size, time.time()
+    pause = min(size / _SCRUBBED_BYTES_A_SECOND, _LONGEST_SCRUB_PAUSE)
+    since = now - float(index.note("scrubbed") or 0)
+    if size >= _LARGE_BYTES and 0 <= since < pause and not is_urgent:
+        return pause - since
+    index.scrub()
+    index.set_note("scrubbed", b"%f" % now)
+    return None
 
 
 def tidy_indexes(settings_for: Callable[[Path | None], Settings]) -> None:
@@ -59,23 +78,27 @@ def _tidy(path: Path, settings_for: Callable[[Path | None], Settings]) -> bool:
             return False
         try:
             with closing(Index(path)) as index:
-                return _tidy_open(index, path.stat().st_size, settings_for)
+                return _tidy_open(index, path, settings_for)
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError:
             return False
 
 
-def _tidy_open(index: Index, size: int, settings_for: Callable[[Path | None], Settings]) -> bool:
+def _tidy_open(index: Index, path: Path, settings_for: Callable[[Path | None], Settings]) -> bool:
     root, now = Path(os.fsdecode(index.note("root") or b"")), time.time()
     if not (root.is_absolute() and root.is_dir() and settings_for(root).project_context):
         return False
     if now - float(index.note("used") or 0) > _UNUSED_SECONDS:
         return False
     exclusions = Exclusions.of(settings_for(root))
-    checked = f"checked with {exclusions!a}"
-    if size < _LARGE_BYTES or now - float(index.note(checked) or 0) > _LARGE_CHECK_SECONDS:
-        indexing.remove_outdated(index, indexing.find_changes(index, root, exclusions))
-        if size >= _LARGE_BYTES:
+    checked, is_large = f"checked with {exclusions!a}", path.stat().st_size >= _LARGE_BYTES
+    changes = indexing.Changes()
+    if not is_large or now - float(index.note(checked) or 0) > _LARGE_CHECK_SECONDS:
+        changes = indexing.find_changes(index, root, exclusions)
+        indexing.remove_outdated(index, changes)
+        index.commit()
+        if is_large:
             index.set_note(checked, b"%d" % now)
+    scrub_when_due(index, path, is_urgent=bool(changes.gone))
     return True

@@ -89,12 +89,8 @@ def find_changes(index: Index, root: Path, exclusions: Exclusions) -> Changes:
 
 
 def remove_outdated(index: Index, changes: Changes) -> None:
-    """The text of files that have gone or changed leaves the index file's very bytes."""
-    names = [*changes.gone, *(origin.name for origin in changes.to_read)]
-    if index.ids_of(names):
-        for name in names:
-            index.remove(name)
-        index.scrub()
+    for name in (*changes.gone, *(origin.name for origin in changes.to_read)):
+        index.remove(name)
 
 
 def apply_changes(index: Index, root: Path, changes: Changes, go_on: Callable[[], bool]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from geexmlx.text.sizes import size_text
 from geexmlx.workspace import indexing
 from geexmlx.workspace.index import Index
-from geexmlx.workspace.index_files import delete_index, index_path
+from geexmlx.workspace.index_files import delete_index, index_path, scrub_when_due
 from geexmlx.workspace.privacy import Exclusions
 from geexmlx.workspace.stamps import Stamp, stamp_of
 
@@ -40,6 +40,7 @@ class Project:
         self._process: subprocess.Popen[bytes] | None = None
         self._scan_seconds: float | None = None
         self._next_scan = 0.0
+        self._timer: threading.Timer | None = None
         self._watched: dict[str, Stamp] = {}
         self._notices: set[str] = set()
         self._had: tuple[bytes | None, set[int]] = None, set()
@@ -84,6 +85,8 @@ class Project:
     def close(self) -> None:
         """What has been indexed so far stays for next time."""
         self._is_closed = True
+        if self._timer:
+            self._timer.cancel()
         if process := self._process:
             process.terminate()
         self.wait(1)
@@ -165,6 +168,19 @@ class Project:
         self._had = serial, withheld.union(map(hash, index.origins().values()))
         if changes.to_read or changes.gone or changes.under_new_rules:
             self.revision += 1
+        if seconds := scrub_when_due(index, self._path, is_urgent=bool(changes.gone)):
+            self._refresh_after(seconds)
+
+    def _refresh_after(self, seconds: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = threading.Timer(seconds, self._refresh_if_kept)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _refresh_if_kept(self) -> None:
+        if self._is_still_wanted():
+            self.refresh()
 
     def _is_still_wanted(self) -> bool:
         return not self._is_closed and self._path.exists()

@@ -40,7 +40,7 @@ _PASSWORD = r"""([^\s/@"'`\\]{3,200}+(?:@[^\s/@"'`\\]{1,64}+(?=@))*)"""
 _PASSWORD_FORMS = tuple(
     re.compile(pattern)
     for pattern in (
-        rf"""://[^\s/:@"'`?#]{{0,64}}:{_PASSWORD}@""",
+        rf"""://[^\s/:@"'`?#]{{0,64}}:(?!\d+[?#]){_PASSWORD}@""",  # not a port and a query
         rf"jdbc:oracle:\w+:\w+/{_PASSWORD}@",
         r""":([^\s:/@"'`\\]{3,200}+)@(?:tcp|unix)\(""",  # Go's MySQL driver
         r"""curl [^\n]{0,300}?(?:-u|--user) ["']?[\w.@-]+:([^\s"'`\\]+)""",

@@ -12,6 +12,7 @@ from geexmlx.prompts.credentials.values import could_be_key, could_be_password, 
 from geexmlx.prompts.language.table import Language
 
 _REACH = 300  # characters of a line before a name
+_JUDGED = 200  # characters of a bare value, which may run on over many more names
 _NAME = re.compile(r"[\w.-]{0,80}")
 
 _STRING = r"""
@@ -108,7 +109,7 @@ def _word_after(
     """A value with no quotes. In code that is a variable, unless it is too random to be one."""
     if not (found := _NAMED_WORD.match(text, end)):
         return None
-    link, value = found["link"], found["value"]
+    link, value = found["link"], found["value"][:_JUDGED]
     is_code = language is not None and language.kind == "code" and language.pairs_brackets
     is_in_string = before.count('"') % 2 or before.count("'") % 2
     if link == ">":
