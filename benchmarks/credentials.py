@@ -50,6 +50,8 @@ def scan_libraries(sources, count, *, show):
             tally.update(files=1, altered=bool(spans))
             for start, end in spans[:2] if show else ():
                 print(path, repr(text[max(0, start - 50) : start]), repr(text[start:end][:60]))
+        if not tally:
+            sys.exit(f"{folder} has no {language.name} files.")
         rows.append(row(language.name, tally))
         total += tally
     print_table(("Language", "Files", "Altered", "ms for 100 kB"), [*rows, row("All", total)])
