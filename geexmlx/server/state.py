@@ -39,8 +39,9 @@ def client_of(request: Request, user: str | None = None) -> str:
     """A client is its key, its address and the name that it gives."""
     own_name = request.headers.get("x-geex-client")
     agent = None if own_name or user else request.headers.get("user-agent")
-    address = request.client.host if request.client else None
-    parts = json.dumps([request.scope.get(KEY_IN_SCOPE), address, own_name, user, agent])
+    # A proxy's word can only tell clients apart, so it need not be trusted.
+    addresses = [request.client and request.client.host, request.headers.getlist("x-forwarded-for")]
+    parts = json.dumps([request.scope.get(KEY_IN_SCOPE), addresses, own_name, user, agent])
     return hashlib.sha256(parts.encode()).hexdigest()  # a name may be as long as a body
 
 

@@ -42,6 +42,7 @@ def pages():
         ({"user": "ada"}, {}),
         ({"headers": {"X-Geex-Client": "a"}}, {"headers": {"X-Geex-Client": "b"}}),
         ({"headers": {"User-Agent": "a"}}, {"headers": {"User-Agent": "b"}}),
+        ({"headers": {"X-Forwarded-For": "192.0.2.1"}}, {"headers": {"X-Forwarded-For": "::1"}}),
         ({"user": "ada"}, {"user": "ada", "key": "second"}),
         ({"user": "a b"}, {"user": "b", "headers": {"X-Geex-Client": "a"}}),
     ],
