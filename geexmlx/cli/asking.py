@@ -1,0 +1,76 @@
+"""Makes the request that `geex complete` sends, and tells the user of what it changes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from geexmlx.api.requests import Raw, Suggest, Write
+from geexmlx.cli.inputs import Inputs, report_around_cursor, without_credentials
+from geexmlx.cli.terminal import log
+from geexmlx.errors import RequestError
+
+
+def raw_request(inputs: Inputs, text: str, path: Path | None) -> Raw:
+    from geexmlx.prompts.credentials.hiding import hide_around_cursor
+    from geexmlx.prompts.language.lookup import language_of_file
+
+    language = language_of_file(path.name) if path else None
+    report_around_cursor(text, "", path or "the prompt", language)
+    return Raw(hide_around_cursor(text, "", language)[0], provenance=inputs.provenance())
+
+
+def suggestion_request(
+    inputs: Inputs,
+    prefix: str,
+    suffix: str,
+    language: str | None,
+    path: Path | None,
+    piped: str,
+    others: list[Path],
+    project: Path | None,
+) -> Suggest:
+    from geexmlx.cli import material
+    from geexmlx.prompts.language.lookup import language_of_document
+    from geexmlx.service.documents import PROGRAM_PATIENCE, DocumentReader
+    from geexmlx.workspace.privacy import Exclusions
+
+    found = language_of_document(prefix, language, path)
+    report_around_cursor(prefix, suffix, path or "standard input", found)
+    offered = material.for_document(prefix, found, piped, others, inputs)
+    reader = DocumentReader(Exclusions.of(inputs.settings), PROGRAM_PATIENCE)
+    return reader.suggest(prefix, suffix, language, path, offered, project)
+
+
+def writing_request(
+    inputs: Inputs,
+    text: str,
+    language: str | None,
+    piped: str,
+    others: list[Path],
+    project: Path | None,
+) -> Write:
+    request = _repaired(Write(without_credentials(text, "the prompt"), language), others)
+    if piped.strip() or others or project:
+        from geexmlx.cli import material
+        from geexmlx.prompts.write.repairing import repair_prompt
+
+        its_own = repair_prompt(request.text, request.language).language
+        found = material.for_request(request.text, its_own, piped, others, project, inputs)
+        request = replace(request, material=found)
+    return replace(request, provenance=inputs.provenance())
+
+
+def _repaired(request: Write, others: list[Path]) -> Write:
+    """Says what the repair changes. A request that names no language is in that of its files."""
+    from geexmlx.prompts.language.lookup import language_of_file
+    from geexmlx.prompts.write.repairing import repair_prompt
+
+    try:
+        changes = repair_prompt(request.text, request.language).changes
+    except RequestError:
+        languages = [each for path in others if (each := language_of_file(path.name))]
+        if request.language or not languages:
+            raise
+        return _repaired(replace(request, language=languages[0].name), [])
+    if changes:
+        log.info("Repaired the prompt: %s.", "; ".join(changes))
+    return request
