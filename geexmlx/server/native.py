@@ -61,7 +61,7 @@ class _RequestBody(_Body):
     id: str | None = None
     priority: _PriorityName | None = None
     replaces: str | None = None
-    provenance: _Provenance = _Provenance()
+    provenance: _Provenance = _Provenance(may_be_stored=False)  # it could never be withdrawn
 
     def asked(self, state: State) -> requests.Request:
         """A stranger's paths are never looked up on this machine."""
