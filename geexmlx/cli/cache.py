@@ -19,10 +19,10 @@ def cache(context: typer.Context, json: Json = False) -> None:
     """Show or clear the prompts and project indexes that are kept on disk."""
     if context.invoked_subcommand:
         return
-    from geexmlx.service.tidying import tidy
+    from geexmlx.service.tidying import tidy_now
 
     settings, report, rows = read_settings(), {}, []
-    tidy(lambda root: settings)
+    tidy_now(settings)
     for folder, files in _own_files().items():
         total = sum(map(_size_of, files))
         report[folder.name] = {"folder": str(folder), "files": len(files), "bytes": total}

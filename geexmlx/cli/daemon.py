@@ -1,5 +1,6 @@
 """`geex daemon`"""
 
+from contextlib import suppress
 from typing import Any
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from geexmlx.cli.options import Json
 from geexmlx.cli.terminal import log, print_json, print_table
 from geexmlx.errors import GeexError
+from geexmlx.settings.values import read_settings
 from geexmlx.text.sizes import size_text
 
 app = typer.Typer(
@@ -49,9 +51,13 @@ def _print_running(report: dict[str, Any]) -> None:
 def stop() -> None:
     """Stop it, and free its models. An editor's next request starts another."""
     from geexmlx.service import daemon_process
+    from geexmlx.service.tidying import tidy_now
 
     was_running = daemon_process.stop(daemon_process.DaemonFiles())
     log.info("Stopped the daemon." if was_running else "No daemon is running.")
+    if was_running:  # it has just written its last pages, and knows nothing of the settings
+        with suppress(GeexError):
+            tidy_now(read_settings())
 
 
 def _report() -> dict[str, Any]:

@@ -143,6 +143,9 @@ class EditorDocuments:
             if document.uri not in kept:
                 del self._by_uri[document.uri]
 
+    def all_known(self) -> list[EditorDocument]:
+        return list(self._by_uri.values())
+
     def others(self, current: EditorDocument) -> list[EditorDocument]:
         """The most recent first."""
         recent = (each for each in reversed(self._by_uri.values()) if each is not current)

@@ -7,8 +7,7 @@ from itertools import islice
 from geexmlx.lsp.documents import EditorDocument, EditorDocuments
 from geexmlx.lsp.exclusions import is_excluded
 from geexmlx.lsp.project_roots import ProjectRoots
-from geexmlx.prompts.context.configuration import hides_its_values
-from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.prompts.context.configuration import configuration_language, is_configuration
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.privacy import Label, is_private
@@ -70,9 +69,8 @@ def _may_inform(
     if isinstance(other.path, Label) and is_private(other.origin):
         return False
     # Where only the editor knows it for configuration, its keys are not picked out.
-    if hides_its_values(other.language, document.language) and not hides_its_values(
-        language_of_file(other.path), document.language
-    ):
+    hides_values = is_configuration(other.language) and not is_configuration(document.language)
+    if hides_values and not configuration_language(other.path, other.text):
         return False
     has_no_place = isinstance(other.origin, Label) or isinstance(document.origin, Label)
     root = roots.remembered(document)

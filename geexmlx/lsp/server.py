@@ -1,7 +1,8 @@
 """The protocol's requests and notifications, in terms of documents and suggestions."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,11 @@ from geexmlx.lsp.queries import Query, query_for
 from geexmlx.lsp.reporter import Reporter
 from geexmlx.lsp.suggester import Suggester
 from geexmlx.service.connect import connect
-from geexmlx.service.tidying import Tidier, note_exclusions
+from geexmlx.service.tidying import Tidier, note_exclusions, note_withdrawal
 from geexmlx.settings.editor import EditorSettings
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import with_lf
+from geexmlx.workspace.privacy import Label
 
 STATUS_COMMAND = "geex.status"
 CURSOR_NOTIFICATION = "geex/cursor"
@@ -79,7 +81,7 @@ class Server(LanguageServer):
         self._suggester.stop()
         self._suggester.forget()
         self._loader.unload(is_leaving=True)
-        self._tidy()
+        self._tidy(closed=self._documents.all_known())
         self._tidier.wait(_LEAVING_SECONDS)
 
     def _initialize(self, params: lsp.InitializeParams) -> None:
@@ -117,7 +119,7 @@ class Server(LanguageServer):
             self._loader.configure(settings)
             self._suggester.forget()
 
-    def _tidy(self) -> None:
+    def _tidy(self, closed: Sequence[EditorDocument] = ()) -> None:
         """This editor's settings hold for its own projects, and the user's for all others."""
         if not self._has_own_settings:
             return
@@ -128,7 +130,10 @@ class Server(LanguageServer):
         def settings_for(root: Path | None) -> Settings:
             return here if root is None or root in map(Path.resolve, roots) else elsewhere
 
-        self._tidier.start(settings_for)
+        files = [document for document in closed if not isinstance(document.path, Label)]
+        if any(document.was_edited for document in files):
+            note_withdrawal()  # the daemon may have yet to write text that was never saved
+        self._tidier.start(settings_for, [os.path.abspath(document.path) for document in files])
 
     def _load_if_enabled(self) -> None:
         if self._loader.settings.enabled:
@@ -166,6 +171,8 @@ class Server(LanguageServer):
             self._suggester.warm(place, after=_RESTING_SECONDS)
 
     def _close(self, params: lsp.DidCloseTextDocumentParams) -> None:
+        if document := self._documents.use(params.text_document.uri):
+            self._tidy(closed=[document])
         self._documents.close(params.text_document.uri)
         self._roots.forget()
 

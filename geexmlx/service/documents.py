@@ -11,7 +11,7 @@ from geexmlx.errors import RequestError
 from geexmlx.prompts.cursor.pipeline import line_end
 from geexmlx.prompts.edit.places import unfinished_renames
 from geexmlx.prompts.edit.steps import steps_between
-from geexmlx.prompts.language.lookup import language_of_document, language_of_file
+from geexmlx.prompts.language.lookup import language_of_document
 from geexmlx.service.next_edit import EditQuery
 from geexmlx.text.line_ends import from_lf_offset, to_lf_offset
 from geexmlx.text.textfile import with_lf
@@ -86,7 +86,7 @@ class DocumentReader:
 def provenance_of(files: Iterable[str], root: Path | None, exclusions: Exclusions) -> Provenance:
     """The ignore files are consulted later, when a page is about to be written."""
     paths = tuple(dict.fromkeys(files))
-    if any(exclusions.cover(path, root, language_of_file(path)) for path in paths):
+    if any(exclusions.may_cover(path, root) for path in paths):
         return NOT_STORED
     return Provenance(paths, str(root) if root else None)
 

@@ -1,8 +1,9 @@
 """Takes off the disk what has been excluded, edited out or deleted, and what is too old."""
 
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,8 +21,10 @@ _LEAST_PAUSE_SECONDS = 2
 _SHARE = 50  # while someone types, at most one part in this many of the time goes on tidying
 
 
-def tidy(settings_for: SettingsFor) -> None:
-    judge = TraceJudge()
+def tidy(settings_for: SettingsFor, closed: Collection[str] = ()) -> None:
+    """`closed` are files that an editor has just closed."""
+    # A file on another machine cannot be compared with what was typed into it.
+    judge = TraceJudge({path for path in closed if os.path.isdir(os.path.dirname(path))})
     with suppress(OSError):
         for page in pages_in(prompts_folder()):
             if page.has_expired or not (page.is_partial or _is_allowed(page, judge, settings_for)):
@@ -43,11 +46,22 @@ def withdraw_unsaved() -> None:
     withdrawal_file().touch()
 
 
-def note_exclusions(settings: Settings) -> None:
-    """The daemon may hold a prompt from before these were set, and does not know of them."""
-    if Exclusions.of(settings) != Exclusions() and prompts_folder().exists():
+def note_withdrawal() -> None:
+    """As `withdraw_unsaved`, unless no prompt has ever been written or the disk refuses."""
+    if prompts_folder().exists():
         with suppress(OSError):
             withdraw_unsaved()
+
+
+def note_exclusions(settings: Settings) -> None:
+    """The daemon may hold a prompt from before these were set, and does not know of them."""
+    if Exclusions.of(settings) != Exclusions():
+        note_withdrawal()
+
+
+def tidy_now(settings: Settings) -> None:
+    note_exclusions(settings)
+    tidy(lambda root: settings)
 
 
 @contextmanager
@@ -65,6 +79,7 @@ class Tidier:
     def __init__(self) -> None:
         self._state = threading.Condition()
         self._wanted: SettingsFor | None = None
+        self._closed: set[str] = set()
         self._is_running = False
         self._due = 0.0
 
@@ -73,9 +88,10 @@ class Tidier:
         """For a caller that only suspects that something may have changed."""
         return not self._is_running and time.monotonic() > self._due
 
-    def start(self, settings_for: SettingsFor) -> None:
+    def start(self, settings_for: SettingsFor, closed: Collection[str] = ()) -> None:
         with self._state:
             self._wanted = settings_for
+            self._closed.update(closed)
             if not self._is_running:
                 self._is_running = True
                 threading.Thread(target=self._run, name="geexmlx-tidy", daemon=True).start()
@@ -88,7 +104,9 @@ class Tidier:
         try:
             while settings_for := self._take_wanted():
                 began = time.monotonic()
-                tidy(settings_for)
+                with self._state:
+                    closed, self._closed = self._closed, set()
+                tidy(settings_for, closed)
                 now = time.monotonic()
                 self._due = now + max(_LEAST_PAUSE_SECONDS, _SHARE * (now - began))
         except BaseException:

@@ -8,8 +8,7 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 
 from geexmlx.errors import GeexError, RequestError
-from geexmlx.prompts.context.configuration import hides_its_values, keys_of
-from geexmlx.prompts.language.lookup import language_of_file
+from geexmlx.prompts.context.configuration import configuration_language, is_configuration, keys_of
 from geexmlx.prompts.language.table import Language
 from geexmlx.text.textfile import read_text, with_lf
 from geexmlx.workspace.privacy import Label, StrPath, is_private, project_root
@@ -80,8 +79,8 @@ class ContextReader:
             text = _read(Path(name)) if text is None else text
             if text is None or (label not in files and len(files) == MAX_CONTEXT_FILES):
                 continue
-            its_own = language_of_file(label)
-            if its_own and hides_its_values(its_own, language):
+            its_own = configuration_language(label, text)
+            if its_own and not is_configuration(language):
                 text = self._keys_of(with_lf(text[:MAX_FILE_CHARACTERS]), its_own)
             whole = f"{files[label]}\n\n{text}" if label in files else text
             files[label] = with_lf(whole[:MAX_FILE_CHARACTERS])

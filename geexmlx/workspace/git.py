@@ -55,13 +55,13 @@ def read_repository(root: Path) -> Repository:
     settings = [each for path in paths if (each := _read_settings(path, own))]
 
     named = [*_excludes_in_environment()]
-    named += [name for each in settings if (name := _core_setting(each, b"excludesfile"))]
+    named += [name for each in settings for name in _core_values(each, b"excludesfile")]
     files = [
         common / "info" / "exclude",
         Path(get_xdg_config_home_path("git", "ignore")),
         *(root / os.path.expanduser(name) for name in named if "\0" not in name),
     ]
-    said = [_core_setting(each, b"ignorecase").lower() for each in settings]
+    said = [value.lower() for each in settings for value in _core_values(each, b"ignorecase")]
     return Repository(
         tuple(filter(os.path.isfile, dict.fromkeys(files))),
         any(value in ("true", "yes", "on", "1") for value in said),
@@ -130,8 +130,9 @@ def _is_within(git_folder: Path, settings: Path, case: Case, pattern: str) -> bo
     return any(patterns.verdict(each.lstrip("/"), is_folder=True) for each in spellings)
 
 
-def _core_setting(settings: ConfigFile, name: bytes) -> str:
+def _core_values(settings: ConfigFile, name: bytes) -> list[str]:
+    """Each time that it is set, and not only the last."""
     try:
-        return os.fsdecode(settings.get((b"core",), name))
+        return list(map(os.fsdecode, settings.get_multivar((b"core",), name)))
     except KeyError:
-        return ""
+        return []

@@ -16,6 +16,7 @@ Case = Literal["exact", "any", "any to exclude"]
 """With the last, a pattern excludes a name in any case, but takes one back only as it is spelt."""
 
 _MOST_DOUBLE_STARS = 3  # each multiplies the ways in which a deep path can be tried
+_DOUBLE_STAR = re.compile(rb"(?<![^/])\*\*+(?![^/])")  # elsewhere, several stars are as one
 _UNIT = r"\\.|\[(?:\\.|[^]\\])*\](?![*+])|[^/\\[(.]"  # matches one character of a name
 _BETWEEN_STARS = re.compile(rf"\[\^/\]\*((?:{_UNIT})+)(?=\[\^/\]\*)")
 
@@ -60,7 +61,7 @@ def _rule(line: bytes, case: Case) -> tuple[str, bool, bool] | None:
     """Its regular expression, whether it excludes, and whether it is only for folders."""
     excludes = not line.startswith(b"!")
     pattern = line.removeprefix(b"!").removesuffix(b"/")
-    if pattern.count(b"**") > _MOST_DOUBLE_STARS:
+    if len(_DOUBLE_STAR.findall(pattern)) > _MOST_DOUBLE_STARS:
         raise GeexError(f"The pattern {os.fsdecode(line)[:80]} has over {_MOST_DOUBLE_STARS} `**`.")
     try:
         expression = translate(pattern).decode(errors="surrogatepass").removeprefix("(?ms)")

@@ -63,6 +63,11 @@ class Exclusions:
             return True
         return _glob_patterns(self.globs).cover(path.removeprefix(f"{root}/").lstrip("/"))
 
+    def may_cover(self, path: str, root: Path | None) -> bool:
+        """As `cover`, but with no `root` a pattern may start from any folder above the file."""
+        roots = [root] if root or not self.globs else Path(path).parents
+        return any(self.cover(path, each, language_of_file(path)) for each in roots)
+
     def cover_link(self, path: str, root: Path | None) -> bool:
         """As `cover`, for the file that `path` leads to."""
         if not (self.globs or self.languages) or not _is_on_disk(path):

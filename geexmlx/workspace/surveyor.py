@@ -10,7 +10,7 @@ from pathlib import Path
 from geexmlx.api.requests import Knowledge, Snippet
 from geexmlx.prompts.context.pieces import last_lines
 from geexmlx.prompts.context.similar import QUERY_LINES, anchor_of
-from geexmlx.prompts.credentials.hiding import hide_credentials
+from geexmlx.prompts.credentials.hiding import CUT_REACH, hide_after_cut, hide_credentials
 from geexmlx.prompts.cursor.window import import_statements
 from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.prompts.language.table import Language
@@ -220,9 +220,12 @@ def _own_texts(document: Document) -> Texts:
     """The document away from the cursor, cut where typing seldom moves the cuts."""
     prefix, suffix = document.prefix, document.suffix
     end = max(0, len(prefix) // _OWN_STEP - 1) * _OWN_STEP
-    above = prefix[max(0, end - _OWN_REACH) : end].rpartition("\n")[0]
-    below = suffix[: 2 * _OWN_REACH].partition("\n")[2][:_OWN_REACH]
-    return {"above": (above, document.language), "below": (below, document.language)}
+    start, language = max(0, end - _OWN_REACH), document.language
+    above = prefix[start:end].rpartition("\n")[0]
+    line, _, below = suffix[: 2 * _OWN_REACH].partition("\n")
+    above = hide_after_cut(prefix[max(0, start - CUT_REACH) : start], above, language)
+    below = hide_after_cut(f"{prefix[-CUT_REACH:]}{line}\n", below[:_OWN_REACH], language)
+    return {"above": (above, language), "below": (below, language)}
 
 
 def _whole_files(others: Mapping[str, str]) -> tuple[Snippet, ...]:

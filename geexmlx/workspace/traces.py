@@ -7,13 +7,12 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
-from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.workspace.privacy import Exclusions, is_private
 from geexmlx.workspace.stamps import stamp_of
 from geexmlx.workspace.walking import read_source
@@ -62,19 +61,25 @@ class Trace:
 class TraceJudge:
     """It looks at each file once, so use it briefly."""
 
-    def __init__(self) -> None:
+    def __init__(self, closed: Collection[str] = ()) -> None:
+        """What was typed into a `closed` file and never saved counts as edited out."""
+        self._closed = closed
         self._private: dict[tuple[str, str | None, Exclusions], bool] = {}
         self._times: dict[str, int] = {}
         self._phrases: dict[str, frozenset[int]] = {}
 
     def allows(self, trace: Trace, exclusions: Exclusions) -> bool:
         """Not once a file is excluded or deleted, or some of the text has been edited out."""
+        if trace.root and not self._time_of(trace.root):
+            return False
         has_changed = False
         for path, then in trace.files.items():
             now = self._time_of(path)
             if (then and not now) or self._is_private(path, trace.root, exclusions):
                 return False
-            has_changed = has_changed or now != then
+            if path in self._closed and not then:  # it was new, so its deletion would not show
+                return False
+            has_changed = has_changed or now != then or path in self._closed
         if not has_changed:
             return True
         missing = trace.phrases
@@ -90,9 +95,7 @@ class TraceJudge:
     def _is_private(self, path: str, root: str | None, exclusions: Exclusions) -> bool:
         if (key := (path, root, exclusions)) not in self._private:
             real = os.path.realpath(path)
-            is_excluded = exclusions.cover(
-                real, Path(root) if root else None, language_of_file(path)
-            )
+            is_excluded = exclusions.may_cover(real, Path(root) if root else None)
             self._private[key] = is_excluded or is_private(path)
         return self._private[key]
 

@@ -5,19 +5,34 @@ from collections.abc import Iterator
 
 import tree_sitter
 
+from geexmlx.prompts.language.lookup import language_named, language_of_file
 from geexmlx.prompts.language.syntax import Parser, TooSlowError, has_grammar
 from geexmlx.prompts.language.table import Language
 
 _PARSING_SECONDS = 0.1
 _MOST_KEYS = 300
 _KEY = re.compile(r"[\w$][\w./-]{0,59}")
-_KEY_IN_A_LINE = re.compile(r"(?m)(?<!\\\n)^(?:\[([\w.-]+)\]|([\w.-]+)[ \t]*[=:])")
+_KEY_IN_A_LINE = re.compile(r"(?m)(?<!\\\n)^(?:\[([\w.-]+)\]|(?:export )?([\w.-]+)[ \t]*[=:])")
+_TEMPLATE_ENDING = re.compile(
+    r"(?i)(?:\.(?:example|sample|dist|default|template|tmpl|tpl|j2|jinja2?|erb|in|local|bak|orig))+$"
+)
 _TOML_KEYS = ("bare_key", "dotted_key", "quoted_key")
 
 
-def hides_its_values(file: Language | None, document: Language | None) -> bool:
-    """Whether a file in one language shows only its keys to a document in the other."""
-    return bool(file and file.is_configuration) and not (document and document.is_configuration)
+def configuration_language(name: str, text: str) -> Language | None:
+    """None unless the file is configuration, as `app.yml.example` and `.flaskenv` are too."""
+    plain = _TEMPLATE_ENDING.sub("", name)
+    language = language_of_file(plain) or language_of_file(name)
+    if language is None:
+        lines = [line for line in text[:2000].splitlines() if line.strip() and line[0] not in "#;"]
+        settings = sum(bool(_KEY_IN_A_LINE.match(line)) for line in lines)
+        language = language_named("INI") if 2 * settings > len(lines) else None
+    return language if is_configuration(language) else None
+
+
+def is_configuration(language: Language | None) -> bool:
+    """Only such a document is shown another's values."""
+    return language is not None and language.is_configuration
 
 
 def keys_of(text: str, language: Language) -> str:

@@ -45,7 +45,8 @@ _PASSWORD_FORMS = tuple(
         r""":([^\s:/@"'`\\]{3,200}+)@(?:tcp|unix)\(""",  # Go's MySQL driver
         r"""curl [^\n]{0,300}?(?:-u|--user) ["']?[\w.@-]+:([^\s"'`\\]+)""",
         r"""sshpass -p ?["']?([^\s"'`\\]+)""",
-        r"""mysql\w* [^\n]{0,200}?(?<= )-p["']?([^\s"'`\\]+)""",
+        r"""mysql\w* [^\n]{0,200}?(?<= )-p(?!\d+:\d)["']?([^\s"'`\\]+)""",
+        r"""docker login [^\n]{0,200}?(?<= )-p ["']?([^\s"'`\\]+)""",
     )
 )
 _STOCK_PASSWORD = re.compile(r"(?:my_?)?(?:pass(?:wo?r?d)?|pwd|secret|token)|foo|bar", re.I)

@@ -11,6 +11,8 @@ STAND_IN = "REDACTED_VALUE"
 """It is valid in a string, in an address, and with no quotes."""
 
 _MOST_SOUGHT = 64
+CUT_REACH = 600
+"""How far before a value the text that gives it away can be."""
 
 
 def find_credentials(text: str, language: Language | None = None) -> list[Span]:
@@ -36,6 +38,14 @@ def hide_around_cursor(prefix: str, suffix: str, language: Language | None) -> t
     before = [(start, end) for start, end in spans if end < cursor]
     after = [(start - cursor, end - cursor) for start, end in spans if start >= cursor]
     return replaced(prefix, before), replaced(suffix, after)
+
+
+def hide_after_cut(before: str, text: str, language: Language | None) -> str:
+    """Hides those at the start of `text` that the text `before` it, now cut off, gives away."""
+    before = before[-CUT_REACH:]
+    spans = find_credentials(before + text[: 2 * CUT_REACH], language)
+    near = ((start - len(before), end - len(before)) for start, end in spans)
+    return replaced(text, ((start, end) for start, end in near if 0 <= start < CUT_REACH))
 
 
 def blank_credentials(text: str, language: Language | None) -> str:

@@ -8,7 +8,10 @@ from geexmlx.prompts.credentials.values import could_be_key, could_be_password, 
 
 Check = Callable[[str], bool]
 
-CLUES = ("pass", "pw", "psk", "secret", "key", "token", "auth", "credential", "sig", "identified")
+CLUES = (
+    "pass", "pw", "psk", "secret", "key", "token", "auth", "credential", "sig", "identified",
+    "_pat", "salt",
+)  # fmt: skip
 """Every name that calls for a check has one of these, in lower case."""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -25,6 +28,10 @@ _HAS_A_KEY = {
     "encryption", "hmac", "jwt", "license", "master", "private", "refresh", "secret", "session",
     "signing", "subscription",
 }  # fmt: skip
+_WHICH_ONE = {
+    "prod", "production", "dev", "test", "staging", "local", "live", "old", "new", "default",
+    "plain", "value",
+}  # fmt: skip
 _NOT_THE_SECRET = {
     "public", "pub", "id", "ids", "url", "uri", "name", "names", "type", "path", "file", "hash",
     "digest", "fingerprint", "regex", "pattern", "format", "chars", "alphabet", "prefix", "header",
@@ -36,6 +43,8 @@ _NOT_THE_SECRET = {
 def check_for(name: str) -> Check | None:
     """The check that a value must pass to be a secret under this name. None if none is."""
     words = [word.lower() for word in _WORD.findall(name)]
+    if len(words) > 1 and words[-1] in _WHICH_ONE:
+        words.pop()
     if not words:
         return None
     last, before = words[-1], words[-2] if len(words) > 1 else ""
@@ -45,6 +54,8 @@ def check_for(name: str) -> Check | None:
         return could_be_password if before in _HAS_A_PASSWORD else could_be_key
     if last in _NOT_THE_SECRET or before in _NOT_THE_SECRET:
         return None
+    if last in ("keys", "tokens", "passwords", "secrets", "salt", "pat"):  # personal access token
+        return is_random
     if key := _KEY.fullmatch(last):
         owner = key[1] or before
         if owner == "secret":

@@ -6,13 +6,19 @@ This goes by patterns and not by a parser, since it must also work on excerpts, 
 import re
 from collections.abc import Iterator
 
+from geexmlx.prompts.credentials.bare_values import bare_value_after
 from geexmlx.prompts.credentials.formats import Span, places_of
 from geexmlx.prompts.credentials.names import CLUES, Check, check_for
-from geexmlx.prompts.credentials.values import could_be_key, could_be_password, is_random
+from geexmlx.prompts.credentials.values import (
+    could_be_key,
+    could_be_password,
+    could_be_password_in_table,
+    is_random,
+    is_random_in_both_cases,
+)
 from geexmlx.prompts.language.table import Language
 
 _REACH = 300  # characters of a line before a name
-_JUDGED = 200  # characters of a bare value, which may run on over many more names
 _NAME = re.compile(r"[\w.-]{0,80}")
 
 _STRING = r"""
@@ -24,11 +30,11 @@ _NAMED_STRING = re.compile(
     (?P<is_quoted>\\?["'`])? [])]?
     (?: (?:\[\w*\] | [?!]?[ ]?:[ ]?[\w&<>\[\]'|?. ]{{1,40}}? | [ ][\w\[\]*.]{{1,20}})?    # a type
         [ \t]*(?:={{1,3}}|:=|=>|!==?|:|<-|\?\?=?|\|\|=?|\bor\b)
-      | (?P<comma>,)
+      | (?P<comma>,)(?:[ ]?default=)?
       | (?P<call>\()
       | [ ]+value=                                           # XML
       | \n[ ]+value:                                         # Kubernetes
-      | (?P<space>[ \t])
+      | (?P<space>[ \t]+)
     )
     [\s\\(]{{0,80}}?
     (?:(?:new[ ])?(?:\[\]byte|String|Some|Buffer|Secret\w*|bytes)(?:(?:::|\.)\w+)?\()?
@@ -36,27 +42,30 @@ _NAMED_STRING = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-_NAMED_WORD = re.compile(
-    r"""
-    (?P<link>[ \t]*[:=][ \t]*|>|[ ]is:?[ ]|[ ]|\n[ ]+value:[ ])
-    (?P<value>[^\s"'`;,&<>()\[\]{}\\$*!|%@=:\#][^\s"'`;,&<>()\[\]{}\\]{0,4096}+)(?![(\[])
-    """,
-    re.VERBOSE,
-)
 _TAKES_NAME_AND_VALUE = re.compile(
     r"""(?:get|set|put|add|define|env|fetch|header)\w*\(\s*["']\Z""", re.IGNORECASE
 )
 _SQL_PASSWORD = re.compile(r"identified(?: with \w+)? by '([^'\n]+)'")
-_LINE_OPENING = re.compile(r"[\s+-]*(?:export |set |env |arg )?", re.IGNORECASE)
-_TOKEN_CHARACTERS = re.compile(r"[\w+/=-]+")
 
-_SIGN_INS = ("auth", "credential", "login", "connect", "pdo")
+_EARLIER_NAMES = re.compile(r"\s*(?:[\w.]+, )*")
+_SEVERAL_VALUES = re.compile(r"(?:, [\w.]+){0,8} :?= (.{0,400},.{0,400})")
+_ONE_OF_SEVERAL = re.compile(r"""(?:(["'])([^"'\\]*)\1|[^,]+)(?:, ?|$)""")
+
+_STATEMENT_REACH = 400
+_LONG_STRING = re.compile(r"""["'`>](?:\r?\n[ \t]*)?([\w+/=.~-]{16,}+)(?=["'`<\r\n])""", re.ASCII)
+_BINDING = re.compile(r"""[=:]|\A["']?[{(]|\A["']\Z|\A</""")
+_ANOTHER_FIELD = re.compile(r"""[,({\n]\s*["']?(?!default|value)\w+["']?\s*[:=][^,]*\Z""")
+_STATEMENT_MARK = re.compile(r"""[][(){}\n;]""")
+
+_SIGN_INS = ("auth", "credential", "login", "connect", "pdo", "sequelize", "wifi.")
 _SIGN_IN = re.compile(
     r"(?:auth ?= ?|auth|authenticat\w+|authenticationtoken|credentials?|login|connect|connection"
-    r"|pdo)\(([^()]{1,400})\)"
+    r"|pdo|sequelize|wifi\.begin)\(((?:[^()]|\([^()]{0,80}\)){1,400}+)\)"
 )
-_KEY_TAKERS = ("hmac", "fernet", "keyspec", "jwt.", "twilio")
-_KEY_TAKER = re.compile(r"(?:hmac(?:\.new)?|fernet|keyspec|jwt\.\w+|twilio)\(([^()]{1,400})")
+_KEY_TAKERS = ("hmac", "fernet", "keyspec", "jwt.", "twilio", "bot.run")
+_KEY_TAKER = re.compile(
+    r"(?:hmac(?:\.new)?|fernet|keyspec|jwt\.\w+|twilio|bot\.run)\(([^()]{1,400})"
+)
 _ARGUMENT = re.compile(r"""(["'`])([^\s"'`\\]+)\1""")
 
 
@@ -68,9 +77,14 @@ def telling_places(text: str, lowered: str, language: Language | None) -> Iterat
         elif check := check_for(text[start:end]):
             before = text[max(0, start - _REACH) : start].rpartition("\n")[2]
             name = text[start:end]
-            span = _string_after(name, before, text, end, check)
-            if span := span or _word_after(name, before, text, end, check, language):
+            if _is_one_of_several(before, text, end):
+                span = _string_among_several(before, text, end, check)
+            else:
+                span = _string_after(name, before, text, end, check)
+                span = span or bare_value_after(name, before, text, end, check, language)
+            if span:
                 yield span
+            yield from _random_strings_nearby(text, end, is_surely_named=check is not is_random)
     yield from _arguments(text, lowered)
 
 
@@ -100,43 +114,42 @@ def _string_after(name: str, before: str, text: str, end: int, check: Check) -> 
         check = could_be_key if check is could_be_password else is_random
     elif before.endswith(("? ", '? "', "? '", "case ", 'case "', "case '")):
         check = is_random  # its colon belongs to a choice
+    if check is could_be_password and "=" not in text[end : found.start("value")]:
+        check = could_be_password_in_table if found["comma"] or ":" in found[0] else check
     return found.span("value") if check(value) else None
 
 
-def _word_after(
-    name: str, before: str, text: str, end: int, check: Check, language: Language | None
-) -> Span | None:
-    """A value with no quotes. In code that is a variable, unless it is too random to be one."""
-    if not (found := _NAMED_WORD.match(text, end)):
-        return None
-    link, value = found["link"], found["value"][:_JUDGED]
-    is_code = language is not None and language.kind == "code" and language.pairs_brackets
-    is_in_string = before.count('"') % 2 or before.count("'") % 2
-    if link == ">":
-        is_literal = before.endswith("<") and text.startswith("</", found.end())
-    elif link == " ":
-        is_literal = name.startswith("--") or before == "ENV "
-        check = check if before == "ENV " or check is is_random else could_be_key
-    elif link.startswith(" is"):
-        is_literal = check is could_be_password
-        check = could_be_key if is_literal else check
-    elif link == "=" and (is_in_string or before.endswith((";", "?", "&")) or name[0] == "-"):
-        is_literal = not is_code or bool(is_in_string)
-    elif language is not None and language.kind in ("data", "shell"):
-        is_literal = True
-    else:
-        is_alone = _LINE_OPENING.fullmatch(before) and text[found.end() :][:1] in ("\n", "")
-        is_literal = bool(is_alone) and (not is_code or (link == "=" and not before))
-        if check is could_be_password and not name.isupper():
-            check = could_be_key
-    if is_literal:
-        return found.span("value") if check(value) else None
-    return found.span("value") if link != " " and _is_no_name(value) else None
+def _is_one_of_several(before: str, text: str, end: int) -> bool:
+    has_neighbour = before.endswith(", ") or text.startswith(", ", end)
+    return has_neighbour and bool(
+        _EARLIER_NAMES.fullmatch(before) and _SEVERAL_VALUES.match(text, end)
+    )
 
 
-def _is_no_name(value: str) -> bool:
-    is_like_code = "_" in value or value.startswith("0x") or value.isdigit()
-    return not is_like_code and bool(_TOKEN_CHARACTERS.fullmatch(value)) and is_random(value)
+def _string_among_several(before: str, text: str, end: int, check: Check) -> Span | None:
+    """As in `user, password = "ada", "…"`."""
+    found = _SEVERAL_VALUES.match(text, end)
+    assert found
+    values, place = list(_ONE_OF_SEVERAL.finditer(text, *found.span(1))), before.count(",")
+    if place < len(values) and check(values[place][2] or ""):
+        return values[place].span(2)
+    return None
+
+
+def _random_strings_nearby(text: str, end: int, *, is_surely_named: bool) -> Iterator[Span]:
+    """Anywhere in the rest of the statement: as a default, in a list, or inside a call."""
+    for found in _LONG_STRING.finditer(text, end, end + _STATEMENT_REACH):
+        gap = text[end : found.start()]
+        is_its_value = is_surely_named and _BINDING.search(gap) and not _ANOTHER_FIELD.search(gap)
+        if not (is_random if is_its_value else is_random_in_both_cases)(found[1]):
+            continue
+        depth = 0
+        for mark in _STATEMENT_MARK.findall(gap):
+            if mark in ("\n", ";") and depth <= 0:
+                return
+            if mark not in ("\n", ";"):
+                depth += -1 if mark in ")]}" else 1
+        yield found.span(1)
 
 
 def _arguments(text: str, lowered: str) -> Iterator[Span]:

@@ -3,6 +3,7 @@
 import ast
 import json
 import random
+import re
 import string
 import tomllib
 from xml.etree import ElementTree
@@ -46,6 +47,46 @@ SECRETS = [
     ("a.cs", 'var c = "DefaultEndpointsProtocol=https;AccountName=app;AccountKey=VALUEVALUE==";'),
     ("a.sh", 'curl -H "Authorization: Bearer VALUE" localhost'),
     ("a.yaml", "POSTGRES_PASSWORD: VALUE"),
+    ("a.yaml", "password: |\n  VALUE\n"),
+    ("a.py", 'SECRET_KEY = config("SECRET_KEY", default="VALUE")'),
+    ("a.py", 'api_key: str = Field(default="VALUE")'),
+    ("a.py", 'parser.add_argument("--api-key", default="VALUE")'),
+    ("a.py", 'api_key = os.environ.get("OPENAI") or "VALUE"'),
+    ("a.py", 'API_KEY = """\nVALUE\n"""'),
+    ("a.py", 'API_KEY = (  # for production\n    "VALUE"\n)'),
+    ("a.py", 'API_KEYS = ["short", "VALUE"]'),
+    ("a.py", 'SECRET = base64.b64decode("VALUE")'),
+    ("a.py", 'GITHUB_PAT = "VALUE"'),
+    ("a.py", 'bot.run("VALUE")'),
+    ("a.diff", '-API_KEY = (\n-    "VALUE"\n-)'),
+    ("a.sh", ': "${DB_PASSWORD:=VALUE}"'),
+    ("a.sh", "docker login -u me -p VALUE"),
+    ("a.cs", 'public string ApiKey { get; set; } = "VALUE";'),
+    ("a.go", 'apiKey    string = "VALUE"'),
+    ("a.cpp", 'std::string api_key{"VALUE"};'),
+    ("a.rs", 'const API_KEY: &str = r#"VALUE"#;'),
+    ("a.jsx", '<Map apiKey={"VALUE"} />'),
+    ("a.xml", '<string name="api_key">VALUE</string>'),
+]
+
+CHOSEN = [
+    "POSTGRES_PASSWORD: «S3cr3tpass»  # for production",
+    "DB_PASSWORD=«hunter2» # for production",
+    "DB_PASSWORD=«hunter2»\r\n",
+    "DB_PASSWORD=«k3&Zq9x2LmPw»",
+    "docker run -e POSTGRES_PASSWORD=«S3cr3tpass» postgres",
+    "why does PGPASSWORD=«S3cr3tpass» psql -h db fail?",
+    "docker-compose.yml:7:      POSTGRES_PASSWORD: «S3cr3tpass»",
+    'password = "«Tr0ub4dor&3[x]»"',
+    'password = "«Ab{3}x9!Zq»"',
+    'password = "«pässwörd12!»"',
+    'DB_PASSWORD = "«Your$ecret99»"',
+    'passphrase = "«correct horse battery staple»"',
+    'passwd = "«Summer_Time»"',
+    'PASSWORD_PROD = "«S3cr3t!pass»"',
+    'user, password = "admin", "«hunter2»"',
+    'EMAIL_HOST_PASSWORD = "«xkqv bzjw tfgh mnpd»"',
+    r"app.secret_key = b'«\x8f\x12\xa9k\xd3\x07\xee\x91Zq\x1c»'",
 ]
 
 ORDINARY = [
@@ -76,6 +117,20 @@ ORDINARY = [
     'key_file = "/etc/ssl/private/server.key"',
     'eos_token = "<|endoftext|>"',
     'auth = "Bearer " + access_token',
+    'icons = {"password": "lock", "secret": "shield"}',
+    'rules = {"password": "required|min:8"}',
+    'row.get("password", "missing")',
+    'session_key = "cart_v2"',
+    'SecretKeyFactory.getInstance("PBKDF2WithHmacSHA256")',
+    'keyCipher = Cipher.getInstance("RSA/ECB/OAEPWithSHA-256AndMGF1Padding")',
+    'BAD_PASSWORD = "must not contain your name"',
+    'private_key = "server2.key"',
+    'button.connect("clicked", "on_click2")',
+    'run("docker run --name mysql -p3306:3306 mysql")',
+    'PASSWORD = r"^[A-Za-z0-9]{8,}$"',
+    "connect(\n    password=settings.db_password2,\n    api_key=keys[0]\n)",
+    'ask(api_key=key, request_id="f47ac10b58cc4372a5670e02b2c3d479")',
+    'api_key = load()\ncommit = "f47ac10b58cc4372a5670e02b2c3d479"',
     'sha256 = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"',
 ]
 
@@ -105,6 +160,21 @@ def test_a_secret_goes_in_a_file_and_in_a_pipe(name, template):
 )
 def test_only_the_value_goes(text, expected):
     assert hidden("a.py", text) == expected
+
+
+@pytest.mark.parametrize("marked", CHOSEN)
+def test_a_password_goes_whatever_it_is_made_of_and_whatever_is_around_it(marked):
+    assert hidden(None, re.sub("[«»]", "", marked)) == re.sub("«.*»", STAND_IN, marked)
+
+
+@pytest.mark.parametrize(
+    ("template", "length"),
+    [('password = "{}"', 20), ("DB_PASSWORD={}", 20), ("define('AUTH_KEY', '{}');", 64)],
+)
+def test_generated_passwords_go_whichever_symbols_they_have(template, length):
+    alphabet = string.ascii_letters + string.digits + "!@#$%^&*()[]{}<>,.;:-_=+|~?/"
+    texts = [template.format(scrambled(length, seed, alphabet)) for seed in range(500)]
+    assert sum(hidden(None, text) == template.format(STAND_IN) for text in texts) >= 490
 
 
 @pytest.mark.parametrize("kind", ["PRIVATE KEY", "OPENSSH PRIVATE KEY", "PGP PRIVATE KEY BLOCK"])
@@ -193,6 +263,10 @@ CONFIGURATIONS = {
     "app.json": '{"db": {"POSTGRES_PASSWORD": "S3cr3tpass", "host": "intranet"}}',
     "app.toml": '[db]\nPOSTGRES_PASSWORD = "S3cr3tpass"\nhost = """\nintranet = 1\n"""\n',
     "app.properties": "POSTGRES_PASSWORD=S3cr3tpass\nhost=a \\\nintranet=b\n",
+    "values.yaml.j2": "POSTGRES_PASSWORD: S3cr3tpass\nhost: intranet\n",
+    "app.toml.example": 'POSTGRES_PASSWORD = "S3cr3tpass"\nhost = "intranet"\n',
+    ".dev.vars": "# local\nexport POSTGRES_PASSWORD=S3cr3tpass\nHOST=intranet\n",
+    "app.service": "[Service]\nPOSTGRES_PASSWORD=S3cr3tpass\nUser=intranet\n",
     "app.ini": "[db]\nPOSTGRES_PASSWORD = S3cr3tpass\nhost = intranet\n",
 }
 

@@ -93,6 +93,14 @@ def test_a_secret_or_excluded_files_pages_are_never_written(root, home, name):
         assert not pages()
 
 
+def test_a_pattern_from_the_projects_top_holds_with_no_project(root, home):
+    complete("--file", root / "src/bill.py", "--no-project")
+    assert pages()
+    write_files(home, {"settings.toml": 'disabled_globs = ["/src/"]'})
+    complete("--file", root / "src/bill.py", "--no-project")
+    assert not pages()
+
+
 def test_a_prompt_with_a_credential_in_it_is_never_written(root):
     write_files(root, {"src/bill.py": f'{SOURCE}use("{TOKEN}'})
     complete("--file", root / "src/bill.py")
@@ -120,19 +128,23 @@ def test_pages_of_the_first_format_go_and_the_users_own_files_stay(home):
 
 
 @pytest.fixture
-def editor(root, home, monkeypatch):
-    """It has had a suggestion from the daemon, which has written all but the prompt's last page."""
+def new_editor(root, home, monkeypatch):
     monkeypatch.delenv("GEEX_SHARED")
-    uri = (root / "src/bill.py").as_uri()
-    with client(
-        [*GEEX, "lsp"], options={"maxTokens": 1, "prefetch": False, "timeout": 0}
-    ) as editor:
-        editor.open(uri, SOURCE + "total = ")
+    options = {"maxTokens": 1, "prefetch": False, "timeout": 0}
+    with client([*GEEX, "lsp"], options=options) as editor:
         editor.wait_until_loaded()
-        editor.suggestion(uri, *end_of(SOURCE + "total = "))
-        assert editor.status()["daemon"] and eventually(lambda: len(pages()) > 1)
         yield editor
     end_daemons(home)
+
+
+@pytest.fixture
+def editor(new_editor, root):
+    """It has had a suggestion from the daemon, which has yet to write the prompt's last page."""
+    uri, text = (root / "src/bill.py").as_uri(), SOURCE + "total = "
+    new_editor.open(uri, text)
+    new_editor.suggestion(uri, *end_of(text))
+    assert new_editor.status()["daemon"] and eventually(lambda: len(pages()) > 1)
+    return new_editor
 
 
 def test_a_daemon_writes_nothing_back_after_the_cache_is_cleared(editor):
@@ -153,3 +165,35 @@ def test_nor_of_one_that_the_editor_now_excludes(editor):
     editor.notify("workspace/didChangeConfiguration", {"settings": {"disabledGlobs": ["src/*"]}})
     assert eventually(lambda: not pages())
     assert geex("daemon", "stop").returncode == 0 and not pages()
+
+
+def test_nor_of_one_that_the_settings_exclude_after_the_editor_has_gone(editor, root, home):
+    editor.process.kill()
+    WITHDRAWALS["globs"](root, home)
+    assert geex("daemon", "stop").returncode == 0 and not pages()
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"), [("bill.py", "close"), ("bill.py", "exit"), ("new.py", "close")]
+)
+def test_text_that_was_never_saved_goes_when_its_file_is_closed(new_editor, root, name, ending):
+    uri, pasted = (root / "src" / name).as_uri(), SOURCE.replace("price", "pasted")
+    new_editor.open(uri, "")
+    new_editor.type(uri, 0, 0, pasted)
+    new_editor.suggestion(uri, *end_of(pasted))
+    assert eventually(pages)
+    if ending == "close":
+        new_editor.notify("textDocument/didClose", {"textDocument": {"uri": uri}})
+    else:
+        new_editor.call("shutdown", None)
+        new_editor.notify("exit", None)
+    assert eventually(lambda: not pages())
+    assert geex("daemon", "stop").returncode == 0 and not pages()
+
+
+def test_text_that_was_saved_stays(editor, root):
+    before = {name for name in pages() if "partial" not in name}
+    editor.call("shutdown", None)
+    editor.notify("exit", None)
+    editor.process.wait(30)
+    assert geex("daemon", "stop").returncode == 0 and before < pages()

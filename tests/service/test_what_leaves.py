@@ -136,3 +136,12 @@ def test_the_search_for_a_next_edit_sends_no_secret_of_now_or_before(server, cha
     with closing(RemoteService(url, None)) as service:
         EditFinder(service).find(query)
     assert "store(" in received and TOKEN not in received
+
+
+def test_a_secret_stays_behind_when_its_name_is_on_the_cursors_line(server, project):
+    url, received = server
+    value = TOKEN[4:]
+    (project / "app.py").write_text(f'use(0)\nAPI_KEY = (\n    "{value}"\n)\nuse(API_KEY, 1)\n')
+    for column in (1, 8, 12):
+        geex("complete", "--file", "app.py", "--line", 2, "--column", column, "--server", url)
+    assert "use(API_KEY, 1)" in received and value not in received

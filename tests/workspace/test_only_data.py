@@ -138,3 +138,14 @@ def test_settings_that_would_stall_or_confuse_git_are_passed_over(tmp_path, sett
     os.mkfifo(root / ".git/pipe")
     write_files(root, {".git/config": settings})
     assert list(source_paths(root)) == [root / "a.py"]
+
+
+@pytest.mark.parametrize("condition", ["onbranch:work", "hasconfig:remote.*.url:https://work/**"])
+def test_an_include_that_may_not_apply_takes_no_ignore_file_away(tmp_path, monkeypatch, condition):
+    root = repository(tmp_path / "project", {"mine.py": "x = 1\n", "kept.py": "x = 1\n"})
+    settings = f'[core]\nexcludesFile = {tmp_path}/own\n[includeIf "{condition}"]\npath = work\n'
+    work = f"[core]\nexcludesFile = {tmp_path}/other\n"
+    write_files(tmp_path, {"settings": settings, "work": work, "own": "mine.py", "other": "x"})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "settings"))
+    assert git(root, "ls-files", "--others", "--exclude-standard").split() == ["kept.py"]
+    assert list(source_paths(root)) == [root / "kept.py"]

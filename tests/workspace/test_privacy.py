@@ -156,6 +156,10 @@ def test_a_stray_byte_and_the_macs_icon_file_leave_the_other_rules_as_git_reads_
 def test_no_pattern_takes_long(root, caplog):
     write_files(root, {".gitignore": "*a" * 30 + "*b\n", "a" * 200 + ".py": "x = 1\n"})
     assert len(listed(root)) == 2
+    write_files(root, {".gitignore": "*" * 40 + " generated " + "**a" * 30 + "**b\n"})
+    assert len(listed(root)) == 2
+    write_files(root, {".gitignore": "**a" * 30 + "***b\n"})
+    assert len(listed(root)) == 2
     write_files(root, {".gitignore": "**/a/" * 30 + "b\n", "a/" * 100 + "c.py": "x = 1\n"})
     assert listed(root) == [] and "over 3 `**`" in caplog.text
 
