@@ -17,7 +17,7 @@ _WORD = re.compile(
 )
 # A setting on a line of its own, whose value may have any symbols.
 _SETTING = re.compile(
-    r"""(?P<link>[ ]?=[ ]?|:[ ]+)(?P<value>[^\s"'`]\S{0,200}+)(?=[ \t]*\r?$|[ \t]+\#)""",
+    r"""(?P<link>[ ]?=[ ]?|:[ ]+)(?P<value>[^\s"'`]{1,200}+)(?=[ \t]*\r?$|[ \t]+\#)""",
     re.MULTILINE,
 )
 _LINE_OPENING = re.compile(

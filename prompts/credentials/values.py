@@ -116,6 +116,8 @@ def _is_generated(value: str) -> bool:
     start = value[:200]
     if start.count(" ") > len(start) // 16 or not start.isascii() or _PATTERN.search(start):
         return False
+    if "REDACTED" in start:  # our own stand-in, whose capitals would pass for randomness
+        return False
     letters = re.sub(r"[^A-Za-z0-9]", "", start)
     has_both_cases = letters != letters.lower() and letters != letters.upper()
     return len(start) >= 12 and has_both_cases and "://" not in start and _is_scrambled(letters)

@@ -121,6 +121,7 @@ ORDINARY = [
     'rules = {"password": "required|min:8"}',
     'row.get("password", "missing")',
     'session_key = "cart_v2"',
+    'PASSWORD = prefix+"_Suffix1"',
     'SecretKeyFactory.getInstance("PBKDF2WithHmacSHA256")',
     'keyCipher = Cipher.getInstance("RSA/ECB/OAEPWithSHA-256AndMGF1Padding")',
     'BAD_PASSWORD = "must not contain your name"',
