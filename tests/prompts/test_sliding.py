@@ -79,7 +79,7 @@ def test_a_whole_file_is_no_excerpt_after_an_edit_at_its_top():
 def test_llama_vims_next_line_keeps_the_prompt(scripted):
     model = scripted(says("never", ""))
     state, options = State(model._service), read_options({}, 1)
-    requests = (cursor_request(state, by_lines(256)(row), "\n") for row in range(700, 731))
+    requests = (cursor_request(state, "", by_lines(256)(row), "\n") for row in range(700, 731))
     prompts = [model._service.prompt(request, options) for request in requests]
     reread = [model.tokenizer.encode(unshared(*pair)) for pair in pairwise(prompts)]
     assert sum(map(len, reread)) / len(reread) < 120
