@@ -8,6 +8,7 @@ format.
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sysconfig
@@ -28,7 +29,7 @@ from geexmlx.tokenizer import load_tokenizer
 
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 FILES = ("argparse.py", "difflib.py", "tarfile.py", "zipapp.py", "smtplib.py", "pdb.py")
-WARM = {"shared": True, "diskCache": "2GB", "prefetch": True}
+WARM = {"shared": True, "prefetch": True}
 
 
 def long_files(lines):
@@ -59,6 +60,7 @@ def first_suggestion(command, home, text, options):
 
 
 def reopen(model, home, arguments):
+    os.environ["GEEX_DISK_CACHE"] = "2GB"
     command = [*GEEX, "lsp", "-m", model, "--threads", str(arguments.threads)]
     seen, unseen = (start_of(text, model, arguments.tokens) for text in long_files(0)[:2])
     short = {"maxTokens": arguments.max_tokens}
@@ -78,7 +80,8 @@ def reopen(model, home, arguments):
 def command(model, home, arguments):
     rows = []
     for name in FILES[:3]:
-        flags = ["-m", model, "--file", LIBRARY / name, "--line", "500", "--max-tokens", "1"]
+        file = shutil.copy(LIBRARY / name, home)  # pyenv's are ignored by Git, and so never stored
+        flags = ["-m", model, "--file", file, "--line", "500", "--max-tokens", "1"]
         variables = os.environ | {"GEEX_DISK_CACHE": "2GB"}
         for _ in range(2):
             output = subprocess.check_output([*GEEX, "complete", *flags, "--json"], env=variables)

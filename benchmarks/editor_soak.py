@@ -41,7 +41,7 @@ EVENTS = (
     "kill editor", "kill editor", "kill editor", "kill daemon", "switch", "none", "switch", "none",
     "switch", "none", "none",
 )  # fmt: skip
-OPTIONS = {"shared": True, "diskCache": "50MB", "maxTokens": 4, "timeout": 0}
+OPTIONS = {"shared": True, "maxTokens": 4, "timeout": 0}
 SECRET = "zq7planted9xk"
 PLANTED = {
     ".env": f"DATABASE={SECRET}\n",
@@ -194,6 +194,7 @@ def soak(source, work, home, keys):
 
 
 def main():
+    os.environ["GEEX_DISK_CACHE"] = "50MB"
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("project", type=Path, help="a large Python project, which is only read")
     parser.add_argument("--keys", type=int, default=KEYS_AN_HOUR)

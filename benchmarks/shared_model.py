@@ -25,7 +25,7 @@ from support.lsp_client import Client, end_of
 
 SOURCE = inspect.getsource(textwrap)
 URI = "file:///project/typed.py"
-QUIET = {"prefetch": False, "timeout": 0}
+QUIET = {"prefetch": False, "timeout": 0, "diskCache": 0}
 
 
 @contextmanager
@@ -173,5 +173,6 @@ if __name__ == "__main__":
     chosen = parser.parse_args()
     model = converted(chosen.model, chosen.tokenizer)
     lsp = [sys.executable, "-m", "geexmlx", "lsp", "-m", model, "--threads", str(chosen.threads)]
+    os.environ["GEEX_DISK_CACHE"] = "2GB"  # an editor can only lower it
     with fresh_home() as folder:
         measures[chosen.measure](lsp, folder, chosen)
