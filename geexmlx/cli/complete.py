@@ -18,11 +18,7 @@ from geexmlx.api.options import (
 from geexmlx.api.requests import Raw, Suggest, Write
 from geexmlx.api.results import Stream
 from geexmlx.cli import asking
-from geexmlx.cli.inputs import (
-    PIPE_SECONDS,
-    STANDARD_INPUT,
-    Inputs,
-)
+from geexmlx.cli.inputs import PIPE_SECONDS, STANDARD_INPUT, Inputs
 from geexmlx.cli.options import (
     Encoding,
     Json,
@@ -131,15 +127,15 @@ def complete(
     prefix, suffix = _split_at(text, line, column)
     others = [path for path in context or () if str(path) != STANDARD_INPUT]
     path = None if file is None or str(file) == STANDARD_INPUT else file.absolute()
-    if path and project is None and not no_project and settings.project_context and not raw:
-        from geexmlx.workspace.privacy import project_root
-
-        project = project_root(path)
 
     request: Raw | Suggest | Write
     if raw:
         request = asking.raw_request(inputs, prefix, path)
     elif file:
+        from geexmlx.workspace.privacy import project_root
+
+        if path and project is None and not no_project and settings.project_context:
+            project = project_root(path)
         request = asking.suggestion_request(
             inputs, prefix, suffix, language, path, piped, others, project
         )

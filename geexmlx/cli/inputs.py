@@ -163,8 +163,8 @@ def report_around_cursor(
     prefix: str, suffix: str, name: object, language: "Language | None" = None
 ) -> None:
     """For a document, in which a value that is being typed is left alone."""
-    from geexmlx.prompts.credentials.hiding import find_credentials
+    from geexmlx.prompts.credentials.hiding import find_credentials, is_being_typed
 
     spans = find_credentials(prefix + suffix, language)
-    elsewhere = [(start, end) for start, end in spans if not start < len(prefix) <= end]
+    elsewhere = [span for span in spans if not is_being_typed(span, len(prefix))]
     _report(prefix + suffix, elsewhere, name)

@@ -7,7 +7,7 @@ from geexmlx.api.requests import MAX_KNOWLEDGE_CHARACTERS, MAX_SNIPPETS, Snippet
 from geexmlx.cli.inputs import Inputs, without_credentials
 from geexmlx.cli.terminal import log
 from geexmlx.errors import GeexError
-from geexmlx.prompts.context.configuration import configuration_language, is_configuration, keys_of
+from geexmlx.prompts.context.configuration import kept_to_keys, keys_of
 from geexmlx.prompts.credentials.hiding import hide_credentials
 from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.prompts.language.table import Language
@@ -69,7 +69,7 @@ def for_document(
     if piped.strip():
         offered.append((Label("standard input"), without_credentials(piped, "standard input")))
     for path, text in (*named, *in_folders[:MAX_CONTEXT_FILES]):
-        if not _kept_to_keys(path, text, language):  # which the document's reader then sees to
+        if not _kept_to_keys_with_notice(path, text, language):  # the reader picks them out
             text = without_credentials(text, path, language_of_file(path.name))
         offered.append((path, text))
     return offered
@@ -90,7 +90,7 @@ def _snippets(files: Files, language: Language) -> list[Snippet]:
     """Of files that the user named, who is told of anything that is withheld."""
     snippets = []
     for path, text in files:
-        if configuration := _kept_to_keys(path, text, language):
+        if configuration := _kept_to_keys_with_notice(path, text, language):
             text = keys_of(text, configuration)
         text = without_credentials(text, path, language_of_file(path.name))
         snippets.append(Snippet(display_name(path), text))
@@ -101,14 +101,13 @@ def _of_project(files: Iterable[tuple[Path, str]], root: Path, language: Languag
     return [
         Snippet(display_name(path, root), hide_credentials(text, language_of_file(path.name)))
         for path, text in files
-        if is_configuration(language) or not configuration_language(path.name, text)
+        if not kept_to_keys(path.name, text, language)
     ]
 
 
-def _kept_to_keys(path: Path, text: str, language: Language | None) -> Language | None:
+def _kept_to_keys_with_notice(path: Path, text: str, language: Language | None) -> Language | None:
     """The file's own language, if it shows only its keys. The user is then told so."""
-    its_own = None if is_configuration(language) else configuration_language(path.name, text)
-    if its_own:
+    if its_own := kept_to_keys(path.name, text, language):
         log.info("Left out the values in %s, which is configuration. Pipe it in to use them.", path)
     return its_own
 

@@ -9,6 +9,7 @@ import hashlib
 import logging
 import os
 import re
+import stat
 import struct
 import tempfile
 import threading
@@ -66,8 +67,8 @@ def pages_in(folder: Path) -> Iterator[PageFile]:
     names = os.listdir(folder) if os.path.isdir(folder) else []
     for path in (folder / name for name in names):
         with suppress(OSError):
-            state, label = path.lstat(), None
-            if _KEY.fullmatch(path.name) and path.is_file() and not path.is_symlink():
+            state = path.lstat()
+            if _KEY.fullmatch(path.name) and stat.S_ISREG(state.st_mode):
                 label = _label_of(path)
                 if label is not None or _is_of_first_format(path):
                     yield PageFile(state.st_mtime, state.st_size, path, label)

@@ -7,7 +7,7 @@ from itertools import islice
 from geexmlx.lsp.documents import EditorDocument, EditorDocuments
 from geexmlx.lsp.exclusions import is_excluded
 from geexmlx.lsp.project_roots import ProjectRoots
-from geexmlx.prompts.context.configuration import configuration_language, is_configuration
+from geexmlx.prompts.context.configuration import hides_its_values, kept_to_keys
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import with_lf
 from geexmlx.workspace.privacy import Label, is_private
@@ -69,8 +69,8 @@ def _may_inform(
     if isinstance(other.path, Label) and is_private(other.origin):
         return False
     # Where only the editor knows it for configuration, its keys are not picked out.
-    hides_values = is_configuration(other.language) and not is_configuration(document.language)
-    if hides_values and not configuration_language(other.path, other.text):
+    hides_values = hides_its_values(other.language, document.language)
+    if hides_values and not kept_to_keys(other.path, other.text, document.language):
         return False
     has_no_place = isinstance(other.origin, Label) or isinstance(document.origin, Label)
     root = roots.remembered(document)

@@ -91,13 +91,12 @@ class EditFinder:
         cancel: Cancellation | None,
     ) -> list[Proposal]:
         """With the model's opinion among their features."""
-        handles, safe_text = [], blank_credentials(text, language)
+        handles = []
+        safe_step, safe_text = _blanked(step, language), blank_credentials(text, language)
         for proposal in proposals:
             after = blank_credentials(proposal.applied_to(text), language)
             safe = replace(proposal, text=after[proposal.start :][: len(proposal.text)])
-            prompt, *texts = formats.judging_prompt(
-                safe, _blanked(step, language), safe_text, language
-            )
+            prompt, *texts = formats.judging_prompt(safe, safe_step, safe_text, language)
             handles.append(self._submit(Rate(prompt, tuple(texts)), {"cancel": cancel}))
         judged = []
         for proposal, handle in zip(proposals, handles, strict=True):

@@ -1,7 +1,7 @@
 """Keeps what is remembered of one client's text from every other."""
 
-import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -16,18 +16,10 @@ class PerClient(Generic[T]):
     """
 
     def __init__(self, make: Callable[[], T]) -> None:
-        self._make = make
-        self._by_client: dict[str, T] = {}  # the one seen longest ago first
-        self._lock = threading.Lock()
+        self._kept = lru_cache(maxsize=_REMEMBERED_CLIENTS)(lambda client: make())
 
     def of(self, client: str) -> T:
-        with self._lock:
-            own = self._by_client.pop(client) if client in self._by_client else self._make()
-            self._by_client[client] = own
-            if len(self._by_client) > _REMEMBERED_CLIENTS:
-                del self._by_client[next(iter(self._by_client))]
-            return own
+        return self._kept(client)
 
     def clear(self) -> None:
-        with self._lock:
-            self._by_client.clear()
+        self._kept.cache_clear()

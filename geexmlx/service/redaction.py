@@ -8,6 +8,7 @@ from geexmlx.prompts.credentials.hiding import (
     find_credentials,
     hide_around_cursor,
     hide_credentials,
+    is_being_typed,
 )
 from geexmlx.prompts.language.lookup import language_named, language_of_file
 
@@ -46,7 +47,7 @@ def is_typing_credential(request: Request) -> bool:
             spans, cursor = find_credentials(prompt), len(prompt)
         case _:
             return False
-    return any(start < cursor <= end for start, end in spans)
+    return any(is_being_typed(span, cursor) for span in spans)
 
 
 def _in_knowledge(knowledge: Knowledge) -> Knowledge:

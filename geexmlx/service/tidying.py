@@ -10,6 +10,7 @@ from pathlib import Path
 from geexmlx.engine.page_files import PageFile, pages_in
 from geexmlx.settings.home import prompts_folder, withdrawal_file
 from geexmlx.settings.values import Settings
+from geexmlx.workspace.chore import Chore
 from geexmlx.workspace.index_files import tidy_indexes
 from geexmlx.workspace.privacy import Exclusions
 from geexmlx.workspace.traces import Trace, TraceJudge
@@ -77,46 +78,30 @@ class Tidier:
     """Tidies on a thread of its own, one time after another."""
 
     def __init__(self) -> None:
-        self._state = threading.Condition()
-        self._wanted: SettingsFor | None = None
+        self._chore = Chore(self._tidy, "geexmlx-tidy")
+        self._lock = threading.Lock()
+        self._settings_for: SettingsFor = lambda root: Settings()
         self._closed: set[str] = set()
-        self._is_running = False
         self._due = 0.0
 
     @property
     def is_due(self) -> bool:
         """For a caller that only suspects that something may have changed."""
-        return not self._is_running and time.monotonic() > self._due
+        return not self._chore.is_running and time.monotonic() > self._due
 
     def start(self, settings_for: SettingsFor, closed: Collection[str] = ()) -> None:
-        with self._state:
-            self._wanted = settings_for
+        with self._lock:
+            self._settings_for = settings_for
             self._closed.update(closed)
-            if not self._is_running:
-                self._is_running = True
-                threading.Thread(target=self._run, name="geexmlx-tidy", daemon=True).start()
+        self._chore.ask_for()
 
     def wait(self, seconds: float | None = None) -> None:
-        with self._state:
-            self._state.wait_for(lambda: not self._is_running, seconds)
+        self._chore.wait(seconds)
 
-    def _run(self) -> None:
-        try:
-            while settings_for := self._take_wanted():
-                began = time.monotonic()
-                with self._state:
-                    closed, self._closed = self._closed, set()
-                tidy(settings_for, closed)
-                now = time.monotonic()
-                self._due = now + max(_LEAST_PAUSE_SECONDS, _SHARE * (now - began))
-        except BaseException:
-            self._wanted = None
-            self._take_wanted()
-            raise
-
-    def _take_wanted(self) -> SettingsFor | None:
-        with self._state:
-            wanted, self._wanted = self._wanted, None
-            self._is_running = wanted is not None
-            self._state.notify_all()
-            return wanted
+    def _tidy(self) -> None:
+        began = time.monotonic()
+        with self._lock:
+            settings_for, closed, self._closed = self._settings_for, self._closed, set()
+        tidy(settings_for, closed)
+        now = time.monotonic()
+        self._due = now + max(_LEAST_PAUSE_SECONDS, _SHARE * (now - began))

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 
 from geexmlx.errors import GeexError, RequestError
-from geexmlx.prompts.context.configuration import configuration_language, is_configuration, keys_of
+from geexmlx.prompts.context.configuration import kept_to_keys, keys_of
 from geexmlx.prompts.language.table import Language
 from geexmlx.text.textfile import read_text, with_lf
 from geexmlx.workspace.privacy import Label, StrPath, is_private, project_root
@@ -79,8 +79,7 @@ class ContextReader:
             text = _read(Path(name)) if text is None else text
             if text is None or (label not in files and len(files) == MAX_CONTEXT_FILES):
                 continue
-            its_own = configuration_language(label, text)
-            if its_own and not is_configuration(language):
+            if its_own := kept_to_keys(label, text, language):
                 text = self._keys_of(with_lf(text[:MAX_FILE_CHARACTERS]), its_own)
             whole = f"{files[label]}\n\n{text}" if label in files else text
             files[label] = with_lf(whole[:MAX_FILE_CHARACTERS])

@@ -66,7 +66,8 @@ class Exclusions:
     def may_cover(self, path: str, root: Path | None) -> bool:
         """As `cover`, but with no `root` a pattern may start from any folder above the file."""
         roots = [root] if root or not self.globs else Path(path).parents
-        return any(self.cover(path, each, language_of_file(path)) for each in roots)
+        language = language_of_file(path)
+        return any(self.cover(path, each, language) for each in roots)
 
     def cover_link(self, path: str, root: Path | None) -> bool:
         """As `cover`, for the file that `path` leads to."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from geexmlx.text.sizes import size_text
 from geexmlx.workspace import indexing
+from geexmlx.workspace.chore import Chore
 from geexmlx.workspace.index import Index
 from geexmlx.workspace.index_files import delete_index, index_path, scrub_when_due
 from geexmlx.workspace.privacy import Exclusions
@@ -35,8 +36,8 @@ class Project:
         self._path = index_path(root)
         self._reader: Index | None = None
         self._read_inode = 0
-        self._state = threading.Condition()
-        self._is_wanted = self._is_updating = self._is_closed = False
+        self._updating = Chore(self._try_to_update, "geex-index")
+        self._is_closed = False
         self._process: subprocess.Popen[bytes] | None = None
         self._scan_seconds: float | None = None
         self._next_scan = 0.0
@@ -48,20 +49,16 @@ class Project:
 
     def refresh(self) -> None:
         """Looks for changes in the background."""
-        with self._state:
-            self._is_wanted = True
-            if not self._is_updating and not self._is_closed:
-                self._is_updating = True
-                threading.Thread(target=self._keep_updating, daemon=True, name="geex-index").start()
+        if not self._is_closed:
+            self._updating.ask_for()
 
     def wait(self, seconds: float | None) -> bool:
         """Whether the index became current in time."""
-        with self._state:
-            return self._state.wait_for(lambda: not self._is_updating, seconds)
+        return self._updating.wait(seconds)
 
     def index(self, patience: float) -> Index | None:
         """As it is now. `patience` is spent only on first use, or on a recent file's change."""
-        if not self._is_updating:
+        if not self._updating.is_running:
             if patience and (not self._next_scan or self._has_changed()):
                 self.refresh()
                 self.wait(patience)
@@ -101,33 +98,20 @@ class Project:
     def _has_changed(self) -> bool:
         return any(stamp_of(path) != stamp for path, stamp in self._watched.items())
 
-    def _keep_updating(self) -> None:
+    def _try_to_update(self) -> None:
+        if self._is_closed:
+            return
         try:
-            while self._take_wish():
-                try:
-                    self._update()
-                except (OSError, sqlite3.OperationalError) as error:
-                    self._notify(
-                        f"Cannot keep an index of {self.root} in {self._path.parent}: {error}."
-                    )
-                except sqlite3.DatabaseError:
-                    delete_index(self._path)
-                    self._is_wanted = not self._path.exists() and self._notify(
-                        f"The index of {self.root} was damaged, so it is being made again."
-                    )
-                pause = max(_RESCAN_SECONDS, _RESCAN_SHARE * (self._scan_seconds or 0))
-                self._next_scan = time.monotonic() + pause
-        except BaseException:
-            self._is_wanted = False
-            self._take_wish()
-            raise
-
-    def _take_wish(self) -> bool:
-        with self._state:
-            self._is_updating = self._is_wanted and not self._is_closed
-            self._is_wanted = False
-            self._state.notify_all()
-            return self._is_updating
+            self._update()
+        except (OSError, sqlite3.OperationalError) as error:
+            self._notify(f"Cannot keep an index of {self.root} in {self._path.parent}: {error}.")
+        except sqlite3.DatabaseError:
+            delete_index(self._path)
+            notice = f"The index of {self.root} was damaged, so it is being made again."
+            if not self._path.exists() and self._notify(notice):
+                self.refresh()
+        pause = max(_RESCAN_SECONDS, _RESCAN_SHARE * (self._scan_seconds or 0))
+        self._next_scan = time.monotonic() + pause
 
     def _update(self) -> None:
         from filelock import FileLock, Timeout

@@ -191,14 +191,16 @@ class _SavedFiles:
         self.is_out_of_date = False
         self._stamper = Stamper(root)
         self._checked: dict[str, Origin] = {}
+        self._excluded: set[str] = set()
 
     def name_of(self, origin: Origin) -> str | None:
         if origin.name not in self._checked:
             self._checked[origin.name] = self._stamper.origin(origin.name)[0]
-        # Another editor, with fewer exclusions, may have put the file in.
-        path = f"{self._root}/{origin.name}"
-        is_excluded = self._exclusions.cover(path, self._root, language_of_file(origin.name))
-        if is_excluded or self._checked[origin.name] != origin:
+            # Another editor, with fewer exclusions, may have put the file in.
+            path = f"{self._root}/{origin.name}"
+            if self._exclusions.cover(path, self._root, language_of_file(origin.name)):
+                self._excluded.add(origin.name)
+        if origin.name in self._excluded or self._checked[origin.name] != origin:
             self.is_out_of_date = True
             return None
         return origin.name

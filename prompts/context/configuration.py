@@ -19,20 +19,20 @@ _TEMPLATE_ENDING = re.compile(
 _TOML_KEYS = ("bare_key", "dotted_key", "quoted_key")
 
 
-def configuration_language(name: str, text: str) -> Language | None:
-    """None unless the file is configuration, as `app.yml.example` and `.flaskenv` are too."""
+def hides_its_values(file: Language | None, document: Language | None) -> bool:
+    """Only another configuration file is shown a configuration file's values."""
+    return bool(file and file.is_configuration) and not (document and document.is_configuration)
+
+
+def kept_to_keys(name: str, text: str, document: Language | None) -> Language | None:
+    """The file's language, if it hides its values. So do `app.yml.example` and `.flaskenv`."""
     plain = _TEMPLATE_ENDING.sub("", name)
     language = language_of_file(plain) or language_of_file(name)
     if language is None:
         lines = [line for line in text[:2000].splitlines() if line.strip() and line[0] not in "#;"]
         settings = sum(bool(_KEY_IN_A_LINE.match(line)) for line in lines)
         language = language_named("INI") if 2 * settings > len(lines) else None
-    return language if is_configuration(language) else None
-
-
-def is_configuration(language: Language | None) -> bool:
-    """Only such a document is shown another's values."""
-    return language is not None and language.is_configuration
+    return language if hides_its_values(language, document) else None
 
 
 def keys_of(text: str, language: Language) -> str:

@@ -32,16 +32,23 @@ def hide_credentials(text: str, language: Language | None = None) -> str:
     return replaced(text, find_credentials(text, language))
 
 
+def is_being_typed(span: Span, cursor: int) -> bool:
+    return span[0] < cursor <= span[1]
+
+
 def hide_around_cursor(prefix: str, suffix: str, language: Language | None) -> tuple[str, str]:
     """A value that is being typed stays as it is, since the answer has to continue it."""
-    spans, cursor = find_credentials(prefix + suffix, language), len(prefix)
-    before = [(start, end) for start, end in spans if end < cursor]
+    found, cursor = find_credentials(prefix + suffix, language), len(prefix)
+    spans = [span for span in found if not is_being_typed(span, cursor)]
+    before = [(start, end) for start, end in spans if start < cursor]
     after = [(start - cursor, end - cursor) for start, end in spans if start >= cursor]
     return replaced(prefix, before), replaced(suffix, after)
 
 
 def hide_after_cut(before: str, text: str, language: Language | None) -> str:
     """Hides those at the start of `text` that the text `before` it, now cut off, gives away."""
+    if not before:
+        return text
     before = before[-CUT_REACH:]
     spans = find_credentials(before + text[: 2 * CUT_REACH], language)
     near = ((start - len(before), end - len(before)) for start, end in spans)

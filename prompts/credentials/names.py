@@ -61,6 +61,6 @@ def check_for(name: str) -> Check | None:
         if owner == "secret":
             return could_be_password
         return could_be_key if owner in _HAS_A_KEY else is_random
-    # Such as `SECRET_KEY_BASE` or `apiKeyProd`.
+    # Such as `SECRET_KEY_BASE`.
     is_about_one = any(_PASSWORD.search(word) or _KEY.fullmatch(word) for word in words)
     return is_random if is_about_one else None

@@ -77,8 +77,8 @@ def telling_places(text: str, lowered: str, language: Language | None) -> Iterat
         elif check := check_for(text[start:end]):
             before = text[max(0, start - _REACH) : start].rpartition("\n")[2]
             name = text[start:end]
-            if _is_one_of_several(before, text, end):
-                span = _string_among_several(before, text, end, check)
+            if values := _several_values(before, text, end):
+                span = _string_among(values, before.count(","), check)
             else:
                 span = _string_after(name, before, text, end, check)
                 span = span or bare_value_after(name, before, text, end, check, language)
@@ -119,18 +119,16 @@ def _string_after(name: str, before: str, text: str, end: int, check: Check) -> 
     return found.span("value") if check(value) else None
 
 
-def _is_one_of_several(before: str, text: str, end: int) -> bool:
+def _several_values(before: str, text: str, end: int) -> re.Match[str] | None:
+    """Where the name is one of several, as in `user, password = "ada", "…"`."""
     has_neighbour = before.endswith(", ") or text.startswith(", ", end)
-    return has_neighbour and bool(
-        _EARLIER_NAMES.fullmatch(before) and _SEVERAL_VALUES.match(text, end)
-    )
+    if has_neighbour and _EARLIER_NAMES.fullmatch(before):
+        return _SEVERAL_VALUES.match(text, end)
+    return None
 
 
-def _string_among_several(before: str, text: str, end: int, check: Check) -> Span | None:
-    """As in `user, password = "ada", "…"`."""
-    found = _SEVERAL_VALUES.match(text, end)
-    assert found
-    values, place = list(_ONE_OF_SEVERAL.finditer(text, *found.span(1))), before.count(",")
+def _string_among(several: re.Match[str], place: int, check: Check) -> Span | None:
+    values = list(_ONE_OF_SEVERAL.finditer(several.string, *several.span(1)))
     if place < len(values) and check(values[place][2] or ""):
         return values[place].span(2)
     return None
