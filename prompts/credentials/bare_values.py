@@ -8,6 +8,7 @@ from geexmlx.prompts.credentials.values import could_be_key, could_be_password, 
 from geexmlx.prompts.language.table import Language
 
 _JUDGED = 200  # characters of a value, which may run on over many more names
+_LONG = 16
 _WORD = re.compile(
     r"""
     (?P<link>:[ ][|>]-?\r?\n[ ]+|:[=-]|[ \t]*[:=][ \t]*|>|[ ]is:?[ ]|[ ]|\n[ ]+value:[ ])
@@ -39,6 +40,9 @@ def bare_value_after(
         is_sure = is_data or name.isupper()
         its_check = could_be_key if check is could_be_password and not is_sure else check
         value = setting["value"]
+        is_variable_of_environment = name.isupper() and setting["link"] == "="
+        if check is is_random and is_variable_of_environment and len(value) >= _LONG:
+            its_check = could_be_key  # a long `TOKEN=…` need not be random
         if not could_be_variable and not _EXPRESSION.fullmatch(value) and its_check(value):
             return setting.span("value")
     return _word_after(name, before, text, end, check, is_code=is_code, is_data=is_data)

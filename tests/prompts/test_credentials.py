@@ -83,6 +83,15 @@ CHOSEN = [
     'DB_PASSWORD = "«Your$ecret99»"',
     'passphrase = "«correct horse battery staple»"',
     'passwd = "«Summer_Time»"',
+    'password = "«hunter2hunter2»"',
+    'apiKey := "«hunter2hunter2»"',
+    "const secret: string = `«hunter2hunter2»`",
+    "url = 'postgres://me:«hunter2hunter2»@host/db'",
+    'headers = {"Authorization": "Bearer «ghp_hunter2hunter2hunter2»"}',
+    "TOKEN=«hunter2hunter2hunter2»",
+    'KEY = """-----BEGIN RSA PRIVATE KEY-----\n«'
+    + "MIIE" * 16
+    + '»\n-----END RSA PRIVATE KEY-----"""',
     'PASSWORD_PROD = "«S3cr3t!pass»"',
     'user, password = "admin", "«hunter2»"',
     'EMAIL_HOST_PASSWORD = "«xkqv bzjw tfgh mnpd»"',
@@ -115,6 +124,7 @@ ORDINARY = [
     'cache_key = "user_profile_settings_v2"',
     'primary_key = "customer_id"',
     'key_file = "/etc/ssl/private/server.key"',
+    'TOKEN_VARIABLE = "GITHUB_TOKEN"',
     'eos_token = "<|endoftext|>"',
     'auth = "Bearer " + access_token',
     'icons = {"password": "lock", "secret": "shield"}',
