@@ -59,6 +59,8 @@ class RemoteService:
         client: str = "",
         replaces: Handle | None = None,
     ) -> Handle:
+        if replaces:
+            replaces.cancel()
         control = _RemoteControl(self._connections)
         try:
             body = self._body(request, options) | {"id": control.id, "user": client or None}
@@ -66,10 +68,8 @@ class RemoteService:
             return Handle(control.unsent(), control)
         if priority is not None:
             body["priority"] = priority.name.lower()
-        if replaces:
-            replaces.cancel()
-            if isinstance(replaces.control, _RemoteControl):  # the cancel may get there second
-                body["replaces"] = replaces.control.id
+        if replaces and isinstance(replaces.control, _RemoteControl):
+            body["replaces"] = replaces.control.id  # the cancel may get there second
         events = control.exchange.send("/geex/request", body, is_slow=True)
         accepted = next(events, {})  # a refusal is raised here
         if "too_slow" in accepted:

@@ -11,7 +11,7 @@ from support.scripted import says
 from support.servers import serving_scripted
 
 from geexmlx.api.options import read_options
-from geexmlx.api.requests import Chat, Suggest
+from geexmlx.api.requests import Chat, Raw, Suggest
 from geexmlx.service.documents import edit_query
 from geexmlx.service.next_edit import EditFinder
 from geexmlx.service.remote import RemoteService
@@ -117,6 +117,15 @@ def test_nothing_is_sent_while_the_cursor_is_in_a_secret(server):
             ).result()
             assert done.text == "" and "the cursor is in a credential" in done.empty_reason
     assert TOKEN[:12] not in received
+
+
+def test_a_request_that_is_not_sent_still_cancels_the_one_that_it_replaces(scripted):
+    script = says("go:", "".join(f" {number}" for number in range(300)), seconds_a_step=0.01)
+    with serving_scripted(scripted(script)) as url, closing(RemoteService(url, None)) as service:
+        first = service.submit(Raw("go:"), read_options({}, 300))
+        next(first)
+        service.submit(Raw(f'use("{TOKEN}'), read_options({}, 4), replaces=first)
+        assert first.result().finish_reason == "cancelled"
 
 
 def test_every_part_of_a_chat_is_filtered(server):
