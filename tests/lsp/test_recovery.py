@@ -23,9 +23,12 @@ def test_the_status_follows_a_server_that_starts_late_goes_and_returns(scripted)
         def becomes(state):
             return eventually(lambda: client.status()["state"] == state)
 
+        def was_told_why():  # the notification follows the status by a moment
+            return "Cannot reach" in (client.sent("geex/state")[-1]["error"] or "")
+
         client.open(URI, "x = ")
         for family, text in (("llama", "1"), ("codegeex2", "2")):
-            assert becomes("failed") and "Cannot reach" in client.sent("geex/state")[-1]["error"]
+            assert becomes("failed") and eventually(was_told_why)
             with serving_scripted(scripted(says("= ", f"{text}\n"), family), port=port):
                 assert becomes("ready") and client.status()["model"] == family
                 client.type(URI, 0, 0, "y")
