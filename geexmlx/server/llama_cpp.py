@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from geexmlx import __version__
 from geexmlx.api.options import SUGGESTION_TOKENS, read_options
-from geexmlx.api.requests import MAX_SNIPPETS, Chat, Raw, Suggest
+from geexmlx.api.requests import MAX_SNIPPETS, Chat, Raw
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle, ModelInfo, Service
 from geexmlx.errors import ContextError, RequestError
@@ -25,6 +25,7 @@ from geexmlx.server.responding import Chunks, ModelResponse
 from geexmlx.server.state import state_of
 from geexmlx.server.translation import Prompt, cursor_request, prompt_request
 from geexmlx.text.textfile import with_lf
+from geexmlx.workspace.reader import Asked
 
 _MAX_TOKENIZED_CHARACTERS = 1 << 20
 
@@ -98,7 +99,7 @@ async def completion(request: Request) -> Response:
         ]
         answers = []
         for number, asked in enumerate(questions):
-            prefix = asked.prefix if isinstance(asked, Suggest) else ""
+            prefix = asked.request.prefix if isinstance(asked, Asked) else ""
             whole_lines = prefix.partition("\n")[2].rpartition("\n")[0]
             answers.append(_answer(response, body, asked, whole_lines, model, number))
         yield from _framed(answers, body)
@@ -141,7 +142,7 @@ def _framed(answers: list[Iterator[dict[str, Any]]], body: _Body) -> Chunks:
 def _answer(
     response: ModelResponse,
     body: _Body,
-    asked: Raw | Suggest,
+    asked: Raw | Asked,
     whole_lines: str,
     model: ModelInfo,
     number: int = 0,
@@ -150,14 +151,14 @@ def _answer(
 
     A reply says that it was truncated if the model's prompt lacks any of `whole_lines`.
     """
-    tokens, is_suggestion = body.token_limit(SUGGESTION_TOKENS), isinstance(asked, Suggest)
+    tokens, is_suggestion = body.token_limit(SUGGESTION_TOKENS), isinstance(asked, Asked)
     options = [body.options(tokens, choice) for choice in range(body.choices)]
     if is_suggestion and body.choices > 1:  # the engine ranks its own candidates
         options = [replace(options[0], candidates=body.choices)]
     wants_logprobs, first_index = options[0].logprobs is not None, number * body.choices
     if body.return_tokens and not wants_logprobs:  # the ids come with them
         options = [replace(each, logprobs=0) for each in options]
-    streams = [response.submit(asked, each) for each in options]
+    streams = [response.ask(asked, each) for each in options]
     for stream in streams:  # so that they share their steps
         stream.start()
 

@@ -143,8 +143,8 @@ async def complete(request: Request) -> Response:
         context = {Label(name): text for name, text in body.context.items()}
         reader = state.documents.of(response.client)
         asked = reader.ask(body.prefix, body.suffix, body.language, path, context)
-        handle = response.submit(replace(asked.request, is_automatic=body.automatic), options)
-        handle = asked.vetted(handle)
+        asked = replace(asked, request=replace(asked.request, is_automatic=body.automatic))
+        handle = response.ask(asked, options)
         if body.automatic and body.earlier is not None:
             done = handle.result()
             if interrupts_a_rename(done.text, body.prefix, body.suffix, [body.earlier]):

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from geexmlx.api.options import SUGGESTION_TOKENS, Options
-from geexmlx.api.requests import Chat, Raw, Suggest
+from geexmlx.api.requests import Chat, Raw
 from geexmlx.api.results import Completion, ToolCall
 from geexmlx.api.service import Handle, ModelInfo
 from geexmlx.errors import RequestError
@@ -21,6 +21,7 @@ from geexmlx.server.replies import is_finished, json_response, line, read_body
 from geexmlx.server.responding import Chunks, Framing, ModelResponse
 from geexmlx.server.state import State, state_of
 from geexmlx.server.translation import cursor_request, prompt_request
+from geexmlx.workspace.reader import Asked
 
 _API_VERSION = "0.6.4"  # clients compare it with the Ollama releases that added these routes
 _BARE_TEMPLATE = "{{ .Prompt }}"
@@ -53,7 +54,7 @@ class _Body(BaseModel):
     def framing(self) -> Framing:
         return "application/x-ndjson" if self.streams else "application/json"
 
-    def options_for(self, asked: Chat | Raw | Suggest) -> Options:
+    def options_for(self, asked: Chat | Raw | Asked) -> Options:
         schema = ANY_OBJECT if self.format == "json" else self.format or None
         if not isinstance(schema, dict | None):
             raise RequestError('format must be "json" or a JSON schema.')
@@ -95,12 +96,12 @@ async def generate(request: Request) -> Response:
             yield _loaded(model, content)
             return
         asked = _generate_request(state, response.client, body)
-        yield from _chunks(body, response.submit(asked, body.options_for(asked)), model, content)
+        yield from _chunks(body, response.ask(asked, body.options_for(asked)), model, content)
 
     return ModelResponse(request, write, body.framing)
 
 
-def _generate_request(state: State, client: str, body: _GenerateBody) -> Chat | Raw | Suggest:
+def _generate_request(state: State, client: str, body: _GenerateBody) -> Chat | Raw | Asked:
     """Chooses the kind of request for a body of `/api/generate`.
 
     As in Ollama, a chat model takes a plain prompt as a question, unless it is `raw`.
@@ -132,7 +133,7 @@ async def chat(request: Request) -> Response:
         # The official client leaves an empty `content` out.
         messages = [{"content": "", **message} for message in body.messages]
         asked = Chat(messages, body.tools, may_forget=body.truncate is not False)
-        yield from _chunks(body, response.submit(asked, body.options_for(asked)), model, content)
+        yield from _chunks(body, response.ask(asked, body.options_for(asked)), model, content)
 
     return ModelResponse(request, write, body.framing)
 

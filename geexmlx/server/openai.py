@@ -172,7 +172,7 @@ async def completions(request: Request) -> Response:
             asked = cursor_request(
                 state, response.client, text_of(index), body.suffix, body.language
             )
-        return response.submit(asked, options[index])
+        return response.ask(asked, options[index])
 
     def content(index: int, text: str, done: Completion | None, is_first: bool) -> dict[str, Any]:
         if done and lists_tokens:
@@ -202,7 +202,7 @@ async def fim_completions(request: Request) -> Response:
             state, response.client, body.prompt, body.suffix or "", body.language
         )
         reply = _Reply(body, state.service.describe().name, "chat.completion")
-        yield from reply.chunks([response.submit(asked, each) for each in options], content)
+        yield from reply.chunks([response.ask(asked, each) for each in options], content)
 
     return ModelResponse(request, write, body.framing, body.user)
 
@@ -237,7 +237,7 @@ async def chat_completions(request: Request) -> Response:
 
     def write(response: ModelResponse) -> Chunks:
         chat = body.chat()
-        streams = [response.submit(chat, body.options(tokens, n)) for n in range(body.choices)]
+        streams = [response.ask(chat, body.options(tokens, n)) for n in range(body.choices)]
         yield from _Reply(body, model.name, "chat.completion").chunks(streams, content)
 
     # llama.vim's edit command would take a refusal for an empty answer, and delete the selection.

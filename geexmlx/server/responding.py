@@ -17,6 +17,7 @@ from geexmlx.api.service import Handle, Priority
 from geexmlx.errors import GeexError
 from geexmlx.server.replies import describe, error_response, event, line
 from geexmlx.server.state import client_of, state_of
+from geexmlx.workspace.reader import Asked
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,12 @@ class ModelResponse(Response):
         if self.stopped.is_set():
             handle.cancel()
         return handle
+
+    def ask(self, question: Asked | requests.Request, options: Options) -> Handle:
+        """Submits a request for `write`, and vets the answer if it is for a cursor."""
+        if isinstance(question, Asked):
+            return question.vetted(self.submit(question.request, options))
+        return self.submit(question, options)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_sending = False

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from geexmlx.api.requests import Raw, Suggest
+from geexmlx.api.requests import Raw
 from geexmlx.api.service import Service
 from geexmlx.prompts.language.lookup import language_of_file
 from geexmlx.server.marked import split_marked
 from geexmlx.server.state import State
 from geexmlx.workspace.privacy import Label
+from geexmlx.workspace.reader import Asked
 
 Prompt = str | tuple[int, ...]
 
@@ -22,7 +23,7 @@ def prompt_request(
     language: str | None = None,
     *,
     untouched: bool = False,
-) -> Raw | Suggest:
+) -> Raw | Asked:
     """Makes the request for a bare prompt.
 
     A prompt that is laid out for another model's infill becomes a suggestion, unless it is to be
@@ -50,14 +51,15 @@ def cursor_request(
     language: str | None = None,
     name: str | None = None,
     others: Sequence[tuple[str, str]] = (),
-) -> Suggest:
+) -> Asked:
     if not language and not language_of_file(name or ""):
         language = _likely_language(prefix, suffix, [other for other, _ in others])
     context = [(Label(other), text) for other, text in others]
     path = Label(name) if name else None
-    request = state.documents.of(client).ask(prefix, suffix, language, path, context).request
+    asked = state.documents.of(client).ask(prefix, suffix, language, path, context)
     is_excerpt = state.excerpts.of(client).is_excerpt(prefix)
-    return replace(request, prefix_start="excerpt" if is_excerpt else "unknown")
+    request = replace(asked.request, prefix_start="excerpt" if is_excerpt else "unknown")
+    return replace(asked, request=request)
 
 
 def _is_control(service: Service, marker: str) -> bool:

@@ -42,6 +42,36 @@ def test_another_models_markers_give_a_fitted_suggestion_on_every_route(serve):
         assert ollama.Client(url).generate("any", prompt, raw=True).response == "name"
 
 
+def suggestions_on_every_route(url, prefix, suffix="\n"):
+    asked = {"prompt": prefix, "suffix": suffix, "language": "python"}
+    infill = {"input_prefix": prefix, "input_suffix": suffix, "language": "python"}
+    marked = f"<|file_sep|>a.py\n<|fim_prefix|>{prefix}<|fim_suffix|>{suffix}<|fim_middle|>"
+    streamed = official(url).completions.create(model="", prompt=marked, stream=True)
+    return {
+        post(url, "/v1/completions", asked)["choices"][0]["text"],
+        post(url, "/v1/fim/completions", asked)["choices"][0]["text"],
+        post(url, "/infill", infill)["content"],
+        post(url, "/completion", {"prompt": marked})["content"],
+        post(url, "/api/generate", {**asked, "stream": False})["response"],
+        "".join(chunk.choices[0].text for chunk in streamed),
+    }
+
+
+@pytest.mark.parametrize(
+    ("above", "written", "shown"),
+    [
+        ("import os\n", "folder + os.getcwd()", "folder + os.getcwd()"),
+        ("import os\n", "folder + os.get_home()", "folder + os."),
+        # The client may have left the rest of these declarations out.
+        ("", "folder + os.get_home()", "folder + os.get_home()"),
+        ("class Box:\n    a = 1\n", "folder + Box.b()", "folder + Box.b()"),
+    ],
+)
+def test_no_route_suggests_a_member_that_a_library_lacks(serve, above, written, shown):
+    url = serve(says("place = ", f"{written}\n"), "codegeex2")
+    assert suggestions_on_every_route(url, f"{above}folder = 'a'\nplace = ") == {shown}
+
+
 def test_the_other_files_of_a_marked_prompt_reach_the_model_unless_secret(serve):
     script, seen = writes_past_the_bracket(), []
     script.before_step = lambda rows: seen.extend(rows[0].tokens)
