@@ -61,7 +61,10 @@ class Asked:
                 if shown + piece == written and self.finished(so_far, shown).text == written:
                     shown = written
                     yield piece
-            done = self.finished(handle.result(), shown)
+            done = handle.result()
+            if done.finish_reason == "cancelled" and shown != written:
+                done = replace(done, text=shown)  # the rest was held back as unsound
+            done = self.finished(done, shown)
         if rest := done.text[len(shown) :]:
             yield rest
         return done

@@ -2,12 +2,19 @@
 
 import re
 import textwrap
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import jedi
 import pytest
 from support.projects import write_files
 from support.scripted import says
+
+from geexmlx.api.results import Completion
+from geexmlx.api.service import Handle
+from geexmlx.workspace.reader import DocumentReader
 
 SITE = ".venv/lib/python3.12/site-packages"
 STORE = """\
@@ -189,3 +196,16 @@ def test_jedi_knows_no_public_member_that_a_closed_list_lacks(at, root):
             theirs = {each.name for each in script.complete(len(lines), len(lines[-1]))}
             assert {it for it in theirs if it[0] != "_"} <= cursor.expected
     assert compared >= 5
+
+
+def test_a_cancelled_stream_keeps_back_what_it_had_found_unsound():
+    sound, unsound = "\n    a = os.sep", "\n    b = os.get_home()"
+
+    def pieces():
+        yield from (sound, unsound)
+        return replace(Completion.of(sound + unsound), finish_reason="cancelled")
+
+    with closing(DocumentReader()) as reader:
+        asked = reader.ask("import os\n\ndef main():", "\n", "python")
+        stream = asked.vetted(Handle(pieces(), Mock()))
+        assert "".join(stream) == stream.result().text == sound
