@@ -28,13 +28,13 @@ def consequences_of(step: Step, changes: list[Change], document: Tokens) -> Iter
     yield from in_lists_of_fields(step, document)
     yield from exported(step, text)
     for name in removed_names(step, text):
-        yield from _without(name, step, text)
+        yield from _without(name, step, document)
     if not step.old:
         yield from _where_it_was(step, text)
     if not step.old and step.new.count("\n") == 1:
         line_above = step.above.removesuffix("\n").rpartition("\n")[2]
-        yield from _beside_siblings(step, line_above, text, goes_after=True)
-        yield from _beside_siblings(step, step.below.partition("\n")[0], text, goes_after=False)
+        yield from _beside_siblings(step, line_above, document, goes_after=True)
+        yield from _beside_siblings(step, step.below.partition("\n")[0], document, goes_after=False)
 
 
 def removed_names(step: Step, text: str) -> list[str]:
@@ -64,14 +64,16 @@ def lines_with(pattern: str, text: str) -> Iterator[tuple[int, int]]:
                 yield start, end
 
 
-def _is_whole(line: str) -> bool:
-    return all(line.count(opener) == line.count(closer) for opener, closer in ("()", "[]", "{}"))
+def _is_whole(code: str) -> bool:
+    return all(code.count(opener) == code.count(closer) for opener, closer in ("()", "[]", "{}"))
 
 
-def _without(name: str, step: Step, text: str) -> Iterator[Proposal]:
+def _without(name: str, step: Step, document: Tokens) -> Iterator[Proposal]:
     """Proposes to delete each list item that is a removed name, or else the line that uses it."""
+    text = document.text
     lines = list(lines_with(rf"\b{name}\b", text))
     item = rf"(?:\w+ ?[=:] ?)?(?:\w+\.)?{name}\b"
+    in_a_list = re.compile(rf", {item}(?=[,)\]}}\n]| \}})|(?<=[(\[{{ ]){item}, ")
     shared: Features = {
         "uses_left": min(len(lines), 12) / 6,
         "is_declared_still": declares(name).search(text) is not None,
@@ -79,10 +81,12 @@ def _without(name: str, step: Step, text: str) -> Iterator[Proposal]:
     }
     for start, end in lines:
         line = text[start:end]
-        shorter = re.sub(rf", {item}(?=[,)\]}}\n]| \}})|(?<=[(\[{{ ]){item}, ", "", line)
+        code, shorter = document.masked(line), line
+        for found in reversed(list(in_a_list.finditer(code))):
+            shorter = shorter[: found.start()] + shorter[found.end() :]
         if shorter != line:
             yield Proposal(start, end, shorter, shared | {"orphaned_item": 1})
-        elif _is_whole(line) and not line.rstrip().endswith(":"):
+        elif _is_whole(code) and not code.rstrip().endswith(":"):
             share = len(name) * line.count(name) / len(line.strip())
             yield Proposal(start, end, "", shared | {"orphaned_line": 1, "orphans_share": share})
 
@@ -100,12 +104,13 @@ def _where_it_was(step: Step, text: str) -> Iterator[Proposal]:
 
 
 def _beside_siblings(
-    step: Step, neighbour: str, text: str, *, goes_after: bool
+    step: Step, neighbour: str, document: Tokens, *, goes_after: bool
 ) -> Iterator[Proposal]:
     """Proposes a twin for each line about the new line's neighbour.
 
     If `height` was added beside `width`, each line about `width` may want one about `height`.
     """
+    text = document.text
     ours, theirs = WORD.findall(step.new), WORD.findall(neighbour)
     new = next((word for word in ours if word not in theirs and word.isidentifier()), "")
     old = next((word for word in theirs if word not in ours and word.isidentifier()), "")
@@ -123,7 +128,8 @@ def _beside_siblings(
         line = text[start:end]
         twin = translated(line, {old: new})
         is_there = twin.strip() in text[max(0, start - 200) : end + 200]
-        if line.endswith("\n") and line.rstrip() != neighbour and _is_whole(twin) and not is_there:
+        is_whole = line.endswith("\n") and _is_whole(document.masked(twin))
+        if is_whole and line.rstrip() != neighbour and not is_there:
             share = len(old) * line.lower().count(old.lower()) / len(line.strip())
             place = end if goes_after else start
             yield Proposal(place, place, twin, shared | {"siblings_share": share})

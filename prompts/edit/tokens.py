@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 
+from geexmlx.prompts.edit.lines import line_end, line_start
 from geexmlx.prompts.language.lexer import State, mask
 from geexmlx.prompts.language.table import Language
 
@@ -35,6 +36,7 @@ class Tokens:
         self.starts = [*(each.start() for each in found), len(text)]
         self._rarities: dict[str, float] = {}
         self._codes: dict[int, str] = {}
+        self._line_codes: dict[int, str] = {}
 
     def __len__(self) -> int:
         return len(self.words)
@@ -63,27 +65,39 @@ class Tokens:
         return self._rarities[word]
 
     def opener_of(self, index: int) -> int | None:
-        """Returns the index of the bracket that is open just before token `index`."""
+        """Returns the index of the bracket that is open just before token `index`.
+
+        Brackets in strings and comments do not count.
+        """
         depth = 0
         for at in range(index - 1, max(-1, index - _OPENER_REACH), -1):
-            depth -= _DEPTH_CHANGE.get(self.words[at], 0)
+            if self.words[at] in _DEPTH_CHANGE and self._is_code(self.starts[at]):
+                depth -= _DEPTH_CHANGE[self.words[at]]
             if depth < 0:
                 return at
         return None
 
+    def _is_code(self, offset: int) -> bool:
+        """Tells whether a sign is outside the strings and comments that start on its line."""
+        start = line_start(self.text, offset)
+        if start not in self._line_codes:
+            self._line_codes[start] = self.masked(self.text[start : line_end(self.text, offset)])
+        return self._line_codes[start][offset - start] == self.text[offset]
+
+    def masked(self, text: str) -> str:
+        """Masks a text's strings and comments, or only its strings if the language is unknown."""
+        if self.language:
+            return mask(text, self.language, State()).code
+        return _STRING.sub(lambda found: "_" * len(found[0]), text)
+
     def code_from(self, opener: int) -> str:
         """Returns the text from a bracket on, with its strings and comments masked.
 
-        Lexing starts at the bracket, since the text may be an excerpt that starts in a string. If
-        the language is unknown, only strings are masked.
+        Lexing starts at the bracket, since the text may be an excerpt that starts in a string.
         """
         if opener not in self._codes:
             last = min(len(self), opener + _CLOSER_REACH)
-            text = self.text[self.starts[opener] : self.starts[last]]
-            if self.language:
-                self._codes[opener] = mask(text, self.language, State()).code
-            else:
-                self._codes[opener] = _STRING.sub(lambda found: "_" * len(found[0]), text)
+            self._codes[opener] = self.masked(self.text[self.starts[opener] : self.starts[last]])
         return self._codes[opener]
 
     def separators(self, opener: int) -> list[int]:

@@ -13,9 +13,11 @@ from geexmlx.api.progress import silent
 from geexmlx.api.requests import Rate
 from geexmlx.evaluate.edits import choose_commits, choose_spreads, evaluate_commits
 from geexmlx.evaluate.edits_across import evaluate_spreads
+from geexmlx.prompts.edit.changes import callee_at
 from geexmlx.prompts.edit.formats import EDIT_FORMATS, edit_format_of
 from geexmlx.prompts.edit.proposals import propose
 from geexmlx.prompts.edit.steps import steps_between
+from geexmlx.prompts.edit.tokens import Tokens
 from geexmlx.prompts.language.lookup import language_named
 from geexmlx.prompts.language.syntax import Syntax
 from geexmlx.settings.values import Settings
@@ -192,3 +194,29 @@ def test_zeta_2_rewrites_the_region_between_its_markers(written, text):
 )
 def test_a_models_edit_format_comes_from_the_table(name, control, chosen):
     assert edit_format_of([name], [control]) == chosen
+
+
+@pytest.mark.parametrize("language", ["python", ""])
+@pytest.mark.parametrize("sign", ["(", ")", "]"])
+def test_a_bracket_in_a_string_opens_and_closes_no_call(language, sign):
+    tokens = Tokens(f'send(host, "{sign}", port)\n', language_named(language))
+    assert callee_at(tokens, tokens.places["port"][0]) == "send"
+
+
+def test_a_bracket_in_a_comment_closes_no_call():
+    tokens = Tokens("send(\n    host,  # 1) first\n    port,\n)\n", language_named("python"))
+    assert callee_at(tokens, tokens.places["port"][0]) == "send"
+
+
+@pytest.mark.parametrize(
+    ("use", "left"),
+    [
+        ('log("a, depth, b", width, depth)\n', 'log("a, depth, b", width)\n'),
+        ('print(depth + ":)")\n', ""),
+        ("print(depth)  # 1) the depth:\n", ""),
+    ],
+)
+def test_a_removed_names_uses_go_whatever_strings_and_comments_hold(use, left):
+    before = f"width = 1\ndepth = 2\nprint(width)\n{use}"
+    after = before.replace("depth = 2\n", "")
+    assert best(before, after, "python") == f"width = 1\nprint(width)\n{left}"
