@@ -4,6 +4,7 @@ import argparse
 import random
 import re
 import resource
+import sys
 import time
 from itertools import islice, pairwise
 from pathlib import Path
@@ -49,6 +50,8 @@ def type_files(reader, folder, count):
             prompts.append(builder.task(request, read_options({}, 128)).ids)
         for last, this in pairwise(prompts):
             recomputed.append(len(this) - shared_length(last, this, len(last) - HEALED))
+    if not seconds:
+        sys.exit(f"{folder} has no files to type. If it is ignored, copy it somewhere else.")
     median, slow = 1000 * np.percentile(seconds, [50, 95])
     over = np.mean(np.array(recomputed) > 350)
     return [

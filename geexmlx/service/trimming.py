@@ -21,10 +21,8 @@ def shortened(request: Suggest, prompt_tokens: int) -> Suggest:
     prompt_tokens = min(prompt_tokens, request.prompt_tokens or prompt_tokens)
     prefix, gap = shorten_prefix(request.prefix, prompt_tokens, FITTING_REACH)
     if gap:  # what is cut out may be all that gives a secret away
-        before, language = (
-            request.prefix[: HEAD_REACH + gap],
-            language_named(request.language or ""),
-        )
+        before = request.prefix[: HEAD_REACH + gap]
+        language = language_named(request.language or "")
         prefix = prefix[:HEAD_REACH] + hide_after_cut(before, prefix[HEAD_REACH:], language)
     # One character more shows that the text goes on.
     suffix = request.suffix[: max(prompt_tokens, FITTING_REACH) + 1]
