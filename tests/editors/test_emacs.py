@@ -11,7 +11,12 @@ LSP_MODE_SCRIPT = """
        (setq lsp-auto-guess-root t lsp-client-packages nil lsp-auto-configure nil)
        (find-file "a.py") (lsp)
        (while (not (lsp-feature? "textDocument/inlineCompletion")) (accept-process-output nil 0.1))
-       (goto-char (1- (point-max))) (insert "ri") (lsp-inline-completion-display)
+       (lsp-inline-completion-mode)
+       (dotimes (_ 2) (geex-lsp-control "snooze"))
+       (goto-char (1- (point-max))) (insert "ri")
+       ;; Emacs is never idle in a batch, so run the timers that would not have waited.
+       (dolist (timer (copy-sequence timer-idle-list))
+         (when (zerop (float-time (timer--time timer))) (timer-event-handler timer)))
        (call-interactively (key-binding (kbd "TAB"))) (save-buffer))
 """
 EMACS_SCRIPT = """
@@ -22,6 +27,14 @@ EMACS_SCRIPT = """
                                :workspace/executeCommand '(:command "geex.status")) :state))
          (accept-process-output nil 0.1))
        (goto-char (1- (point-max))) (insert "ri")
+       (geex-control "toggleSuggestions")
+       (completion-at-point)
+       (unless (looking-back "ri" nil) (error "A suggestion came though they were off"))
+       (geex-control "toggleSuggestions")
+       (dolist (name '("snooze" "toggleManual" "toggleDelay" "toggleOneLine" "toggleComments"))
+         (dotimes (_ 2) (geex-control name)))
+       (geex-control "stats") (save-current-buffer (save-window-excursion (geex-status)))
+       (delete-char -1) (insert "i") ; or Eglot would use its last answer again
        (completion-at-point) (save-buffer))
 """
 
