@@ -35,7 +35,7 @@ class Choices:
         yield from self._first_line()
 
     def _all_lines(self, best_fit: Fit) -> Iterator[Join]:
-        if self._last is self._first:
+        if self._last is self._first or self._extent.lacks_endif:
             return
         is_left_open = len(self._last.after.brackets) > len(self._cursor.state.brackets)
         if is_left_open and self._cursor.language is None:  # where the judge counts no brackets
@@ -60,7 +60,8 @@ class Choices:
         for line in lines[1:-1][-_MOST_EARLIER_ENDS:]:
             if _may_end_statement(line):
                 needs_at.setdefault(line.end, Fit.VALID)
-        if len(lines) > 2 and closes(self._last.code):  # the document may have its own closer
+        # The document may have its own closer.
+        if len(lines) > 2 and closes(self._last.code) and not self._extent.lacks_endif:
             end = lines[-2].end
             needs_at[end] = min(Fit.BALANCED, needs_at.get(end, Fit.BALANCED))
         for end in sorted(needs_at, reverse=True):

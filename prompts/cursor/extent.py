@@ -9,7 +9,15 @@ from collections.abc import Callable
 
 from geexmlx.prompts.cursor.surroundings import Cursor
 from geexmlx.prompts.language.elements import count_unpaired
-from geexmlx.prompts.language.layout import awaits_more, closes, goes_on, is_label, may_open
+from geexmlx.prompts.language.layout import (
+    awaits_more,
+    closes,
+    goes_on,
+    is_body_of,
+    is_label,
+    may_open,
+    open_conditionals,
+)
 from geexmlx.prompts.language.lexer import Line, indent_of
 
 _MOST_LINES = 200
@@ -60,6 +68,15 @@ class Extent:
         lines = filter(None, (self.lines[-1], self.next_line))
         return any(not self._opened(line.after.brackets) for line in lines)
 
+    @property
+    def lacks_endif(self) -> bool:
+        """Tells whether the lines open a directive such as `#ifdef`, which they ought to close."""
+        cursor, code = self._cursor, "\n".join(map(self._code_of, self.lines))
+        if cursor.inner_language is None or open_conditionals(code) <= 0:
+            return False
+        is_include_guard = code.startswith("#ifndef") and not cursor.above.strip()
+        return not is_include_guard and not cursor.has_spare_endif
+
     def read(self, text: str) -> None:
         for line in self._reader.read(text):
             if self.is_done:
@@ -84,6 +101,14 @@ class Extent:
         """Returns `line` as it would stand in the document, with what was typed before it."""
         return line.text if line.start else self._cursor.line_before + line.text
 
+    def _code_of(self, line: Line) -> str:
+        """Returns the code of `line`, with what was typed before it."""
+        if line.start:
+            return line.code
+        joint = self._cursor.line_before[-1:] + line.text[:1]
+        gap = "" if joint == joint.strip() else " "
+        return f"{self._cursor.code_before}{gap}{line.code}".strip()
+
     def _add(self, line: Line) -> None:
         if not self.lines and self._is_on_new_line:
             self._indent = indent_of(self.whole(line))
@@ -98,7 +123,9 @@ class Extent:
             return False
         if indent_of(line.text) != indent_of(self.whole(first)) or goes_on(line.code):
             return False
-        return not last.is_comment and not awaits_more(last.code) and not self._has_open_tag()
+        if is_body_of(line.code, self._code_of(last)):
+            return False
+        return not last.is_comment and not awaits_more(last.code) and not self._has_open_pair()
 
     def _ends_before(self, line: Line, text: str) -> bool:
         if not self.lines and (self._is_on_new_line or line.start == 0):
@@ -130,7 +157,9 @@ class Extent:
         if not self.lines:  # a body that is not indented, or a brace on its own line
             is_body = may_open(self._cursor.code_before) or line.code.startswith("{")
             return is_body or self._fills_block
-        if self._fills_block or goes_on(line.code) or self._has_open_tag():
+        if self._fills_block or goes_on(line.code) or self._has_open_pair():
+            return True
+        if is_body_of(line.code, self._code_of(self.lines[-1])):
             return True
         return self._is_on_new_line and awaits_more(self.lines[-1].code)
 
@@ -159,7 +188,7 @@ class Extent:
     def _stands_alone(self, line: Line) -> bool:
         """Tells whether `line` is a whole suggestion, so that the next need not be awaited."""
         cursor = self._cursor
-        if not self._is_first(line) or self._fills_block or self._has_open_tag():
+        if not self._is_first(line) or self._fills_block or self._has_open_pair():
             return False
         if may_open(f"{cursor.code_before} {line.code}".strip()):
             return False
@@ -194,10 +223,11 @@ class Extent:
         closed = sum(line.text[at] in ")]}" for at in line.exits)
         return len(line.before.brackets) - closed < len(state.brackets)
 
-    def _has_open_tag(self) -> bool:
+    def _has_open_pair(self) -> bool:
+        """Tells whether the suggestion has yet to close a tag, or a directive such as `#ifdef`."""
         language = self._cursor.inner_language
         if not language or not language.pairs_tags:
-            return False
+            return self.lacks_endif
         code = self._cursor.code_before + "\n".join(line.code for line in self.lines)
         return count_unpaired(code, language)[1] > 0
 

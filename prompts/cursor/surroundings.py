@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import islice, takewhile
 
 from geexmlx.prompts.language.embedded import part_at_cursor
-from geexmlx.prompts.language.layout import closes
+from geexmlx.prompts.language.layout import closes, open_conditionals
 from geexmlx.prompts.language.lexer import (
     CLOSER_OF,
     LineReader,
@@ -142,6 +142,11 @@ class Cursor:
             return True
         is_beside = indent_of(self.line_below) >= indent_of(self.line_before)
         return bool(self.line_below) and is_beside and not closes(self.line_below.strip())
+
+    @cached_property
+    def has_spare_endif(self) -> bool:
+        """Tells whether the other lines close a directive such as `#ifdef` that they never open."""
+        return open_conditionals(self._above + self._below) < 0
 
     def filled_with(self, text: str) -> Syntax:
         """Returns the syntax of all that is within reach, with `text` inserted at the cursor."""

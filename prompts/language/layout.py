@@ -10,13 +10,19 @@ _CLOSER = (
     r"|(?:[Ee]nd(?:if|for|foreach|while|function|module|case|macro)?|END|fi|done|esac)\b(?! *[=.:])"
     r"|until\b(?!.*\bdo$)|(?:Next(?: \w+)?|Loop(?: (?:While|Until) .*)?|Wend)$"
 )
-_CLAUSE = r"(?:(?i:else|elsif|elseif|catch)|elif|except|finally|rescue|ensure|when|then|do|where)\b"
+_CLAUSE = r"(?:(?i:else|elsif|elseif|catch|when)|elif|except|finally|rescue|ensure|then|do|where)\b"
 _CLOSES = re.compile(_CLOSER)
 _GOES_ON = re.compile(rf"{_CLOSER}|{_CLAUSE}(?! *=)|\{{$|[.?:,] |\??\.\w|[&|]|<\?")
 _OPENING_WORD = re.compile(
     r"\b(?:do|then|begin|else|where|of|in|is|with|repeat|try)$|\bdo \|[^|]*\|$|: [|>][-+]?$"
-    r"|^(?:local )?(?:def|function|sub|macro|module)\b|^\\begin\b|^\{[#%]",
+    r"|^(?:local )?(?:def|function|sub|procedure|macro|module)\b|^\\begin\b|^\{[#%]"
+    r"|\bcase(?: [\w.]+)?$|\bcase when\b(?!.*\bend\b)",
     re.IGNORECASE,
+)
+# Directives as C, Verilog, assemblers and Make spell them. What they enclose is seldom indented.
+_CONDITIONAL = re.compile(
+    r"^[ \t]*(?:(?P<opening>(?:# *|[`%.])if(?:n?def)?|ifn?(?:eq|def))|(?:# *|[`%.])?endif)\b",
+    re.MULTILINE,
 )
 _AWAITS_OPERAND = ("=", "+", "&&", "||", "\\", "->", "=>", "|>", " ?", " and", " or")
 _LABEL = re.compile(r"(?:case|default)\b|\w+:|#")
@@ -48,3 +54,13 @@ def may_open(code: str) -> bool:
     if code.endswith((":", "{", "(", "[", *_AWAITS_OPERAND)):
         return True
     return _OPENING_WORD.search(code[-200:]) is not None
+
+
+def is_body_of(code: str, header: str) -> bool:
+    """Tells whether the line opens the body of the line above, as Pascal's `begin` does."""
+    return code.lower() == "begin" and may_open(header)
+
+
+def open_conditionals(lines: str) -> int:
+    """Counts the directives such as `#ifdef` in some lines, less those such as `#endif`."""
+    return sum(1 if found["opening"] else -1 for found in _CONDITIONAL.finditer(lines))

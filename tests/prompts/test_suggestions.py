@@ -87,6 +87,18 @@ def suggest(scripted, document, language, continuation, family="llama", **option
         ("matlab", "wh‸\n", "ile a < 3\n  a = a + 1;\nend" + MORE, "ile a < 3\n  a = a + 1;\nend"),
         ("cmake", "f‸\n", "oreach(a b)\n  message(a)\nendforeach()" + MORE, "oreach(a b)\n  message(a)\nendforeach()"),
         ("fortran", "d‸\n", "o i = 1, 3\n  print *, i\nend do" + MORE, "o i = 1, 3\n  print *, i\nend do"),
+        ("c", "int a;\n‸\nint b;\n", "#ifdef X\nint c;\n#else\nint d;\n#endif" + MORE, "#ifdef X\nint c;\n#else\nint d;\n#endif"),
+        ("c", "int a;\n#ifdef ‸\nint b;\n", "X\nint c;\n#endif" + MORE, "X\nint c;\n#endif"),
+        ("cpp", "int a;\n#if‸\nint b;\n", "ndef X\n#if Y\n#define X 1\n#endif\n#endif" + MORE, "ndef X\n#if Y\n#define X 1\n#endif\n#endif"),
+        ("c", "#if‸\nint b;\n#endif\n", "def X\nint c;\n#endif" + MORE, "def X"),
+        ("make", "A = 1\nife‸\nB = 1\n", "q ($(A),1)\nC = 1\nendif" + MORE, "q ($(A),1)\nC = 1\nendif"),
+        ("make", "ife‸\nB = 1\nendif\n", "q ($(A),1)\nC = 1\nendif" + MORE, "q ($(A),1)"),
+        ("verilog", "‸\nwire b;\n", "`ifdef X\nwire c;\n`endif" + MORE, "`ifdef X\nwire c;\n`endif"),
+        ("python", "‸\nb = 2\n", "#if a\nc = 1" + MORE, "#if a"),
+        ("sql", "SELECT ‸\nFROM t;\n", "CASE\n  WHEN a THEN 1\nEND AS b" + MORE, "CASE\n  WHEN a THEN 1\nEND AS b"),
+        ("sql", "SELECT ‸\nFROM t;\n", "CASE a\nWHEN 1 THEN 2\nELSE 3\nEND" + MORE, "CASE a\nWHEN 1 THEN 2\nELSE 3\nEND"),
+        ("pascal", "if x ‸\ny := 2;\n", "then\nbegin\n  y := 1;\nend;" + MORE, "then\nbegin\n  y := 1;\nend;"),
+        ("ruby", "‸\nb = 2\n", "a = 1\nbegin\n  f\nend" + MORE, "a = 1"),
         # The file's own indentation and line ends.
         ("python", "def f(x):\n\t‸", "if x:\n        return 1" + MORE, "if x:\n\t\treturn 1"),
         ("javascript", "function f() {\n  ‸\n}", "a();\n\tb();\n}" + MORE, "a();\n  b();"),
@@ -99,6 +111,15 @@ def test_a_suggestion_fits_its_place(scripted, family, language, document, conti
     assert (done.text, done.finish_reason) == (expected, "stop")
     assert "\r" not in done.prompt
     assert done.usage.completion_tokens <= len(continuation.removesuffix(MORE).encode()) + 12
+
+
+@pytest.mark.parametrize(
+    ("language", "opening", "body"),
+    [("c", "#ifdef X", "int f() {\n  g();\n}\nint c;\n"), ("make", "ifdef X", "C = 1\nD = 2\n")],
+)
+def test_a_directive_that_the_model_never_closes_comes_alone(scripted, language, opening, body):
+    done = suggest(scripted, "a = 1;\n‸\nb = 2;\n", language, f"{opening}\n{body}", "llama")
+    assert done.text == opening
 
 
 @pytest.mark.parametrize(
