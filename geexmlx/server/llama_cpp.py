@@ -17,6 +17,8 @@ from geexmlx.api.requests import MAX_SNIPPETS, Chat, Raw
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle, ModelInfo, Service
 from geexmlx.errors import ContextError, RequestError
+from geexmlx.prompts.credentials.hiding import hide_credentials
+from geexmlx.prompts.language.lookup import language_named
 from geexmlx.server.logprobs import as_entries
 from geexmlx.server.marked import UNNAMED
 from geexmlx.server.parameters import MAX_CHOICES, ClientParameters
@@ -170,7 +172,9 @@ def _answer(
             if body.stream:
                 yield {"index": first_index + index, "content": piece, "stop": False}
         done = stream.result()
-        reply = _reply(content, done, model) | {"truncated": whole_lines not in done.prompt}
+        reply = _reply(content, done, model) | {
+            "truncated": _lacks(done.prompt, whole_lines, asked)
+        }
         reply["tokens"] = [each.token_id for each in done.logprobs if body.return_tokens]
         if wants_logprobs and done.logprobs:
             reply["completion_probabilities"] = as_entries(done.logprobs)
@@ -186,6 +190,17 @@ def _answer(
         is_sent = body.stream and index < len(streams)
         reply |= {"index": first_index + index, "content": "" if is_sent else reply["content"]}
         yield _only(body.response_fields, reply)
+
+
+def _lacks(prompt: str, lines: str, asked: Raw | Asked) -> bool:
+    """Tells whether a prompt left out any of these lines. It may have hints between them."""
+    if not isinstance(asked, Asked):
+        return False
+    if lines.count("\n") > prompt.count("\n"):  # which saves filtering a huge text
+        return True
+    hidden = hide_credentials(lines, language_named(asked.request.language or ""))
+    rest = iter(prompt.split("\n"))
+    return not all(any(shown.endswith(line) for shown in rest) for line in hidden.split("\n"))
 
 
 def _within_limits(stream: Handle, body: _Body, *, is_by_lines: bool) -> Chunks:

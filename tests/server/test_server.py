@@ -204,6 +204,19 @@ def test_infill_opens_a_block_without_a_language_or_with_the_wrong_guess(scripte
     assert (reply["content"], reply["truncated"]) == (" (!xs) {", False)
 
 
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "above", ["import json\n", "import os\nimport json\n\nDB_PASSWORD = 'hunter2x9'\n"]
+)
+def test_a_hint_or_a_redaction_is_no_truncation(scripted, family, newline, above):
+    prefix = f"{above}\ndef f(p):\n    a = 1\n".replace("\n", newline)
+    body = {"input_prefix": prefix, "prompt": "    b = json.", "input_suffix": newline}
+    with serving_scripted(scripted(says("json.", "loads(p)\n"), family)) as url:
+        reply = json.loads(fetch(url, "/infill", body | {"language": "python"})[1])
+    assert reply["truncated"] is False
+
+
 def test_a_body_over_the_limit_is_refused_before_it_is_sent(url):
     assert fetch(url, "/infill", b"", **{"Content-Length": str(9 << 20)})[0] == 413
 
