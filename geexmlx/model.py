@@ -154,7 +154,7 @@ class Model:
             require_text(prompt=prefix)
             return self._service.submit(Raw(prefix), settings)
         asked = self._documents.ask(prefix, suffix, language, path, context, project)
-        return asked.vetted(self._service.submit(asked.request, settings))
+        return asked.vetted(self._service.submit(asked.request, settings), settings)
 
     def next_edit(
         self,

@@ -163,8 +163,9 @@ def complete(
                 _print_text(seen)
             return
         with closing(open_service(settings)) as service:
-            stream = service.submit(request, read_options(options, usual_tokens))  # timed from here
-            stream = asked.vetted(stream) if asked else stream
+            timed = read_options(options, usual_tokens)  # its timeout starts here
+            stream = service.submit(request, timed)
+            stream = asked.vetted(stream, timed) if asked else stream
             if json:
                 print_json(stream.result().to_json())
             else:

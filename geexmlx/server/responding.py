@@ -74,7 +74,7 @@ class ModelResponse(Response):
     def ask(self, question: Asked | requests.Request, options: Options) -> Handle:
         """Submits a request for `write`, and vets the answer if it is for a cursor."""
         if isinstance(question, Asked):
-            return question.vetted(self.submit(question.request, options))
+            return question.vetted(self.submit(question.request, options), options)
         return self.submit(question, options)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

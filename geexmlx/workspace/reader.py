@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path, PurePath
 
+from geexmlx.api.options import Options
 from geexmlx.api.requests import Suggest, require_text
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle
@@ -48,11 +49,13 @@ class Asked:
     """The document's text as the caller gave it, with its own line ends."""
     vet: Callable[[Completion, int], Completion]
 
-    def vetted(self, handle: Handle) -> Handle:
+    def vetted(self, handle: Handle, options: Options) -> Handle:
         """Wraps the answer's handle, to cut names that do not exist and to add imports."""
-        return Handle(self._pieces(handle), handle.control)
+        if options.max_tokens == 0:  # not even a name that is certain is wanted
+            return handle
+        return Handle(self._pieces(handle, options.stop), handle.control)
 
-    def _pieces(self, handle: Handle) -> Generator[str, None, Completion]:
+    def _pieces(self, handle: Handle, stops: Sequence[str]) -> Generator[str, None, Completion]:
         written, shown = "", ""
         with closing(handle):
             for piece in handle:
@@ -64,7 +67,7 @@ class Asked:
             done = handle.result()
             if done.finish_reason == "cancelled" and shown != written:
                 done = replace(done, text=shown)  # the rest was held back as unsound
-            done = self.finished(done, shown)
+            done = _before_stop(self.finished(done, shown), stops)
         if rest := done.text[len(shown) :]:
             yield rest
         return done
@@ -77,6 +80,16 @@ class Asked:
         return replace(
             sound, text=text, edits=tuple(each.placed_in(document) for each in sound.edits)
         )
+
+
+def _before_stop(done: Completion, stops: Sequence[str]) -> Completion:
+    """Ends a text at its first stop string. Vetting may have put in a name that has one."""
+    stop = min((it for it in stops if it in done.text), key=done.text.find, default=None)
+    if stop is None:
+        return done
+    text = done.text.partition(stop)[0]
+    reason = None if text else "a stop string came before any text"
+    return replace(done, text=text, finish_reason="stop", stop_string=stop, empty_reason=reason)
 
 
 class DocumentReader:

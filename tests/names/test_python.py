@@ -12,6 +12,7 @@ import pytest
 from support.projects import write_files
 from support.scripted import says
 
+from geexmlx.api.options import read_options
 from geexmlx.api.results import Completion
 from geexmlx.api.service import Handle
 from geexmlx.workspace.reader import DocumentReader
@@ -207,5 +208,20 @@ def test_a_cancelled_stream_keeps_back_what_it_had_found_unsound():
 
     with closing(DocumentReader()) as reader:
         asked = reader.ask("import os\n\ndef main():", "\n", "python")
-        stream = asked.vetted(Handle(pieces(), Mock()))
+        stream = asked.vetted(Handle(pieces(), Mock()), read_options({}, 128))
         assert "".join(stream) == stream.result().text == sound
+
+
+@pytest.mark.parametrize(
+    ("options", "text"), [({}, "rial("), ({"max_tokens": 0}, ""), ({"stop": ["(", "al"]}, "ri")]
+)
+def test_a_certain_name_obeys_the_callers_limits(scripted, options, text):
+    model = scripted(says("facto", "rial("))
+    done = model.complete("import math\nx = math.facto", suffix="\n", language="python", **options)
+    assert done.text == text
+
+
+def test_a_certain_name_ends_at_a_stop_string_that_leaves_nothing(scripted):
+    model = scripted(says("facto", "rial("))
+    done = model.complete("import math\nx = math.facto", language="python", stop="ri")
+    assert (done.text, done.stop_string) == ("", "ri")
