@@ -45,6 +45,9 @@ def in_callers(step: Step, change: Change, document: Tokens) -> Iterator[Proposa
     for call in _calls(name, document):
         start, given = call.start, call.items
         features: Features = {"dropped_argument": 1, "is_needed": 1}
+        dropped = "" if added else _name_of(old[position], is_name_first=is_go)
+        if _has_spread(given, document) and (added or dropped not in map(_keyword_of, given)):
+            continue
         if added:
             changed = _with(argument, position, given, old)
             nearby = document.text[max(0, start - 1500) : start].rpartition(step.new)[2]
@@ -56,7 +59,7 @@ def in_callers(step: Step, change: Change, document: Tokens) -> Iterator[Proposa
             if is_optional and not is_in_sight:
                 continue
         else:
-            changed = _without(_name_of(old[position], is_name_first=is_go), position, given, old)
+            changed = _without(dropped, position, given, old)
         if changed is not None:
             yield call.changed_to(changed, features, name)
 
@@ -91,7 +94,8 @@ def _reordered(name: str, order: list[int], step: Step, document: Tokens) -> Ite
     features: Features = {"is_needed": is_own_file, "is_place_only": not is_own_file}
     for call in _calls(name, document):
         given = call.items
-        if len(given) == len(order) and not any(map(_keyword_of, given)):
+        is_by_position = not any(map(_keyword_of, given)) and not _has_spread(given, document)
+        if len(given) == len(order) and is_by_position:
             yield call.changed_to([given[at] for at in order], features, name)
 
 
@@ -134,6 +138,13 @@ def _fits(given: list[str], parameters: list[str]) -> bool:
     """
     has_keywords = any(map(_keyword_of, given))
     return len(given) == len(parameters) or (has_keywords and len(given) < len(parameters))
+
+
+def _has_spread(given: list[str], document: Tokens) -> bool:
+    """Tells whether an argument stands for several, so that positions cannot be counted."""
+    may_have_splats = document.language is None or document.language.has_splats
+    marks = ("...", "*") if may_have_splats else ("...",)
+    return any(each.startswith(marks) or each.endswith("...") for each in given)
 
 
 def _keyword_of(argument: str) -> str:

@@ -32,6 +32,8 @@ class Language:
     """Brackets and quotes need not pair up, though it is neither prose nor markup."""
     has_environments: bool = False
     r"""As in TeX, where `\begin{name}` and `\end{name}` pair up as tags do."""
+    has_splats: bool = False
+    """An argument that starts with `*` stands for several, and is no pointer's value."""
     needs_tabs: bool = False
     """A tab at the start of a line means something that spaces do not."""
     is_configuration: bool = False

@@ -247,3 +247,17 @@ def test_the_note_of_a_rename_ends_with_it_and_keeps_to_its_function():
     assert unfinished_renames(steps, begun, len(begun)) == {}
     done = before.replace("id)", "key)", 2)
     assert unfinished_renames(steps_between([before, begun], done), done, within + 1) == {}
+
+
+@pytest.mark.parametrize("new", ["(host):", "(port, host):", "(host, port, host2):"])
+def test_a_call_that_spreads_its_arguments_is_left_alone(model, new):
+    calls = "host2 = 1\nsend('a', *rest)\nsend('a', **options)\nsend(*pair, 1)\n"
+    before = f"def send(host, port):\n    return host\n{calls}"
+    after = before.replace("(host, port):", new)
+    assert take_every_edit(model, before, after, language="python")[0] == after
+
+
+def test_a_pointers_value_is_an_argument_like_any_other(model):
+    before = "void send(int host, int port) {}\nvoid f(int *p) {\n    send(1, *p);\n}\n"
+    after = before.replace(", int port", "")
+    assert "send(1);" in take_every_edit(model, before, after, language="c")[0]
