@@ -23,6 +23,10 @@ _LICENCE = re.compile(r"copyright|licen[cs]e|©", re.IGNORECASE)
 _ABOUT_THE_FILE = re.compile(  # a shebang, an encoding, a script's needs, or a tool's setting
     r"^#(?:!|.*coding[:=]| ///| ?(?:type|mypy|pyright|ruff|flake8|vim):).*\n", re.MULTILINE
 )
+_SLASHED_COMMENT = re.compile(r"(?://[^\n]*|/\*.*?\*/[ \t]*)\n", re.DOTALL)
+_PRAGMA = re.compile(r"/// *<|@(?:ts-(?:no)?check|jsx|flow|file|\w+-environment)|eslint-disable\s")
+_COMMA_AT_END = re.compile(r", *\n")
+_STATEMENT = re.compile(r"\n*(?:import|from) ")
 _LINE_LENGTH = 100
 
 
@@ -52,7 +56,14 @@ def import_for(
     writers: dict[str, Callable[[str, Home, str, str], Insertion | None]]
     writers = {"python": partial(_python, below=below), "java": _java, "go": _go, "node": _script}
     writer = writers.get(naming.modules)
-    return writer(name, home, above, code) if writer else None
+    insertion = writer(name, home, above, code) if writer else None
+    if insertion and _STATEMENT.match(insertion.text) and _is_in_brackets(code[: insertion.offset]):
+        return None  # the line that it would follow goes on to open something
+    return insertion
+
+
+def _is_in_brackets(code: str) -> bool:
+    return sum(map(code.count, "([{")) > sum(map(code.count, ")]}"))
 
 
 def _python(name: str, home: Home, above: str, code: str, below: str) -> Insertion:
@@ -113,7 +124,7 @@ def _java(name: str, home: Home, above: str, code: str) -> Insertion:
     line = f"import {full_name};\n"
     if not imports:
         package = _PACKAGE.search(code)
-        return _apart(line, above, package.end() if package else 0)
+        return _apart(line, above, package.end() if package else _below_header(above, code, 0))
     alike = [each for each in imports if each[1].split(".")[0] == full_name.split(".")[0]]
     earlier = [each for each in alike or imports if each[1] < full_name]
     return Insertion(earlier[-1].end() if earlier else (alike or imports)[0].start(), line)
@@ -156,12 +167,26 @@ def _script(name: str, home: Home, above: str, code: str) -> Insertion | None:
         quote, ending = imports[-1][2], imports[-1][4]
     else:
         quote = "'" if code.count("'") > code.count('"') else '"'
-        ending = ";" if ";\n" in code or code.count("\n") < 5 else ""
+        ending = ";" if ";\n" in code or code.strip().count("\n") < 4 else ""
     line = f"import {clause} from {quote}{home.module}{quote}{ending}\n"
     if imports:
         return Insertion(imports[-1].end(), line)
     opening = _SCRIPT_OPENING.match(code)
-    return _apart(line, above, opening.end() if opening else 0)
+    return _apart(line, above, _below_header(above, code, opening.end() if opening else 0))
+
+
+def _below_header(above: str, code: str, start: int) -> int:
+    """Returns the offset below those comments after `start` that are about the whole file.
+
+    A pragma such as `// @ts-nocheck` works only above the first statement.
+    """
+    first_code = len(code) - len(code[start:].lstrip())
+    offset = start
+    for comment in _SLASHED_COMMENT.finditer(above, start, first_code):
+        stands_apart = above.startswith("\n", comment.end())
+        if stands_apart or _LICENCE.search(comment[0]) or _PRAGMA.search(comment[0]):
+            offset = comment.end()
+    return offset
 
 
 def _into_list(entry: str, code: str, start: int, end: int) -> Insertion:
@@ -179,6 +204,8 @@ def _into_list(entry: str, code: str, start: int, end: int) -> Insertion:
     separator = f",\n{before_last}" if before_last.isspace() else ", "
     if later:
         return Insertion(later.start(), entry + separator)
+    if before_last.isspace() and (rest := _COMMA_AT_END.match(code, items[-1].end())):
+        return Insertion(rest.end(), f"{before_last}{entry},\n")  # a comment stays with its item
     return Insertion(items[-1].end(), separator + entry)
 
 

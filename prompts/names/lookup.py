@@ -84,6 +84,14 @@ class Lookup:
         modules = [self._world.package(source), self._world.module(source.naming.prelude, source)]
         return all(each and self.members(each).is_closed for each in modules)
 
+    def sees_all_classes(self, source: Source) -> bool:
+        """Tells whether each package or class from which a Java file imports `*` is known."""
+        homes = ("java.lang", *(each.declared for each in source.by_name.get("*", ())))
+        return all(
+            self._world.module(f"{each}.*", source) or self._java_import(each, source)
+            for each in homes
+        )
+
     def in_module(self, name: str, module: Module, seen: _Seen | None = None) -> list[Target]:
         seen, found = seen or _Seen(), list[Target]()
         for source in module.sources:

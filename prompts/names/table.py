@@ -81,7 +81,13 @@ _TYPESCRIPT = Naming(
     universal=_words("toString valueOf constructor hasOwnProperty toLocaleString isPrototypeOf"),
     builtins=_words(
         "globalThis localStorage sessionStorage indexedDB customElements speechSynthesis jQuery "
-        "visualViewport trustedTypes cookieStore"
+        "visualViewport trustedTypes cookieStore "
+        # A project may have its own of these, but importing one would hide the runtime's.
+        "Request Response Headers File Blob FormData URL URLSearchParams Event EventTarget "
+        "MessageEvent ErrorEvent CloseEvent WebSocket Worker ReadableStream WritableStream Buffer "
+        "Node Element Document Window Storage fetch crypto performance process console window "
+        "document navigator location history Error TypeError RangeError Object Array String "
+        "Number Boolean Symbol Function Promise Map Set Date RegExp JSON Math Record Iterator"
     ),
     synonyms={
         "string": "String", "number": "Number", "boolean": "Boolean", "array": "Array",

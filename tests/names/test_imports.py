@@ -141,3 +141,54 @@ def test_go(at, tmp_path, monkeypatch):
     monkeypatch.setenv("GOROOT", str(write_files(tmp_path / "go", standard)))
     document = 'package main\n\nimport (\n\t"fmt"\n\n\t"example.com/x"\n)\n\nfunc f() {\n\t‸\n}\n'
     assert '\t"fmt"\n\t"net/http"\n\n' in at("main.go", document).accepted('http.Get("")')
+
+
+@pytest.mark.parametrize(
+    ("header", "comment"),
+    [
+        ("// @ts-nocheck\n", ""),
+        ('/// <reference types="node" />\n', "// The answer.\n"),
+        ("/**\n * Copyright Ada\n\n */\n", "/** The answer. */\n"),
+        ("", "/**\n * The answer.\n\n * It is long.\n */\n"),
+    ],
+)
+def test_a_scripts_first_import_goes_below_its_pragmas(at, header, comment):
+    files = {"two.ts": "export function two() {}\n"}
+    accepted = at("a.ts", f"{header}{comment}const x = ‸\n", files).accepted("two();")
+    gap = "\n" if header else ""
+    assert accepted == f'{header}{gap}import {{ two }} from "./two";\n\n{comment}const x = two();\n'
+
+
+def test_a_comment_in_an_imports_list_stays_with_its_name(at):
+    opening = "from .store import (\n    load_tasks,  # noqa\n"
+    accepted = at("tasker/cli.py", f"{opening})\nx = ‸\n", PYTHON_FILES).accepted("overdue_tasks()")
+    assert accepted == f"{opening}    overdue_tasks,\n)\nx = overdue_tasks()\n"
+
+
+def test_a_static_import_of_everything_does_not_stop_other_imports(at, root):
+    program("javac")
+    document = "import static java.lang.Math.*;\n\nclass A {\n    Object all = ‸\n}\n"
+    accepted = at("A.java", document).accepted("List.of(abs(PI));")
+    javac(write_files(root, {"A.java": accepted}))
+
+
+def test_no_import_goes_inside_what_the_packages_line_opens(at):
+    program("javac")
+    done = at("a/A.java", "package a; class A {\n    Object x = ‸\n}\n").result("List.of();")
+    assert (done.text, done.edits) == ("List.of();", ())
+
+
+def test_no_import_hides_one_of_the_runtimes_classes(at):
+    files = {"api.ts": "export class Response {}\nexport class Reply {}\n"}
+    cursor = at("a.ts", "const x = ‸\n", files)
+    assert cursor.result("new Reply();").edits
+    assert not cursor.result("new Response();").edits
+
+
+def test_javascript_imports_nothing_that_exists_only_as_a_type(at):
+    files = {
+        "api.ts": "export interface Reply {}\nexport interface Error {}\nexport class Call {}\n"
+    }
+    cursor = at("a.js", "const x = ‸\n", files)
+    assert cursor.result("new Call();").edits
+    assert not cursor.result("new Reply(new Error());").edits

@@ -14,6 +14,7 @@ from geexmlx.workspace.meaning.insight import Insight, Spot
 _MOST_USERS = 12  # files that mention the name
 _MAJORITY = 0.75
 _MOST_HOMES = 12  # past a few, none is likely enough to be imported
+_JAVASCRIPT = re.compile(r"\.[cm]?jsx?$")
 _SCRIPT_EXTENSION = re.compile(r"(?:\.d)?\.[cm]?[jt]sx?$")
 
 
@@ -63,11 +64,11 @@ def _in_project(name: str, spot: Spot, insight: Insight) -> Iterator[Home]:
     own = spot.view.source
     for source in spot.world.declaring(name) if own.naming.modules != "go" else ():
         is_test = "test" in source.path.lower() and "test" not in own.path.lower()
-        if (
-            source.path != own.path
-            and not is_test
-            and _is_importable(source.by_name[name][0], source)
-        ):
+        symbol = source.by_name[name][0]
+        is_only_a_type = symbol.kind == "alias" or "interface" in symbol.modifiers
+        if source.path == own.path or is_test or (is_only_a_type and _JAVASCRIPT.search(own.path)):
+            continue
+        if _is_importable(symbol, source):
             is_default = any(each.initial == name for each in source.by_name.get("default", ()))
             yield Home(_spelling(source, own), "default" if is_default else name)
 

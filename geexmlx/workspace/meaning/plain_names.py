@@ -25,8 +25,11 @@ _DECLARES = re.compile(
     r"(?:\b(?:def|class|func|function|interface|enum|record|type|as|for|lambda)|\)) \Z"
 )
 _JAVA_PACKAGE = re.compile(r"(?:javax?|jakarta|com|org|io|net|cn)\.|(?:[a-z]+\.){2,}[A-Z]")
+_SPELT_AS_CLASS = re.compile(r"[A-Z]+[a-z]\w*")
 _COMPOUND = re.compile(r"[a-z]+[A-Z]\w*")
-_NOT_A_STATEMENT = re.compile(r"\s*(?:import|package|from|using)\s")
+_NOT_A_STATEMENT = re.compile(
+    r"\s*(?:(?:import|package|from|using)\s|(?:module|requires|exports|opens|provides) [\w. ]*\Z)"
+)
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def judge_plain_name(found: re.Match[str], whole: str, suffix: str, insight: Ins
             return Verdict()
         if _NOT_EXPRESSIONS.search(node.parent.type) or _is_declared(name, spot):
             return Verdict()
-        if spot.resolver.find(name, spot.scope) or not _sees_all_names(spot):
+        if spot.resolver.find(name, spot.scope) or not _sees_all_names(name, spot):
             return Verdict()
         if _may_be_declared_later(name, code, start, insight):
             return Verdict()
@@ -140,30 +143,28 @@ def _is_declared(name: str, spot: Spot) -> bool:
     return any(each.name == name for each in inner)
 
 
-def _sees_all_names(spot: Spot) -> bool:
+def _sees_all_names(name: str, spot: Spot) -> bool:
+    """Whether everything that could declare a name at a spot is known."""
     resolver, source = spot.resolver, spot.view.source
+    if source.naming.modules == "java" and _SPELT_AS_CLASS.fullmatch(name):
+        return resolver.lookup.sees_all_classes(source)  # one is seldom inherited
     if source.naming.has_implicit_this:
         for depth, block in enumerate(spot.scope.around, 1):
             own = resolver.own_type(spot.scope.up_to(depth))
             if block.kind == "type" and own and not resolver.members([own]).is_closed:
-                return source.naming.modules == "java" and _inherits_nothing_new(spot)
+                return False
     return source.naming.has_open_globals or resolver.lookup.sees_all_names(source)
 
 
-def _inherits_nothing_new(spot: Spot) -> bool:
-    """Whether the name at a spot can be taken not to come from an unknown supertype.
-
-    That is so if it is spelt like a class.
-    """
-    node = spot.view.root.descendant_for_byte_range(spot.scope.offset, spot.scope.offset + 1)
-    is_class = bool(node and re.fullmatch(rb"[A-Z]+[a-z]\w*", node.text or b""))
-    return is_class and spot.resolver.lookup.sees_all_names(spot.view.source)
-
-
 def _is_global(name: str, above: str, suffix: str, insight: Insight) -> bool:
-    """Whether a name is taken for one of the runtime's own, as the document already uses it."""
-    use = re.compile(rf"(?<![\w$.]){re.escape(name)}[.(]")
-    return insight.naming.has_open_globals and bool(use.search(above) or use.search(suffix))
+    """Whether a `global` statement declares a name, or its uses show it to be the runtime's own."""
+    if insight.naming.modules == "python":
+        sign = re.compile(rf"\bglobal [\w, ]*\b{re.escape(name)}\b")
+    elif insight.naming.has_open_globals:
+        sign = re.compile(rf"(?<![\w$.]){re.escape(name)}[.(]")
+    else:
+        return False
+    return bool(sign.search(above) or sign.search(suffix))
 
 
 def _may_be_declared_later(name: str, code: str, start: int, insight: Insight) -> bool:
