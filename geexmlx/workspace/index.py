@@ -19,7 +19,7 @@ from geexmlx.prompts.names.reading import symbols_in, symbols_of
 from geexmlx.prompts.names.symbols import Symbol
 from geexmlx.prompts.names.table import naming_of
 
-VERSION = 3
+VERSION = 4
 """The number of the layout. It is in the file's name, so no other layout is ever opened."""
 
 COMMON = 200

@@ -138,6 +138,8 @@ class Binder:
             block, inside = scope.around[depth], scope.up_to(depth + 1)
             own = [each for each in block.members if each.name == name]
             if block.kind == "type" and not any(each.kind == "generic" for each in own):
+                if self._naming.modules == "python":  # a class's body sees only what it has run
+                    own = [each for each in own if each.end <= scope.offset]
                 sees_members = self._naming.has_implicit_this or depth == len(scope.around) - 1
                 type_ = self._resolver.own_type(inside) if sees_members else None
                 is_there = type_ and (self._naming.has_implicit_this or own)

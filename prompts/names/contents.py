@@ -46,8 +46,10 @@ def made_from(function: str, given: Argument, own: Meanings, types: Ancestry) ->
 def step(meaning: Meaning, step: Step, types: Ancestry) -> Meanings:
     """Returns what comes of awaiting, indexing, unpacking or looping over a value."""
     if step == "await":
-        is_awaited = meaning.name in _AWAITED and meaning.arguments
-        return meaning.arguments[-1]() if is_awaited else [meaning]
+        promises = (it for it in types.ancestry(meaning) if it.name in _AWAITED and it.arguments)
+        if promise := next(promises, None):
+            return promise.arguments[-1]()
+        return [meaning]
     if meaning.kind == "type" or re.fullmatch(r"\[[^\[(]*:.*\]", step):  # `Box[int]`, or a slice
         return [meaning]
     index = step.strip("[]")

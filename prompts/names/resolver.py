@@ -27,6 +27,7 @@ _NOTHING = ("None", "null", "undefined", "nil", "void", "never", "Never", "NoRet
 _ANYTHING = ("", "Any", "any", "dynamic", "Incomplete", "Literal", "TypeAlias")
 _NO_SUPERTYPES = ("Generic", "Protocol", "ABC", "object", "Object")
 _CONSTRUCTORS = ("__init__", "constructor")
+_CLASS_MAKERS = ("type", "Enum", "IntEnum", "StrEnum", "Flag", "IntFlag")  # when they are called
 _MOST_MEANINGS = 24
 
 
@@ -106,6 +107,8 @@ class Resolver:
         return contents.step(meaning, step, self)
 
     def _result(self, called: Meaning) -> Meanings:
+        if called.name in _CLASS_MAKERS and _is_from_python(called):
+            return [UNKNOWN]
         if called.kind == "type" or called.name == "super":
             return [replace(called, kind="instance", name=called.name.removeprefix("super"))]
         if called.kind != "function":
@@ -113,7 +116,9 @@ class Resolver:
         if called.arguments:
             return called.arguments[0]()
         function = called.declarations[0]
-        return self.instances(function.symbol.declared, function.scope.inside(function.symbol))
+        found = self.instances(function.symbol.declared, function.scope.inside(function.symbol))
+        # A class that a function makes, as `namedtuple` does, has members that no stub can list.
+        return found + [UNKNOWN] * any(each.kind == "type" for each in found)
 
     def functions_called(self, called: Meanings) -> list[Declaration]:
         """Lists the functions that a call would run. Calling a type runs its constructors."""
@@ -243,6 +248,8 @@ class Resolver:
 
         targets = self._type_named(name, scope)
         declarations = [each for each in targets if isinstance(each, Declaration)]
+        # A namespace may share a type's name, and no value has its members.
+        declarations = [each for each in declarations if "namespace" not in each.symbol.modifiers]
         if types := tuple(each for each in declarations if each.symbol.kind == "type"):
             return [Meaning("instance", types[0].symbol.name, types, arguments)]
         if not declarations or declarations[0].symbol.kind == "import":
@@ -395,6 +402,11 @@ def _identity(meaning: Meaning) -> object:
     if meaning.kind == "function" and symbols:
         return symbols[0].declared, meaning.declarations[0].scope.around
     return meaning.kind, meaning.name, symbols, meaning.arguments, meaning.module
+
+
+def _is_from_python(meaning: Meaning) -> bool:
+    sources = (each.scope.source for each in meaning.declarations)
+    return any(each.is_library and each.naming.modules == "python" for each in sources)
 
 
 def _last_name(type_text: str) -> str:

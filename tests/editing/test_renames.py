@@ -18,6 +18,7 @@ SAME_NAME = {
     "a member": ("python", "def show(user):\n    «name» = user.name\n    print(«name», user.name, {'name': «name»}, f'name {«name»}')\n"),
     "a parameter's keyword": ("python", "def area(«w»):\n    return «w»\n\n\narea(«w»=3)\nother(w=3)\n"),
     "a default": ("python", "«size» = 1\ndef f(size=«size»):\n    return size\ndef g():\n    global «size»\n    «size» = 2\n"),
+    "a class's body": ("python", "«model» = 1\nclass Meta:\n    model = «model»\n    other = model\n"),
     "a closure": ("python", "def f():\n    «n» = 0\n    def g():\n        nonlocal «n»\n        «n» = 1\n    def h(n):\n        return [n for n in n]\n    return «n»\n"),
     "a field": ("python", "class A:\n    def __init__(self, size):\n        self.«size» = size\n\n    def f(self, b):\n        return self.«size» + b.size\n"),
     "an override": ("python", "class A:\n    def «run»(self): ...\nclass B(A):\n    def «run»(self):\n        super().«run»()\nclass C:\n    def run(self): ...\n"),

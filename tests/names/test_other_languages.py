@@ -1,6 +1,7 @@
 """Members in TypeScript, JavaScript, Go and C#."""
 
 import pytest
+from support.projects import write_files
 
 SHAPES_TS = """\
 export interface Point { x: number; y?: number }
@@ -90,3 +91,44 @@ def test_a_new_go_file_is_in_its_siblings_package(at):
 def test_types_that_lead_to_each_other_end_in_no_answer(at):
     document = "type A = B;\ntype B = A;\nclass C extends C {}\nlet a: A, c: C;\nf(a.‸, c)\n"
     assert at("a.ts", document).result("anything").text == "anything"
+
+
+@pytest.mark.parametrize(
+    "exported", ["{ port: 1 }", "settings(1)", "{ port: 1 } as Options", "new Map()"]
+)
+def test_a_default_export_of_any_expression_forbids_no_member(at, exported):
+    files = {"config.ts": f"export const other = 1;\nexport default {exported};\n"}
+    document = 'import config from "./config";\n\nconst x = ‸\n'
+    assert at("a.ts", document, files).result("config.size;").text == "config.size;"
+
+
+@pytest.mark.parametrize("receiver", ["Box[T]", "*Box[T]"])
+def test_a_go_receivers_type_parameter_exists(at, tmp_path, monkeypatch, receiver):
+    standard = {"src/builtin/builtin.go": "package builtin\ntype error interface{}\n"}
+    monkeypatch.setenv("GOROOT", str(write_files(tmp_path / "go", standard)))
+    document = f"package a\n\ntype Box[T any] struct{{}}\n\nfunc (b {receiver}) f() {{\n\t‸\n}}\n"
+    cursor = at("a.go", document, {"go.mod": "module a\n"})
+    assert cursor.result("var g func(T)").text == "var g func(T)"
+    assert cursor.result("var g func(U)").text != "var g func(U)"
+
+
+def test_a_java_modules_directives_name_no_variable(at):
+    written = "requires jdk.compiler;"
+    assert at("module-info.java", "module a {\n    ‸\n}\n").result(written).text == written
+
+
+def test_a_namespace_does_not_hide_the_type_of_its_name(at):
+    items = (
+        "export type Item = Item.Call | { role: string };\n"
+        "export namespace Item { export interface Call { tool: string } }\n"
+    )
+    document = 'import { Item } from "./items";\n\nfunction f(item: Item) {\n  item.‸\n}\n'
+    assert at("a.ts", document, {"items.ts": items}).expected - UNIVERSAL == {"role", "tool"}
+
+
+def test_a_subclass_of_promise_is_awaited_like_one(at):
+    document = (
+        "class Later<T> extends Promise<T> { cancel() {} }\n"
+        "async function f(later: Later<{ id: string }>) {\n  const it = await later;\n  it.‸\n}\n"
+    )
+    assert at("a.ts", document).expected - UNIVERSAL == {"id"}

@@ -225,3 +225,51 @@ def test_a_certain_name_ends_at_a_stop_string_that_leaves_nothing(scripted):
     model = scripted(says("facto", "rial("))
     done = model.complete("import math\nx = math.facto", language="python", stop="ri")
     assert (done.text, done.stop_string) == ("", "ri")
+
+
+@pytest.mark.parametrize(
+    ("above", "written"),
+    [
+        ("from collections import namedtuple\nP = namedtuple('P', 'a b')\n", "P(1, 2).b"),
+        ("from enum import Enum\nColour = Enum('Colour', 'RED BLUE')\n", "Colour.RED.name"),
+        ("P = type('P', (), {'a': 1})\n", "P.a"),
+        ("def start():\n    global jobs\n    jobs = [1]\nstart()\n", "jobs.pop()"),
+        ("class A:\n    __slots__ = ('n',)\n", "A.n"),
+        ("class A:\n    def __init__(self):\n        (self.m, self.n) = 1, 2\n", "A().n"),
+        ("class A:\n    def __init__(self):\n        for self.n in [1]: pass\n", "A().n"),
+        ("class A:\n  def __init__(self):\n    with memoryview(b'') as self.n: pass\n", "A().n"),
+        ("class A:\n    def __init__(self):\n        vars(self).update(n=1)\n", "A().n"),
+        ("class A:\n    def __init__(self):\n        object.__setattr__(self, 'n', 1)\n", "A().n"),
+        ("class A:\n    def __init__(self):\n        self.__dict__['n'] = 1\n", "A().n"),
+        ("class A:\n    def __init__(self):\n        self.__dict__ = {'n': 1}\n", "A().n"),
+    ],
+)  # fmt: skip
+def test_a_name_that_python_makes_as_it_runs_is_not_cut(at, above, written):
+    accepted = at("a.py", f"{above}x = ‸\n").accepted(written)
+    assert accepted == f"{above}x = {written}\n"
+    exec(accepted, {})
+
+
+@pytest.mark.parametrize(
+    ("document", "written"),
+    [
+        ("class LoginMixin:\n    def f(self):\n        x = ‸\n", "self.request"),
+        ("def f[T, U: int](a: T):\n    x = ‸\n", "T.__name__ + U.__name__"),
+    ],
+)
+def test_a_mixins_host_and_a_functions_type_parameters_are_not_cut(at, document, written):
+    assert at("a.py", document).result(written).text == written
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("self.x, self.y = 1, 2", "self.x, self.y = 1, 2"),
+        ("self.x = self.y = 0", "self.x = self.y = 0"),
+        ("self.x = self.y", "self.x = self."),
+        ("a = self.y == 1", "a = self."),
+    ],
+)
+def test_each_target_of_an_assignment_may_be_a_new_member(at, written, shown):
+    document = "class A:\n    def __init__(self):\n        self.n = 1\n        ‸\n"
+    assert at("a.py", document).result(written).text == shown

@@ -17,6 +17,8 @@ _TESTED = (
     r"(?:\b(?:is|has|assert|callable|type|getattr)\w*\(\s*|\bin |\bmatch |\btypeof )%s\b"
     r"|%s instanceof\b"
 )
+_TARGETS = re.compile(r"(?:[\w.$]+(?:, | = ))+")  # as before the last of `a, b = ` or `a = b = `
+_ASSIGNED = re.compile(r"[\w.$, ]+=(?![=>])")
 _TEST_REACH = 4000
 
 
@@ -77,7 +79,10 @@ def may_be_new(insight: Insight, code: str, receiver: str, end: int) -> bool:
     """Whether a statement may be about to give its receiver a new member, at `end`."""
     line = code[line_start(code, end) : end].lstrip()
     is_result = receiver.endswith(")")  # which nobody gives a member to
-    return insight.naming.has_narrowing and line == f"{receiver}." and not is_result
+    if not insight.naming.has_narrowing or is_result or not line.endswith(f"{receiver}."):
+        return False
+    earlier = line.removesuffix(f"{receiver}.")
+    return not earlier or bool(_TARGETS.fullmatch(earlier) and _ASSIGNED.match(code, end))
 
 
 def _home_of(meanings: Meanings) -> Source | None:

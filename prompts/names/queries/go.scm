@@ -22,6 +22,10 @@
 (function_declaration name: (_) @name result: (_)? @declared body: (_)? @body) @function
 (method_declaration receiver: (parameter_list (parameter_declaration type: (_) @owner))
   name: (_) @name result: (_)? @declared body: (_)? @body) @function
+(method_declaration receiver: (parameter_list (parameter_declaration type: [
+  (generic_type (type_arguments (type_elem (type_identifier) @name @generic)))
+  (pointer_type (generic_type (type_arguments (type_elem (type_identifier) @name @generic))))
+])))
 (parameter_declaration name: (identifier) @name type: (_) @declared) @parameter
 (variadic_parameter_declaration name: (_) @name) @parameter
 

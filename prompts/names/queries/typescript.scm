@@ -16,6 +16,7 @@
   value: (identifier) @declared
   declaration: (_ name: (_) @declared)
 ]) @synonym
+(export_statement "default" @name value: (_) @initial (#not-match? @initial "^[\\w$]+$")) @value
 (export_statement "=" @open)
 (export_statement "=" @name (identifier) @declared) @synonym
 (assignment_expression left: (member_expression object: (identifier) @open (#any-of? @open "module" "exports")))
