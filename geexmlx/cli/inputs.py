@@ -14,9 +14,10 @@ from geexmlx.cli.terminal import log
 from geexmlx.errors import GeexError, RequestError
 from geexmlx.settings.values import Settings
 from geexmlx.text.textfile import (
-    bytes_of,
+    MAX_INPUT_BYTES,
     decode_as,
     decode_unicode,
+    input_bytes,
     is_unicode,
     likeliest_encoding,
     with_lf,
@@ -29,7 +30,6 @@ STANDARD_INPUT = "-"
 PIPE_SECONDS = 2.0
 """The wait for a pipe's first byte. A parent process often leaves one open, and never writes."""
 
-_MAX_INPUT_BYTES = 64 << 20
 _MAX_FOLDER_FILES = 20_000
 _LINES_NAMED = 5
 
@@ -58,9 +58,9 @@ class Inputs:
 
     def standard_input(self) -> str:
         """Reads all of standard input, however long that takes."""
-        data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1) if sys.stdin else b""
-        if len(data) > _MAX_INPUT_BYTES:
-            raise RequestError(f"Standard input has over {_MAX_INPUT_BYTES >> 20} MiB. Send less.")
+        data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if sys.stdin else b""
+        if len(data) > MAX_INPUT_BYTES:
+            raise RequestError(f"Standard input has over {MAX_INPUT_BYTES >> 20} MiB. Send less.")
         return self._decoded(data, "Standard input")
 
     def piped(self, patience: float = PIPE_SECONDS) -> str:
@@ -80,7 +80,7 @@ class Inputs:
         return ""
 
     def file(self, path: Path) -> str:
-        data = bytes_of(path)
+        data = input_bytes(path)
         self.paths[path] = path.stat().st_ctime_ns
         return self._decoded(data, str(path))
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from geexmlx.errors import GeexError
 
+MAX_INPUT_BYTES = 64 << 20
+
 
 def decode_text(data: bytes, name: str) -> str:
     """Decodes source code or other text, and guesses the encoding if it is not Unicode.
@@ -17,7 +19,7 @@ def decode_text(data: bytes, name: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    return decode_text(bytes_of(path), str(path))
+    return decode_text(input_bytes(path), str(path))
 
 
 def is_unicode(data: bytes) -> bool:
@@ -40,16 +42,25 @@ def decode_unicode(data: bytes, name: str, errors: str = "strict") -> str:
 
 
 def read_unicode(path: Path, errors: str = "strict") -> str:
-    return decode_unicode(bytes_of(path), str(path), errors)
+    return decode_unicode(_bytes_of(path), str(path), errors)
 
 
 def with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def bytes_of(path: Path) -> bytes:
+def input_bytes(path: Path) -> bytes:
+    """Reads a file that a user has named, and refuses one that is huge or has no end."""
+    data = _bytes_of(path, MAX_INPUT_BYTES + 1)
+    if len(data) > MAX_INPUT_BYTES:
+        raise GeexError(f"{path} has over {MAX_INPUT_BYTES >> 20} MiB. Name a smaller file.")
+    return data
+
+
+def _bytes_of(path: Path, most: int = -1) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(most)
     except OSError as error:
         raise GeexError(f"Cannot read {path}: {error.strerror}.") from None
 

@@ -122,3 +122,12 @@ def test_raw_refuses_what_it_would_not_use_at_a_cursor(tmp_path, flag):
     (file := tmp_path / "a.py").write_text("x = ")
     done = geex("complete", "--show-prompt", "--raw", "--file", file, flag, tmp_path)
     assert done.returncode == 2 and "Leave out --context and --project" in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["--file", "--context"])
+def test_a_huge_or_endless_file_is_refused(tmp_path, flag):
+    with (huge := tmp_path / "huge.py").open("wb") as file:
+        file.truncate(640 << 20)
+    for path in (huge, "/dev/zero"):
+        done = geex(*SHOW, flag, path, *[REQUEST] * (flag == "--context"))
+        assert done.returncode == 1 and "has over 64 MiB" in done.stderr
