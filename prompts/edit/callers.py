@@ -10,12 +10,15 @@ from geexmlx.prompts.edit.proposal import Proposal
 from geexmlx.prompts.edit.scopes import opens_parameters
 from geexmlx.prompts.edit.steps import Step
 from geexmlx.prompts.edit.tokens import WORD, Tokens
-from geexmlx.prompts.language.blocks import indented_headers
+from geexmlx.prompts.language.blocks import CONTROL_KEYWORD, FUNCTION_KEYWORD, indented_headers
 from geexmlx.scoring.scorer import Features
 
 _MOST_CALLS = 24
 _RECEIVER = re.compile(r"&?(?:mut )?self|cls|[*/]")
 _ASYNC = re.compile(r"\basync (?:def |function )?(\w+)\(")
+_OPENS_FUNCTION = re.compile(
+    rf"\b(?:{FUNCTION_KEYWORD}|lambda)\b|=>|^\s*+(?!{CONTROL_KEYWORD})[\w ]+\(.*[{{(]$"
+)
 _CALLED = re.compile(r"[\w.$]+\(\Z")
 _OPTIONAL = re.compile(r"[=?]|\.\.\.|^\*")
 
@@ -35,11 +38,13 @@ def in_callers(step: Step, change: Change, document: Tokens) -> Iterator[Proposa
         yield from _reordered(name, [old.index(each) for each in new], step, document)
     if abs(len(old) - len(new)) != 1:
         return
-    pairs = enumerate(zip(old, new, strict=False))
-    position = next((at for at, (a, b) in pairs if a != b), min(len(old), len(new)))
-    added = new[position] if len(new) > len(old) else None
     # Only in Go does a name come before its type with nothing between them.
     is_go = "func" in source.words[max(0, opener - 9) : opener]
+    # They go by their names, since Go's `a, b int` gives `a` the type when it loses `b`.
+    names = ([_name_of(each, is_name_first=is_go) for each in listed] for listed in (old, new))
+    pairs = enumerate(zip(*names, strict=False))
+    position = next((at for at, (a, b) in pairs if a != b), min(len(old), len(new)))
+    added = new[position] if len(new) > len(old) else None
     argument = _name_of(added, is_name_first=is_go) if added else ""
 
     for call in _calls(name, document):
@@ -78,10 +83,18 @@ def awaited(step: Step, document: Tokens) -> Iterator[Proposal]:
         call = _CALLED.search(text, line_start(text, start), start)
         if call is None or re.search(r"(?:await|yield|\() *\Z", text[: call.start()][-10:]):
             continue
-        headers = "".join(indented_headers(text, line_start(text, start), 0))
-        can_wait = "async" in WORD.findall(headers) and text[end + 1 : end + 2] not in (".", "[")
+        is_used_at_once = text.startswith((".", "[", "(", "?.", "!."), end + 1)
+        can_wait = _is_in_async_function(text, call.start()) and not is_used_at_once
         features: Features = {"is_needed": can_wait, "is_place_only": not can_wait}
         yield Proposal(call.start(), call.end(), f"await {call[0]}", features, found[1])
+
+
+def _is_in_async_function(text: str, offset: int) -> bool:
+    """Tells whether the innermost function around an offset is `async`. A lambda counts as one."""
+    start = line_start(text, offset)
+    lines = [*indented_headers(text, start, 0), text[start:offset]]
+    innermost = next(filter(_OPENS_FUNCTION.search, reversed(lines)), "")
+    return "async" in WORD.findall(innermost)
 
 
 def _reordered(name: str, order: list[int], step: Step, document: Tokens) -> Iterator[Proposal]:

@@ -66,6 +66,10 @@ class Binder:
             return self._keyword(name, word)
         if (literal := _go_literal_with_key(node)) is not None:
             return self._member(self._resolver.instances(literal, scope), name, word)
+        if (subject := _java_switch_with_label(node)) is not None:
+            constant = self._member(self._resolver.meanings(subject, scope), name, word)
+            if constant not in (UNTOLD, ABSENT):  # or else the label is an ordinary constant
+                return constant
         if node.type in _KEYS or _is_field(node, "element_value_pair", "key"):
             return UNTOLD
         return self._plain(name, word)
@@ -225,6 +229,17 @@ def _is_in_module_name(node: Node) -> bool:
     while parent and parent.type in ("dotted_name", "scoped_identifier", "relative_import"):
         parent = parent.parent
     return bool(parent and re.search(r"import|package", parent.type))
+
+
+def _java_switch_with_label(node: Node) -> str | None:
+    """Returns what a `switch` tests, if `node` is one of its labels. An enum's constant may be."""
+    if not node.parent or node.parent.type != "switch_label":
+        return None
+    switch: Node | None = node
+    while switch and switch.type != "switch_expression":
+        switch = switch.parent
+    subject = switch.child_by_field_name("condition") if switch else None
+    return (subject.text or b"").decode(errors="replace") if subject else None
 
 
 def _go_literal_with_key(node: Node) -> str | None:

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+from support.editors import program
 from support.edits import take_every_edit
 from support.names import javac
 from support.projects import write_files
@@ -261,3 +262,33 @@ def test_a_pointers_value_is_an_argument_like_any_other(model):
     before = "void send(int host, int port) {}\nvoid f(int *p) {\n    send(1, *p);\n}\n"
     after = before.replace(", int port", "")
     assert "send(1);" in take_every_edit(model, before, after, language="c")[0]
+
+
+def test_await_is_offered_only_where_python_allows_it(model):
+    before = (
+        "def get(n):\n    pass\n\nasync def f():\n    if 1:\n        a = get(1)\n"
+        "    b = lambda: get(2)\n    def inner():\n        return get(3)\n"
+    )
+    after = before.replace("def get", "async def get")
+    text, _ = take_every_edit(model, before, after, language="python")
+    assert text == after.replace("get(1)", "await get(1)")
+    compile(text, "a.py", "exec")
+
+
+def test_await_is_offered_only_where_javascript_allows_it(model):
+    before = (
+        "function get(n) {}\nasync function f(xs) {\n  if (xs) {\n    x = get(1);\n  }\n"
+        "  xs.map(async (x) => get(2));\n  xs.map((x) => get(3));\n  x = get(4)?.a;\n"
+        "  xs.forEach(function (x) {\n    get(5);\n  });\n"
+        "  return {\n    run() {\n      get(6);\n    },\n  };\n}\n"
+    )
+    after = before.replace("function get", "async function get")
+    text, _ = take_every_edit(model, before, after, language="javascript")
+    assert text == after.replace("get(1)", "await get(1)").replace("get(2)", "await get(2)")
+    subprocess.run([program("node"), "--check"], input=text, text=True, check=True)
+
+
+def test_go_parameters_that_share_a_type_lose_the_right_argument(model):
+    before = 'package a\n\nfunc f(a, b int, c string) {}\n\nfunc g() {\n\tf(1, 2, "x")\n}\n'
+    after = before.replace("a, b int", "a int")
+    assert 'f(1, "x")' in take_every_edit(model, before, after, language="go")[0]

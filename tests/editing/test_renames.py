@@ -26,6 +26,8 @@ SAME_NAME = {
     "a block": ("typescript", "function f() {\n  const «a» = 1;\n  try {\n    const a = 2;\n    g(a);\n  } finally {\n    g({ a: «a» });\n  }\n}\n"),
     "a shadow": ("go", "package a\nfunc f(«err» error) {\n\tx, «err» := g()\n\tif err := h(«err»); err != nil {\n\t\tk(T{err: err})\n\t}\n\tk(x, T{err: «err»})\n}\n"),
     "a struct's field": ("go", "package a\ntype T struct{ «n» int }\ntype U struct{ n int }\nfunc (t T) f(u U) T {\n\treturn T{«n»: t.«n» + u.n}\n}\n"),
+    "an enum's constant": ("java", "enum C { «RED», BLUE }\nenum D { RED }\nclass A {\n    int f(C c, D d) {\n        switch (d) { case RED: break; }\n        switch (c) { case «RED»: return 1; }\n        return switch (c) { case BLUE, «RED» -> 2; };\n    }\n}\n"),
+    "a constant in a label": ("java", "class A {\n    static final int «ONE» = 1;\n    void f(int n) {\n        switch (n) { case «ONE»: break; }\n    }\n}\n"),
     "a method and a field": ("java", "class A {\n    int «size»;\n    A(int size) {\n        this.«size» = size;\n    }\n    int size() {\n        return «size» + size();\n    }\n}\n"),
 }  # fmt: skip
 
