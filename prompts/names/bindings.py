@@ -156,7 +156,8 @@ class Binder:
                 if "global" in own[0].modifiers:
                     break
                 if "nonlocal" not in own[0].modifiers:
-                    return frozenset({Owner(path, self._home_of(name, inside).start, "block")})
+                    local = Owner(path, self._home_of(name, inside).start, "block")
+                    return frozenset({local, *_as_property(own[0], inside)})
         aliases = (it for it in scope.source.by_name.get(name, ()) if it.kind == "import")
         if any(each.initial != name for each in aliases):
             return frozenset({Owner(path, 0, "file")})
@@ -194,13 +195,26 @@ class Binder:
         return frozenset(owners) or (FOREIGN if targets else UNTOLD)
 
 
+def _as_property(local: Symbol, scope: Scope) -> list[Owner]:
+    """Returns the class that also owns a parameter, as in TypeScript's `constructor(private a)`."""
+    if local.kind != "parameter" or len(scope.around) < 2:
+        return []
+    outer = scope.around[-2]
+    if outer.kind == "type" and any(it.name_start == local.name_start for it in outer.members):
+        return [Owner(scope.source.path, outer.start, "member")]
+    return []
+
+
 def _owner_of(declaration: Declaration) -> Owner:
     source, around, symbol = declaration.scope.source, declaration.scope.around, declaration.symbol
     if around and around[-1].kind != "type":
         return Owner(source.path, around[-1].start, "block")
     if around:
         is_method = symbol.kind == "function" and source.naming.modules == "java"
-        return Owner(source.path, around[-1].start, "method" if is_method else "member")
+        # A record's component and its accessor have to keep one name.
+        is_accessor = any(it.name == symbol.name for it in around[-1].members_of_kind("parameter"))
+        kind: Literal["method", "member"] = "method" if is_method and not is_accessor else "member"
+        return Owner(source.path, around[-1].start, kind)
     if source.naming.modules == "go":  # its package has it, and not its file
         folder = posixpath.dirname(source.path)
         return Owner(f"{folder}/{symbol.owner}", 0, "member" if symbol.owner else "file")

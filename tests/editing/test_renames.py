@@ -28,6 +28,9 @@ SAME_NAME = {
     "a struct's field": ("go", "package a\ntype T struct{ «n» int }\ntype U struct{ n int }\nfunc (t T) f(u U) T {\n\treturn T{«n»: t.«n» + u.n}\n}\n"),
     "an enum's constant": ("java", "enum C { «RED», BLUE }\nenum D { RED }\nclass A {\n    int f(C c, D d) {\n        switch (d) { case RED: break; }\n        switch (c) { case «RED»: return 1; }\n        return switch (c) { case BLUE, «RED» -> 2; };\n    }\n}\n"),
     "a constant in a label": ("java", "class A {\n    static final int «ONE» = 1;\n    void f(int n) {\n        switch (n) { case «ONE»: break; }\n    }\n}\n"),
+    "a record's component": ("java", "record P(int «x», int y) {\n    int sum() { return «x» + «x»() + y; }\n}\nclass A {\n    int x;\n    int f(P p) { return p.«x»() + x; }\n}\n"),
+    "a parameter's property": ("typescript", "class A {\n  constructor(private «size»: number) { g(«size»); }\n  f(size: number) { return this.«size» + size; }\n}\n"),
+    "a plain parameter": ("typescript", "class A {\n  size = 1;\n  constructor(«size»: number) { this.size = «size»; }\n}\n"),
     "a method and a field": ("java", "class A {\n    int «size»;\n    A(int size) {\n        this.«size» = size;\n    }\n    int size() {\n        return «size» + size();\n    }\n}\n"),
 }  # fmt: skip
 
