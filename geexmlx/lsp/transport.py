@@ -15,6 +15,7 @@ from pygls.io_ import StdoutWriter, run_async
 from geexmlx.client.connect import connect
 from geexmlx.client.loader import Connect
 from geexmlx.errors import GeexError
+from geexmlx.lsp.heap import use_one_heap
 from geexmlx.lsp.protocol import Protocol
 from geexmlx.lsp.server import Server
 from geexmlx.settings.values import Settings
@@ -71,6 +72,7 @@ def serve_stdio(read_settings: Callable[[], Settings], connect: Connect = connec
 
     Settings that could not be read are reported in the editor.
     """
+    use_one_heap()
     logging.getLogger("pygls").setLevel(logging.CRITICAL)  # its errors quote the documents
     return asyncio.run(_serve(read_settings, connect))
 
