@@ -82,8 +82,8 @@ def test_a_whole_file_is_no_excerpt_after_an_edit_at_its_top():
 def test_llama_vims_next_line_keeps_the_prompt(scripted):
     model = scripted(says("never", ""))
     state, options = State(model._service, min_confidence=0), read_options({}, 1)
-    requests = (cursor_request(state, "", by_lines(256)(row), "\n") for row in range(700, 731))
-    prompts = [model._service.prompt(request, options) for request in requests]
+    asked = (cursor_request(state, "", by_lines(256)(row), "\n") for row in range(700, 731))
+    prompts = [model._service.prompt(each.request, options) for each in asked]
     reread = [model.tokenizer.encode(unshared(*pair)) for pair in pairwise(prompts)]
     assert sum(map(len, reread)) / len(reread) < 120
 
