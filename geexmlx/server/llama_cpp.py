@@ -199,8 +199,12 @@ def _lacks(prompt: str, lines: str, asked: Raw | Asked) -> bool:
     if lines.count("\n") > prompt.count("\n"):  # which saves filtering a huge text
         return True
     hidden = hide_credentials(lines, language_named(asked.request.language or ""))
-    rest = iter(prompt.split("\n"))
-    return not all(any(shown.endswith(line) for shown in rest) for line in hidden.split("\n"))
+    unread = iter(prompt.split("\n"))  # each search goes on from the last line that was found
+    for line in hidden.split("\n"):
+        is_shown = any(shown.endswith(line) for shown in unread)
+        if not is_shown:
+            return True
+    return False
 
 
 def _within_limits(stream: Handle, body: _Body, *, is_by_lines: bool) -> Chunks:

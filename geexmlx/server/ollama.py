@@ -133,7 +133,7 @@ async def chat(request: Request) -> Response:
         # The official client leaves an empty `content` out.
         messages = [{"content": "", **message} for message in body.messages]
         asked = Chat(messages, body.tools, may_forget=body.truncate is not False)
-        yield from _chunks(body, response.ask(asked, body.options_for(asked)), model, content)
+        yield from _chunks(body, response.submit(asked, body.options_for(asked)), model, content)
 
     return ModelResponse(request, write, body.framing)
 

@@ -237,7 +237,7 @@ async def chat_completions(request: Request) -> Response:
 
     def write(response: ModelResponse) -> Chunks:
         chat = body.chat()
-        streams = [response.ask(chat, body.options(tokens, n)) for n in range(body.choices)]
+        streams = [response.submit(chat, body.options(tokens, n)) for n in range(body.choices)]
         yield from _Reply(body, model.name, "chat.completion").chunks(streams, content)
 
     # llama.vim's edit command would take a refusal for an empty answer, and delete the selection.

@@ -76,21 +76,21 @@ class Lookup:
         prelude = self._world.module(naming.prelude, source)
         return self.in_module(name, prelude) if prelude else []
 
-    def sees_all_names(self, source: Source) -> bool:
-        """Tells whether all the names that a file sees at its top level are known."""
+    def sees_all_names(self, source: Source, *, only_classes: bool = False) -> bool:
+        """Tells whether all the names that a file sees at its top level are known.
+
+        For Java's classes it is enough to know a class from which the file imports `*`. For its
+        other names that is not, since the class may inherit some.
+        """
         if source.naming.modules == "java":
-            packages = ("java.lang", *(each.declared for each in source.by_name.get("*", ())))
-            return all(self._world.module(f"{each}.*", source) for each in packages)
+            homes = ("java.lang", *(each.declared for each in source.by_name.get("*", ())))
+            return all(
+                self._world.module(f"{each}.*", source)
+                or (only_classes and self._java_import(each, source))
+                for each in homes
+            )
         modules = [self._world.package(source), self._world.module(source.naming.prelude, source)]
         return all(each and self.members(each).is_closed for each in modules)
-
-    def sees_all_classes(self, source: Source) -> bool:
-        """Tells whether each package or class from which a Java file imports `*` is known."""
-        homes = ("java.lang", *(each.declared for each in source.by_name.get("*", ())))
-        return all(
-            self._world.module(f"{each}.*", source) or self._java_import(each, source)
-            for each in homes
-        )
 
     def in_module(self, name: str, module: Module, seen: _Seen | None = None) -> list[Target]:
         seen, found = seen or _Seen(), list[Target]()

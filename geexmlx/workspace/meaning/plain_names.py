@@ -147,7 +147,7 @@ def _sees_all_names(name: str, spot: Spot) -> bool:
     """Whether everything that could declare a name at a spot is known."""
     resolver, source = spot.resolver, spot.view.source
     if source.naming.modules == "java" and _SPELT_AS_CLASS.fullmatch(name):
-        return resolver.lookup.sees_all_classes(source)  # one is seldom inherited
+        return resolver.lookup.sees_all_names(source, only_classes=True)  # seldom inherited
     if source.naming.has_implicit_this:
         for depth, block in enumerate(spot.scope.around, 1):
             own = resolver.own_type(spot.scope.up_to(depth))
