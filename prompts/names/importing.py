@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from geexmlx.prompts.names.brackets import open_bracket
 from geexmlx.prompts.names.table import Naming
 
 _PYTHON_IMPORT = re.compile(
@@ -57,13 +58,11 @@ def import_for(
     writers = {"python": partial(_python, below=below), "java": _java, "go": _go, "node": _script}
     writer = writers.get(naming.modules)
     insertion = writer(name, home, above, code) if writer else None
-    if insertion and _STATEMENT.match(insertion.text) and _is_in_brackets(code[: insertion.offset]):
+    if insertion is None or not _STATEMENT.match(insertion.text):
+        return insertion
+    if open_bracket(code[: insertion.offset]) is not None:
         return None  # the line that it would follow goes on to open something
     return insertion
-
-
-def _is_in_brackets(code: str) -> bool:
-    return sum(map(code.count, "([{")) > sum(map(code.count, ")]}"))
 
 
 def _python(name: str, home: Home, above: str, code: str, below: str) -> Insertion:
